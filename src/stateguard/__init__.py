@@ -1,0 +1,44 @@
+"""Record what was seen at check time, and refuse the action at use time if it no longer holds."""
+
+from __future__ import annotations
+
+from stateguard.core.lazy import exporter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stateguard.core.compare import Change
+    from stateguard.core.errors import Misuse, Refusal, StateChanged, StateguardError, Unverifiable
+    from stateguard.core.guard import Guard
+    from stateguard.core.resource import Resource
+    from stateguard.core.snapshot import Snapshot
+    from stateguard.core.ticket import Ticket
+    from stateguard.core.value import Value
+
+__version__ = "0.1.0"
+__all__ = [
+    "Change",
+    "Guard",
+    "Misuse",
+    "Refusal",
+    "Resource",
+    "Snapshot",
+    "StateChanged",
+    "StateguardError",
+    "Ticket",
+    "Unverifiable",
+    "Value",
+]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = exporter(
+        globals(),
+        {
+            "stateguard.core.compare": "Change",
+            "stateguard.core.errors": "Misuse Refusal StateChanged StateguardError Unverifiable",
+            "stateguard.core.guard": "Guard",
+            "stateguard.core.resource": "Resource",
+            "stateguard.core.snapshot": "Snapshot",
+            "stateguard.core.ticket": "Ticket",
+            "stateguard.core.value": "Value",
+        },
+    )

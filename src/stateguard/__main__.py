@@ -1,0 +1,5 @@
+"""`python -m stateguard`."""
+
+from stateguard.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Snapshots, comparison and the guard. Private: import these names from `stateguard`."""

@@ -1,0 +1,128 @@
+"""Audit events. They hold names and digests: never content, and never argument values."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from stateguard.core.errors import Misuse
+from stateguard.core.home import home, make_private_folder
+
+Event = dict[str, Any]
+Sink = Callable[[Event], object]
+
+VERSION = 1
+_ROTATE_BYTES = 16 << 20
+_LOGGER = "stateguard.audit"
+_LEVELS = {"debug": 10, "info": 20, "warning": 30}
+
+
+def stamp(name: str, level: str, fields: Event) -> Event:
+    """Complete an event."""
+    return {"version": VERSION, "time": round(time.time(), 6), "event": name, "level": level, **fields}
+
+
+def wanted_by_application(level: str) -> bool:
+    """Whether `to_structlog` would reach anyone. Asking imports nothing."""
+    if level == "warning" or _configured_structlog():
+        return True
+    logging = sys.modules.get("logging")
+    return logging is not None and bool(logging.getLogger(_LOGGER).isEnabledFor(_LEVELS[level]))
+
+
+def _configured_structlog() -> bool:
+    is_configured = getattr(sys.modules.get("structlog"), "is_configured", None)
+    return is_configured is not None and bool(is_configured())
+
+
+def to_structlog(event: Event) -> None:
+    """Follow the application's structlog set-up. With none, use `logging`: structlog would print to stdout."""
+    import logging
+
+    import structlog
+
+    if _configured_structlog():
+        logger = structlog.get_logger(_LOGGER)
+    else:
+        logger = structlog.wrap_logger(
+            logging.getLogger(_LOGGER),
+            processors=[structlog.processors.JSONRenderer()],
+            wrapper_class=structlog.stdlib.BoundLogger,
+        )
+    fields = dict(event)
+    getattr(logger, fields.pop("level"))(fields.pop("event"), **fields)
+
+
+class AuditLog:
+    """A sink that appends JSON lines to a file, by default the one that `stateguard log` reads.
+
+    Any number of processes may share it. When it is full it becomes `PATH.1`, replacing the previous one.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = os.path.abspath(path) if path else home("audit.jsonl")
+        self._complained = False
+
+    def __call__(self, event: Event) -> None:
+        try:
+            self._append(json.dumps(event, separators=(",", ":")).encode() + b"\n")
+        except OSError as error:  # the verdict stands whether or not it can be logged
+            if not self._complained:
+                print(f"stateguard: cannot write the audit log {self.path}: {error.strerror}", file=sys.stderr)
+            self._complained = True
+
+    def _append(self, line: bytes) -> None:
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        try:
+            fd = os.open(self.path, flags, 0o600)
+        except FileNotFoundError:
+            make_private_folder(os.path.dirname(self.path))
+            fd = os.open(self.path, flags, 0o600)
+        try:
+            status = os.fstat(fd)
+            if status.st_size:
+                os.lseek(fd, -1, os.SEEK_END)
+                if os.read(fd, 1) != b"\n":  # a full disk cut the last event short
+                    line = b"\n" + line
+            os.write(fd, line)
+            if status.st_size > _ROTATE_BYTES:
+                self._rotate(status)
+        finally:
+            os.close(fd)
+
+    def _rotate(self, full: os.stat_result) -> None:
+        from stateguard.stores.file_locks import FileLocks
+
+        if release := FileLocks(os.path.dirname(self.path)).try_lock(self.path):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(full, os.stat(self.path)):
+                    os.replace(self.path, self.path + ".1")
+            release()
+
+    def events(self) -> Iterator[Event]:
+        """Every event, oldest first. A line that is not a whole event is skipped."""
+        for path in (self.path + ".1", self.path):
+            try:
+                with open(path, "rb") as stream:
+                    yield from filter(None, (_parse(line, path) for line in stream))
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise Misuse(f"audit log {path}: {error.strerror}") from error
+
+
+def _parse(line: bytes, path: str) -> Event | None:
+    try:
+        event = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(event, dict) or not isinstance(event.get("version"), int):
+        return None
+    if event["version"] > VERSION:
+        raise Misuse(f"audit log {path}: format version {event['version']} is newer; upgrade stateguard")
+    return event

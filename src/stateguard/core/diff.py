@@ -1,0 +1,122 @@
+"""Line diffs that stay quick, short and printable, whatever the input."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import AnyStr
+
+from stateguard.core.text import visible
+
+Hunk = tuple[int, int, int, int]
+
+_CONTEXT = 2
+_WIDTH = 160
+_LEAD = 30
+# difflib can take cubic time on repetitive text, so it only gets spans of this many lines.
+_MOST_MATCHED = 300
+
+
+def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
+    """Where two lists of lines differ, in order, as (old start, old end, new start, new end)."""
+    found: list[Hunk] = []
+    spans = [((0, len(old), 0, len(new)), 0)]
+    while spans:
+        (a, b, c, d), depth = spans.pop()
+        while a < b and c < d and old[a] == new[c]:
+            a, c = a + 1, c + 1
+        while a < b and c < d and old[b - 1] == new[d - 1]:
+            b, d = b - 1, d - 1
+        if a == b or c == d:
+            if a < b or c < d:
+                found.append((a, b, c, d))
+        elif max(b - a, d - c) <= _MOST_MATCHED:
+            from difflib import SequenceMatcher
+
+            codes = SequenceMatcher(None, old[a:b], new[c:d], autojunk=b - a > 100).get_opcodes()
+            found += [(a + i, a + j, c + k, c + m) for tag, i, j, k, m in codes if tag != "equal"]
+        elif depth < 24 and (pivot := _pivot(old[a:b], new[c:d])):
+            i, k = a + pivot[0], c + pivot[1]
+            spans += [((a, i, c, k), depth + 1), ((i + 1, b, k + 1, d), depth + 1)]
+        else:
+            found.append((a, b, c, d))
+    return sorted(found)
+
+
+def _pivot(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> tuple[int, int] | None:
+    """The middle one of the lines that stand exactly once on each side: a safe place to cut."""
+
+    def unique(lines: Sequence[AnyStr]) -> dict[AnyStr, int]:
+        places: dict[AnyStr, int] = {}
+        for index, line in enumerate(lines):
+            places[line] = -1 if line in places else index
+        return places
+
+    right = unique(new)
+    pairs = [(i, right[line]) for line, i in unique(old).items() if i >= 0 and right.get(line, -1) >= 0]
+    return pairs[len(pairs) // 2] if pairs else None
+
+
+def diff(old: bytes, new: bytes, *, short: bool = True) -> list[str]:
+    """Lines marked `-`, `+` or space. With `short`, a long line is cut down to where it differs."""
+    if b"\0" in old[:8192] or b"\0" in new[:8192]:
+        return [f"binary data: {len(old)} bytes before, {len(new)} now"]
+    before, after = _sides(old, new)
+    found = hunks(before, after)
+    lines: list[str] = []
+    done = 0
+
+    def add(mark: str, line: str, other: str = "") -> None:
+        lines.append(mark + visible(_cut(line, other) if short else line))
+
+    for index, (a, b, c, d) in enumerate(found):
+        start = max(done, a - _CONTEXT)
+        if start > done:
+            lines.append(f"@@ line {c - (a - start) + 1} @@")
+        for line in before[start:a]:
+            add(" ", line)
+        for i in range(a, b):
+            add("-", before[i], after[c + i - a] if c + i - a < d else "")
+        for k in range(c, d):
+            add("+", after[k], before[a + k - c] if a + k - c < b else "")
+        done = min(b + _CONTEXT, found[index + 1][0] if index + 1 < len(found) else len(before))
+        for line in before[b:done]:
+            add(" ", line)
+    return lines
+
+
+def _sides(old: bytes, new: bytes) -> tuple[list[str], list[str]]:
+    """Split both into lines, in the most readable form that still shows a difference."""
+    before, after = old.decode(errors="surrogateescape"), new.decode(errors="surrogateescape")
+    if (laid_out := (_lay_out(before), _lay_out(after)))[0] != laid_out[1]:
+        before, after = laid_out
+    if all(text.count("\r\n") == text.count("\n") for text in (before, after)):
+        before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
+    if all(text.endswith("\n") or not text for text in (before, after)):
+        return before.split("\n")[:-1], after.split("\n")[:-1]
+    return before.split("\n") if before else [], after.split("\n") if after else []
+
+
+def _lay_out(text: str) -> str:
+    """Spread one line of JSON over many, so that a diff can point at a field."""
+    if not text.startswith(("{", "[", '"')) or "\n" in text:
+        return text
+    try:
+        value = json.loads(text)
+        return value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return text
+
+
+def shared_length(one: str, other: str) -> int:
+    """How many characters two texts share at their start."""
+    differing = (index for index, (x, y) in enumerate(zip(one, other, strict=False)) if x != y)
+    return next(differing, min(len(one), len(other)))
+
+
+def _cut(line: str, other: str) -> str:
+    if len(line) <= _WIDTH:
+        return line
+    start = max(0, shared_length(line, other) - _LEAD)
+    end = start + _WIDTH
+    return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")

@@ -1,0 +1,46 @@
+"""Everything that stateguard raises."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from stateguard.core.compare import Change
+
+
+class StateguardError(Exception):
+    """The base of every stateguard error."""
+
+
+class Misuse(StateguardError):
+    """A wrong argument, or a rules file, lockfile or ticket that cannot be used. Raised in every mode."""
+
+
+class Refusal(StateguardError):
+    """The action must not go ahead. `code` says why, for programs; the message says it for readers."""
+
+    code: str
+
+
+class StateChanged(Refusal):
+    """Something differs from what was checked. `changes` lists all of it."""
+
+    def __init__(self, changes: Iterable[Change], message: str = "", *, code: str = "changed") -> None:
+        self.changes = tuple(changes)
+        self.code = code
+        super().__init__(self.changes, message)
+
+    def __str__(self) -> str:
+        from stateguard.core.compare import summary
+
+        return str(self.args[1]) or f"State changed since it was checked.\n{summary(self.changes)}"
+
+
+class Unverifiable(Refusal):
+    """Nothing shows that the state still holds: it could not be observed, or the ticket is not valid."""
+
+    def __init__(self, message: str, *, uri: str | None = None, code: str = "unverifiable") -> None:
+        self.uri = uri
+        self.code = code
+        super().__init__(message)

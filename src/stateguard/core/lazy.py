@@ -1,0 +1,23 @@
+"""Module attributes that import on first use. A hook is a fresh process, and pays for every import."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def exporter(
+    namespace: dict[str, Any], sources: dict[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a module's `__getattr__` and `__dir__`, given the names (split on spaces) of each source."""
+    homes = {name: module for module, names in sources.items() for name in names.split()}
+
+    def attribute(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+        value = namespace[name] = getattr(__import__(homes[name], fromlist=[name]), name)
+        return value
+
+    return attribute, lambda: sorted(homes)

@@ -1,0 +1,108 @@
+"""The one path from two snapshots to a refusal: compare, keep the texts, audit, raise."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from stateguard.core import audit as events
+from stateguard.core.compare import Change, compare
+from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
+from stateguard.core.locking import Lease, acquire
+from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.text import quoted
+from stateguard.stores import Store, open_store
+
+Mode = Literal["enforce", "observe"]
+
+MOST_TEXT_BYTES = 1 << 20
+MOST_KEPT_BYTES = 64 << 20
+KEPT_SECONDS = 7 * 86400
+_MOST_AUDITED = 100
+
+
+class Referee:
+    """The store, mode and audit sink that a guard works with. Safe to share between threads."""
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Store | None = None,
+        *,
+        mode: Mode = "enforce",
+        lock_timeout: float = 10.0,
+        keep_content: bool = True,
+        audit: events.Sink | None = None,
+    ) -> None:
+        if mode not in ("enforce", "observe"):
+            raise Misuse(f"mode must be 'enforce' or 'observe', not {mode!r}")
+        if not isinstance(lock_timeout, int | float) or not lock_timeout >= 0:
+            raise Misuse(f"lock_timeout must be a number of seconds, not {lock_timeout!r}")
+        self.store = open_store(store)
+        self.mode = mode
+        self.lock_timeout = lock_timeout
+        self.keep_content = keep_content
+        self._audit = audit
+
+    def note(self, event: str, level: str = "info", **fields: Any) -> None:
+        """Emit an audit event. The fields must hold neither content nor argument values."""
+        if self._audit is not None:
+            self._audit(events.stamp(event, level, fields))
+        elif events.wanted_by_application(level):
+            events.to_structlog(events.stamp(event, level, fields))
+
+    def keep(self, scope: str, *snapshots: Snapshot) -> None:
+        """Keep the texts of snapshots for later diffs. They are a convenience, so failing is not an error."""
+        if not self.keep_content:
+            return
+        texts = {
+            snapshot.facets.get(name) or digest(text): text
+            for snapshot in snapshots
+            for name, text in snapshot.texts.items()
+            if len(text) <= MOST_TEXT_BYTES
+        }
+        if not texts:
+            return
+        with contextlib.suppress(Unverifiable):
+            self.store.put("content/" + quoted(scope), texts, KEPT_SECONDS)
+            # By chance, about once per megabyte: a hook is a new process each time and cannot count.
+            if int.from_bytes(os.urandom(3)) >> 4 < 1024 + sum(map(len, texts.values())):
+                self.store.trim("content/", MOST_KEPT_BYTES)
+
+    def recall(self, scope: str, wanted: str) -> bytes | None:
+        """The kept bytes of a digest, if they are still there."""
+        try:
+            return self.store.get("content/" + quoted(scope), wanted)
+        except Unverifiable:
+            return None
+
+    def changes(self, scope: str, before: Snapshot, after: Snapshot) -> list[Change]:
+        """Compare, with diffs from the kept texts. Both sides are kept, for the log to show later."""
+        found = compare(before, after, lambda wanted: self.recall(scope, wanted))
+        if found:
+            self.keep(scope, before, after)
+        return found
+
+    def refuse(self, refusal: Refusal, **fields: Any) -> None:
+        """Audit a refusal and raise it. In observe mode, return instead."""
+        if isinstance(refusal, StateChanged):
+            fields["changes"] = [
+                {
+                    "uri": c.uri,
+                    "kind": c.kind,
+                    "facets": {name: list(pair) for name, pair in c.facets.items()},
+                }
+                for c in refusal.changes[:_MOST_AUDITED]
+            ]
+        elif isinstance(refusal, Unverifiable) and refusal.uri:
+            fields["uris"] = [refusal.uri]
+        if self.mode == "observe":
+            self.note("observed", "warning", code=refusal.code, **fields)
+            return
+        self.note("refusal", code=refusal.code, **fields)
+        raise refusal
+
+    def lock(self, names: Iterable[str], call: str = "") -> Lease:
+        """Lock things by name, across processes. Raises `Unverifiable` after `lock_timeout`."""
+        return acquire(self.store, names, self.lock_timeout, call)

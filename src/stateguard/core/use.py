@@ -1,0 +1,69 @@
+"""The context manager that `Guard.use` returns, and the handles inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Protocol, TypeVar, overload
+
+from stateguard.core.errors import Misuse
+from stateguard.core.locking import Lease
+from stateguard.core.resource import Resource, require_resource
+from stateguard.core.snapshot import Snapshot
+from stateguard.core.text import label
+
+H_co = TypeVar("H_co", covariant=True)
+
+
+class Holdable(Protocol[H_co]):
+    """A resource with a handle. The handle calls `verify(expected, found)` to refuse a late change."""
+
+    def hold(
+        self, snapshot: Snapshot, verify: Callable[[Snapshot, Snapshot], None]
+    ) -> AbstractContextManager[H_co]: ...
+
+
+class Held:
+    """`held[resource]` is the resource's handle, or for a `Value` the value that was just verified."""
+
+    def __init__(self, handles: Mapping[str, Any]) -> None:
+        self._handles = handles
+
+    @overload
+    def __getitem__(self, resource: Holdable[H_co]) -> H_co: ...
+    @overload
+    def __getitem__(self, resource: Resource) -> Any: ...
+    def __getitem__(self, resource: Any) -> Any:
+        require_resource(resource)
+        if resource.uri not in self._handles:
+            raise Misuse(f"{label(resource.uri)} is not part of this ticket, or has no handle")
+        return self._handles[resource.uri]
+
+
+class Use:
+    """Locks and verifies on entry, and unlocks on exit."""
+
+    def __init__(self, hold: Callable[[], tuple[Held, Lease, ExitStack]]) -> None:
+        self._hold = hold
+        self._stacks: list[ExitStack] = []
+
+    def __enter__(self) -> Held:
+        return self._entered(*self._hold())
+
+    def __exit__(self, *_: object) -> None:
+        self._stacks.pop().close()
+
+    async def __aenter__(self) -> Held:
+        from stateguard.core.workers import off_loop
+
+        return self._entered(*await off_loop(self._hold, undo=lambda taken: taken[2].close()))
+
+    async def __aexit__(self, *_: object) -> None:
+        from stateguard.core.workers import off_loop
+
+        await off_loop(self._stacks.pop().close)
+
+    def _entered(self, held: Held, lease: Lease, stack: ExitStack) -> Held:
+        lease.share()
+        self._stacks.append(stack)
+        return held

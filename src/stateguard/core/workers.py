@@ -1,0 +1,113 @@
+"""Threads for blocking work, and the bridge between them and an event loop.
+
+The guard is written once, as blocking code, and its async twins run it here. The pool has no upper
+bound on purpose: in a bounded one, calls waiting for a lock could keep its holder from finishing.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import queue
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stateguard.core.errors import Misuse
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+_Job = tuple[Future[Any], Callable[[], Any]]
+
+_IDLE_SECONDS = 10
+_idle: list[queue.SimpleQueue[_Job]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def submit(function: Callable[..., T], *arguments: Any) -> Future[T]:
+    """Start a function on a free thread at once, with the caller's context variables."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    context = contextvars.copy_context()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="stateguard", daemon=True).start()
+    inbox.put((future, lambda: context.run(function, *arguments)))
+    return future
+
+
+def _work(inbox: queue.SimpleQueue[_Job]) -> None:
+    while True:
+        try:
+            future, job = inbox.get(timeout=_IDLE_SECONDS)
+        except queue.Empty:
+            try:
+                _idle.remove(inbox)
+            except ValueError:
+                continue  # just claimed: a job is on its way
+            return
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+        del future, job
+        _idle.append(inbox)
+
+
+class _Caller:
+    """The event loop that waits for a worker, and what the worker has asked it to await."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.awaited: list[Future[Any]] = []
+
+
+_caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("stateguard_caller", default=None)
+
+
+async def off_loop(function: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
+    """Await a blocking function. If the caller is cancelled, `undo` gets the result that nobody took."""
+    import asyncio
+
+    caller = _Caller(asyncio.get_running_loop())
+
+    def run() -> T:
+        _caller.set(caller)
+        return function()
+
+    def clean_up(done: Future[T]) -> None:
+        if undo and done.exception() is None:
+            submit(undo, done.result())
+
+    future = submit(run)
+    try:
+        return await asyncio.wrap_future(future)
+    except asyncio.CancelledError:
+        for awaited in list(caller.awaited):
+            awaited.cancel()
+        future.add_done_callback(clean_up)
+        raise
+
+
+def on_loop(awaitable: Awaitable[T]) -> T:
+    """From inside `off_loop`, await something on the caller's event loop and block for the result."""
+    import asyncio
+
+    caller = _caller.get()
+    if caller is None:
+        getattr(awaitable, "close", lambda: None)()
+        raise Misuse("this resource is async: use acheck, averify or `async with`")
+
+    async def wait() -> T:
+        _caller.set(None)  # this runs on the loop, where blocking for the loop would never end
+        return await awaitable
+
+    future = asyncio.run_coroutine_threadsafe(wait(), caller.loop)
+    caller.awaited.append(future)
+    return future.result()

@@ -1,0 +1,101 @@
+"""Locks between the processes of one machine. The kernel frees them when their holder dies."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from hashlib import sha256
+
+from stateguard.core.errors import Unverifiable
+from stateguard.core.home import make_private_folder
+
+_open: set[int] = set()
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(fd: int) -> None:
+        try:
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            raise BlockingIOError from None
+
+else:
+    import fcntl
+
+    def _lock(fd: int) -> None:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _close_inherited() -> None:
+        """A forked child shares its parent's locks, and would keep them alive."""
+        while _open:
+            os.close(_open.pop())
+
+    os.register_at_fork(after_in_child=_close_inherited)
+
+
+class FileLocks:
+    """One file for each lock that is held, removed on release."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def _path(self, name: str) -> str:
+        return f"{self._folder}{os.sep}{sha256(name.encode(errors='surrogatepass')).hexdigest()[:32]}.lock"
+
+    def try_lock(self, name: str, note: str = "") -> Callable[[], None] | None:
+        """See `Store.try_lock`."""
+        path, pid = self._path(name), os.getpid()
+        try:
+            fd = self._take(path)
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            message = f"cannot take a lock in {self._folder}: {error.strerror}"
+            raise Unverifiable(message, code="store_unavailable") from error
+        if note:
+            with contextlib.suppress(OSError):
+                os.write(fd, note.encode())
+
+        def release() -> None:
+            if os.getpid() == pid:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+                _close(fd)
+
+        return release
+
+    def _take(self, path: str) -> int:
+        while True:
+            try:
+                fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            except FileNotFoundError:
+                make_private_folder(self._folder)
+                fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            _open.add(fd)
+            try:
+                _lock(fd)
+                status = os.fstat(fd)
+                if status.st_nlink:  # otherwise its last holder removed it after we opened it
+                    if status.st_size:
+                        os.ftruncate(fd, 0)
+                    return fd
+            except BaseException:
+                _close(fd)
+                raise
+            _close(fd)
+
+    def lock_note(self, name: str) -> str:
+        """See `Store.lock_note`."""
+        try:
+            with open(self._path(name), "rb") as stream:
+                return stream.read(256).decode(errors="replace")
+        except OSError:
+            return ""
+
+
+def _close(fd: int) -> None:
+    _open.discard(fd)
+    os.close(fd)

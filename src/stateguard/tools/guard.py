@@ -1,0 +1,211 @@
+"""Lock, verify, run, record, unlock: the path of every tool call."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+
+from stateguard.core.audit import AuditLog, Sink
+from stateguard.core.canonical import canonical
+from stateguard.core.errors import Misuse, Refusal, Unverifiable
+from stateguard.core.referee import Mode, Referee
+from stateguard.core.resource import Resource, identity, observe_all
+from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.text import quoted
+from stateguard.rules import Rules
+from stateguard.stores import default_store_url
+from stateguard.tools import verdict
+from stateguard.tools.calls import Call
+from stateguard.tools.entry import Entry, Moment
+from stateguard.tools.ledger import DEFAULT_SIZE, Ledger
+from stateguard.tools.plan import plan
+from stateguard.tools.recorder import Recorder
+from stateguard.tools.running import Run, Running
+
+_TAKEOVER_SECONDS = 86400
+
+
+class ToolGuard:
+    """Keeps, per scope, a ledger of what the agent was shown, and refuses calls that rely on stale entries.
+
+    The defaults are `stateguard.toml`, and the store and audit log in the state folder.
+    """
+
+    def __init__(
+        self,
+        rules: Rules | str | os.PathLike[str] | None = None,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        scope: str = "default",
+        mode: Mode | None = None,
+        audit: Sink | None = None,
+    ) -> None:
+        self.rules = rules if isinstance(rules, Rules) else Rules.load(rules)
+        self.scope = scope
+        settings = self.rules.data
+        self.referee = Referee(
+            store or default_store_url(),
+            mode=mode or settings.get("mode", "enforce"),
+            lock_timeout=settings.get("lock_timeout", 10.0),
+            keep_content=settings.get("keep_content", True),
+            audit=audit or AuditLog(),
+        )
+
+    def with_presets(self, *presets: Rules) -> ToolGuard:
+        """A guard on the same store that falls back on these rules."""
+        guard = copy.copy(self)
+        guard.rules = self.rules.then(*presets)
+        return guard
+
+    def run(self, call: Call) -> Run:
+        """Guard the body of a `with` or `async with`. Raises a `Refusal` whose text is meant for the model."""
+        return Run(partial(self.begin, call))
+
+    def begin(self, call: Call) -> Running:
+        """Lock and verify. The caller runs the tool, and then ends the `Running` from any thread."""
+        running = self._running(call)
+        try:
+            try:
+                running._call = call = plan(self.rules, call)
+                refusal = self._admit(running, call)
+            except Unverifiable as cause:
+                refusal = verdict.cannot_verify(call.tool, cause)
+            if refusal:
+                self.referee.refuse(refusal, scope=running._scope, tool=call.tool)
+            unlooked = [s.resource for s in call.shows] + [d.resource for d in call.depends if d.effect == "incidental"]
+            running._started = time.time()
+            running._before |= running._look([r for r in unlooked if r.uri not in running._before])
+        except BaseException:
+            running.abandon()
+            raise
+        return running
+
+    def resume(self, call: Call) -> Running | None:
+        """Take up a call that was suspended, perhaps by another process. None if there is none."""
+        running = self._running(plan(self.rules, call))
+        return running if running._resume() else None
+
+    def bind(self, call: Call) -> None:
+        """Tie a call to the present state, as approval is asked for it. No lock is held while the person decides.
+
+        When it runs, any outside change since now refuses it, even one that the agent has read.
+        """
+        running = self._running(call)
+        try:
+            call = plan(self.rules, call)
+        except Unverifiable:
+            return  # it is refused when it runs, unless the approver corrects it
+        resources = [d.resource for d in call.depends if d.effect != "incidental"]
+        # Under the locks, or a write of its own that is half done would look like an outside change.
+        with self.referee.lock(map(identity, resources)):
+            states = running._look(resources)
+            self.referee.keep(running._scope, *states.values())
+            for resource in resources:
+                # What could not be seen is bound to a state that nothing matches.
+                state = states.get(resource.uri) or Snapshot.of(resource.uri, {"unverifiable": b""})
+                bind = partial(Entry.bind, name=running._name, snapshot=state)
+                running._ledger.update(resource, bind, follow=not running._ledger.get(resource).views)
+
+    async def abind(self, call: Call) -> None:
+        """`bind`, off the event loop."""
+        from stateguard.core.workers import off_loop
+
+        await off_loop(partial(self.bind, call))
+
+    def show(
+        self,
+        resource: Resource,
+        snapshot: Snapshot | None = None,
+        *,
+        scope: str | None = None,
+        turn: str | None = None,
+        during: tuple[float, float] | None = None,
+    ) -> None:
+        """Record that the agent was shown a state, by default the present one, outside any guarded call.
+
+        `during` gives the times at which an earlier read began and was answered. If the ledger has since
+        learnt something newer, that stands.
+        """
+        scope = scope or self.scope
+        started = time.time()
+        recorder = Recorder(self.referee, self._ledger(scope), scope, turn)
+        recorder.show(resource, snapshot or resource.snapshot(), *(during or (started, time.time())))
+
+    def shown(self, scope: str | None = None) -> list[str]:
+        """The things in a scope's ledger, least recently used first."""
+        return self._ledger(scope or self.scope).keys()
+
+    def forget(self, resource: Resource, *, scope: str | None = None) -> None:
+        """Make one thing count as never read."""
+        self._ledger(scope or self.scope).forget(resource)
+
+    def claim_scope(self, prefix: str) -> tuple[str, Callable[[], None]]:
+        """A scope for a connection, and the function that gives it up.
+
+        It is the scope of a recent predecessor that has ended, if there is one, so that a restart does not
+        turn a stale write into a blind one. One that the same parent process started is preferred.
+        """
+        store, own = self.referee.store, f"{prefix}{os.getppid()}-"
+        used: dict[str, float] = {}
+        for kind in ("ledger/", "reads/"):
+            for space, written in store.spaces(kind + quoted(prefix)).items():
+                scope = prefix + space.removeprefix(kind + quoted(prefix))
+                if time.time() - written < _TAKEOVER_SECONDS:
+                    used[scope] = max(written, used.get(scope, 0))
+        earlier = sorted(used, key=lambda scope: (scope.startswith(own), used[scope]), reverse=True)
+        for scope in [*earlier, own + os.urandom(8).hex()]:
+            if release := store.try_lock("scope:" + quoted(scope)):
+                return scope, release
+        raise Unverifiable("a new scope is locked already", code="busy")
+
+    def close(self) -> None:
+        """Close the store's connections. They open again if the guard is used again."""
+        self.referee.store.close()
+
+    def _ledger(self, scope: str) -> Ledger:
+        return Ledger(self.referee.store, scope, self.rules.data.get("ledger_size", DEFAULT_SIZE))
+
+    def _running(self, call: Call) -> Running:
+        scope = call.scope or self.scope
+        name = quoted(call.id) if call.id else _fingerprint([call.tool, call.arguments])
+        return Running(self.referee, self._ledger(scope), scope, call, name)
+
+    def _admit(self, running: Running, call: Call) -> Refusal | None:
+        needed = [depends for depends in call.depends if depends.effect != "incidental"]
+        if names := [*(identity(depends.resource) for depends in needed), *call.locks]:
+            running._lease = self.referee.lock(names, _fingerprint(call.arguments))
+        if not needed:
+            return None
+        decided, ledger, bases = Moment(call.arrived, call.turn), running._ledger, []
+        for depends in needed:
+            entry = ledger.get(depends.resource)
+            if (basis := verdict.Basis(depends, entry, decided, running._name)).needs_a_look:
+                bases.append(basis)
+            if running._name in entry.bound:  # an approval is good for one attempt
+                ledger.update(depends.resource, lambda e: e.bound.pop(running._name, None), follow=False)
+        states = observe_all([(basis.depends.resource, basis.expected) for basis in bases])
+        findings: list[verdict.Finding] = []
+        blind: list[verdict.Finding] = []
+        for basis, state in zip(bases, states, strict=True):
+            if isinstance(state, Unverifiable):
+                raise state
+            running._before[basis.depends.resource.uri] = state
+            if finding := basis.judge(state, self.referee, running._scope):
+                refused = basis.depends.required or self.rules.data.get("blind_writes") == "refuse"
+                (blind if finding.code == "unread" and not refused else findings).append(finding)
+        if findings:
+            return verdict.refusal(call.tool, findings)
+        if bases:
+            uris = [item.depends.resource.uri for item in blind or bases]
+            self.referee.note("blind_write" if blind else "pass", scope=running._scope, tool=call.tool, uris=uris)
+        return None
+
+
+def _fingerprint(value: object) -> str:
+    with contextlib.suppress(Misuse):
+        return digest(canonical(value))
+    return digest(repr(value).encode(errors="replace"))

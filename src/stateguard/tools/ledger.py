@@ -1,0 +1,101 @@
+"""One scope's entries in the store: found by any alias, updated atomically, and bounded."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from collections.abc import Callable
+from hashlib import sha256
+
+from stateguard.core.referee import MOST_KEPT_BYTES
+from stateguard.core.resource import Resource, identity
+from stateguard.core.text import quoted
+from stateguard.stores import Store
+from stateguard.tools.entry import Entry, Moment, View
+
+DEFAULT_SIZE = 10_000
+ENTRY_SECONDS = 30 * 86400
+_SCOPE_SECONDS = 3660 * 86400
+_FILTER_BITS = 1 << 18
+# Starts anywhere, so that short-lived processes also take their turn at evicting.
+_inserts = itertools.count(os.urandom(1)[0])
+
+
+class Ledger:
+    """An entry's key is the thing's identity. A row `@URI` says where that name led when it was last seen.
+
+    Evicted keys go into a Bloom filter, so a missing entry is either certainly new or possibly lost.
+    """
+
+    def __init__(self, store: Store, scope: str, size: int = DEFAULT_SIZE) -> None:
+        self._store = store
+        self._space = "ledger/" + quoted(scope)
+        self._about = "scope/" + quoted(scope)
+        self._size = size
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """The things that have an entry."""
+        return [key for key in self._store.keys(self._space, prefix) if not key.startswith("@")]
+
+    def get(self, resource: Resource) -> Entry:
+        """The entry of what this name led to when the agent saw it, or else of what it leads to now."""
+        alias = self._store.get(self._space, "@" + resource.uri)
+        keys = dict.fromkeys([alias.decode() if alias else resource.uri, identity(resource)])
+        for key in keys:
+            if (stored := self._store.get(self._space, key)) is not None:
+                return Entry.decode(stored)
+        return self._missing(*keys, "@" + resource.uri)
+
+    def update(self, resource: Resource, change: Callable[[Entry], object], *, follow: bool = True) -> None:
+        """Change the entry of what the name leads to now. With `follow`, the agent knows that it leads there."""
+        key, alias = identity(resource), "@" + resource.uri
+        while True:
+            stored = self._store.get(self._space, key)
+            entry = self._missing(key) if stored is None else Entry.decode(stored)
+            change(entry)
+            encoded = entry.encode() if entry.views or entry.bound else None
+            if self._store.swap(self._space, key, stored, encoded, ENTRY_SECONDS):
+                break
+        if follow and (key != resource.uri or self._store.get(self._space, alias)):
+            self._store.put(self._space, {alias: None if key == resource.uri else key.encode()}, ENTRY_SECONDS)
+        if stored is None and encoded is not None:
+            self._make_room()
+
+    def forget(self, resource: Resource) -> None:
+        """Remove an entry, so that the thing counts as never read."""
+        keys = (identity(resource), resource.uri, "@" + resource.uri)
+        self._store.put(self._space, dict.fromkeys(keys), 0)
+
+    def _missing(self, *keys: str) -> Entry:
+        entry = Entry()
+        since, evicted = (self._store.get(self._about, name) for name in ("since", "evicted"))
+        may_have_expired = since is not None and time.time() - float(since) > ENTRY_SECONDS
+        if may_have_expired or (evicted and any(all(evicted[i] & bit for i, bit in _bits(k)) for k in keys)):
+            entry.views = [View(Moment(), None, None)]
+        return entry
+
+    def _make_room(self) -> None:
+        if self._store.get(self._about, "since") is None:
+            self._store.swap(self._about, "since", None, repr(time.time()).encode(), _SCOPE_SECONDS)
+            self._store.trim("content/", MOST_KEPT_BYTES)  # also sweeps out the scopes that have expired
+        if next(_inserts) % min(64, self._size // 16 + 1):
+            return
+        keys = self._store.keys(self._space)
+        if len(keys) <= self._size:
+            return
+        oldest = keys[: len(keys) - self._size + self._size // 10]
+        while True:
+            stored = self._store.get(self._about, "evicted")
+            evicted = bytearray(stored or _FILTER_BITS // 8)
+            for index, bit in (place for key in oldest for place in _bits(key)):
+                evicted[index] |= bit
+            if self._store.swap(self._about, "evicted", stored, bytes(evicted), _SCOPE_SECONDS):
+                break
+        self._store.put(self._space, dict.fromkeys(oldest), 0)
+
+
+def _bits(key: str) -> list[tuple[int, int]]:
+    hashed = sha256(key.encode()).digest()
+    places = (int.from_bytes(hashed[start : start + 4]) % _FILTER_BITS for start in range(0, 16, 4))
+    return [(place // 8, 1 << place % 8) for place in places]

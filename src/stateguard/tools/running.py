@@ -1,0 +1,135 @@
+"""A call that has been let through and has not finished."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from stateguard.core.errors import Unverifiable
+from stateguard.core.locking import Lease
+from stateguard.core.referee import Referee
+from stateguard.core.resource import Resource, observe_all
+from stateguard.core.snapshot import Snapshot
+from stateguard.core.text import quoted
+from stateguard.tools.calls import Call
+from stateguard.tools.ledger import Ledger
+from stateguard.tools.recorder import Recorder
+
+_SUSPENDED_SECONDS = 7 * 86400
+
+
+class Running:
+    """Holds the call's locks, and the snapshots taken just before it. End it with `finish` or `suspend`."""
+
+    def __init__(self, referee: Referee, ledger: Ledger, scope: str, call: Call, name: str) -> None:
+        self._referee = referee
+        self._ledger = ledger
+        self._scope = scope
+        self._call = call
+        self._name = name
+        self._lease = Lease()
+        self._started = time.time()
+        self._before: dict[str, Snapshot] = {}
+        self._ended = False
+        #: Set these inside `with`: whether the tool succeeded, and the text of its reply.
+        self.ok = True
+        self.text: str | None = None
+
+    def finish(self, *, ok: bool | None = None, text: str | None = None) -> None:
+        """Record what the call showed and wrote, then unlock. Call it before the model gets the result."""
+        if self._ended:
+            return
+        self._ended = True
+        try:
+            self._record(self.ok if ok is None else ok, self.text if text is None else text)
+        except Unverifiable as error:  # the tool has run, and its result must get through
+            self._referee.note("unrecorded", "warning", scope=self._scope, tool=self._call.tool, code=error.code)
+        finally:
+            self._lease.release()
+
+    async def afinish(self, *, ok: bool | None = None, text: str | None = None) -> None:
+        """`finish`, off the event loop."""
+        from stateguard.core.workers import off_loop
+
+        await off_loop(partial(self.finish, ok=ok, text=text))
+
+    def abandon(self) -> None:
+        """Unlock and record nothing, for a call that did not run."""
+        self._ended = True
+        self._lease.release()
+
+    def suspend(self) -> None:
+        """Unlock, and leave the call in the store for `ToolGuard.resume` in another process."""
+        try:
+            edited = [d.resource.uri for d in self._call.depends if d.effect == "edit"]
+            self._referee.keep(self._scope, *(self._before[uri] for uri in edited if uri in self._before))
+            data = {"started": self._started, "before": [state.to_data() for state in self._before.values()]}
+            self._referee.store.put(self._space, {self._name: json.dumps(data).encode()}, _SUSPENDED_SECONDS)
+        finally:
+            self.abandon()
+
+    @property
+    def _space(self) -> str:
+        return "calls/" + quoted(self._scope)
+
+    def _resume(self) -> bool:
+        stored = self._referee.store.get(self._space, self._name)
+        if stored is None or not self._referee.store.swap(self._space, self._name, stored, None, 0):
+            return False
+        data = json.loads(stored)
+        self._started = data["started"]
+        self._before = {state["uri"]: Snapshot.from_data(state) for state in data["before"]}
+        return True
+
+    def _look(self, resources: Sequence[Resource]) -> dict[str, Snapshot]:
+        wanted = {resource.uri: (resource, self._before.get(resource.uri)) for resource in resources}
+        found = zip(wanted, observe_all(list(wanted.values())), strict=True)
+        return {uri: state for uri, state in found if isinstance(state, Snapshot)}
+
+    def _record(self, ok: bool, text: str | None) -> None:
+        call, before = self._call, dict(self._before)
+        recorder = Recorder(self._referee, self._ledger, self._scope, call.turn)
+        written = [d for d in call.depends if d.effect != "use" and d.resource.uri in before]
+        after = self._look([d.resource for d in written] + [s.resource for s in call.shows if s.reply and text])
+        # A call that shows and writes one thing, as `cat a; sed -i ... a` does, is taken to read first.
+        for shows in call.shows:
+            uri = shows.resource.uri
+            recorder.read(shows, before.get(uri), after.get(uri), self._started, ok, text)
+        arrivals = {d.to.uri for d in written if d.effect == "move" and d.to}
+        for depends in written:
+            uri = depends.resource.uri
+            if ok and depends.effect == "move" and depends.to:
+                recorder.move(depends.resource, depends.to)
+            if uri in after and uri not in arrivals:
+                recorder.write(depends, before[uri], after[uri], ok)
+        if ok and call.shows:
+            uris = [shows.resource.uri for shows in call.shows]
+            self._referee.note("check", scope=self._scope, tool=call.tool, uris=uris)
+
+
+class Run:
+    """What `ToolGuard.run` returns, for `with` or `async with`. An exception counts as a failed call."""
+
+    def __init__(self, begin: Callable[[], Running]) -> None:
+        self._begin = begin
+
+    def __enter__(self) -> Running:
+        return self._entered(self._begin())
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._running.finish(ok=False if kind else None)
+
+    async def __aenter__(self) -> Running:
+        from stateguard.core.workers import off_loop
+
+        return self._entered(await off_loop(self._begin, undo=Running.abandon))
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        await self._running.afinish(ok=False if kind else None)
+
+    def _entered(self, running: Running) -> Running:
+        running._lease.share()
+        self._running = running
+        return running

@@ -1,0 +1,109 @@
+"""Decide whether a call may run, and word the refusal for the model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stateguard.core.compare import Change, summary
+from stateguard.core.errors import Refusal, StateChanged, Unverifiable
+from stateguard.core.referee import Referee
+from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.text import label, visible
+from stateguard.tools import edits
+from stateguard.tools.beliefs import content_of
+from stateguard.tools.calls import Depends
+from stateguard.tools.entry import Entry, Moment
+
+_STALE = {
+    "changed": "it relies on something that has changed since you read it",
+    "changed_since_approval": "what it acts on has changed since approval was asked",
+    "concurrent_write": "it would overwrite what another of your calls wrote at the same time",
+}
+_UNKNOWN = {
+    "unread": "you have not read {}",
+    "forgotten": "there is no record of what you last saw of {}",
+}
+
+
+class Finding(NamedTuple):
+    """Why one dependency does not hold."""
+
+    code: str
+    depends: Depends
+    changes: Sequence[Change] = ()
+
+
+class Basis:
+    """What one call may assume about one of its dependencies."""
+
+    def __init__(self, depends: Depends, entry: Entry, decided: Moment, binding: str) -> None:
+        now = time.time()
+        self.depends = depends
+        self._view = view = entry.view_for(decided, now)
+        self._bound = entry.bound.get(binding)
+        self._raced = not entry.wrote.known_at(decided, now)
+        self.expected = view and (view.seen if depends.effect == "replace" else view.accepted)
+
+    @property
+    def needs_a_look(self) -> bool:
+        """False for something that the call leaves alone and the agent knows nothing about."""
+        return bool(self.depends.effect != "use" or self.depends.required or self._view or self._bound)
+
+    def judge(self, now: Snapshot, referee: Referee, scope: str) -> Finding | None:
+        """Compare with the present state. A blind write comes back as `unread`, for the caller to weigh."""
+        depends = self.depends
+        if self._bound and (changes := referee.changes(scope, self._bound, now)):
+            return Finding("changed_since_approval", depends, changes)
+        if self.expected and not self.expected.matches(now):
+            if not self._harmless(self.expected, now, referee, scope):
+                return Finding("changed", depends, referee.changes(scope, self.expected, now))
+        elif depends.effect == "replace" and self._raced and now.exists and not self._writes_the_same(now):
+            return Finding("concurrent_write", depends, [Change(now.uri, "changed")])
+        if not now.exists:
+            return None
+        if self._view and not self.expected and depends.effect != "edit":
+            return Finding("forgotten", depends)
+        unread = not self._view or self._view.blind or not self.expected
+        if unread and (depends.required or depends.effect in ("update", "replace", "delete")):
+            return Finding("unread", depends)
+        return None
+
+    def _writes_the_same(self, now: Snapshot) -> bool:
+        content = self.depends.content
+        return content is not None and digest(edits.encode(content)) == now.facets.get("content")
+
+    def _harmless(self, expected: Snapshot, now: Snapshot, referee: Referee, scope: str) -> bool:
+        """Whether the call would leave the outside change intact."""
+        if expected.facets.get("target") != now.facets.get("target"):
+            return False
+        if self.depends.effect != "edit" or not expected.exists or "content" not in now.texts:
+            return self._writes_the_same(now)
+        seen = content_of(expected, lambda wanted: referee.recall(scope, wanted))
+        return edits.miss_the_change(seen, now.texts["content"], self.depends.edits)
+
+
+def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
+    """One refusal for all the findings: what is wrong, the diffs, and which reads to make."""
+    reads = dict.fromkeys(
+        finding.depends.advice or f"Read all of {label(finding.depends.resource.uri)}" for finding in findings
+    )
+    advice = f"{'. '.join(reads)}. Once you have seen the result, decide again, keeping any change made by others."
+    if stale := [finding for finding in findings if finding.code in _STALE]:
+        changes = list({change.uri: change for finding in stale for change in finding.changes}.values())
+        text = f"{_opening(tool)} {_STALE[stale[0].code]}.\n\n{summary(changes)}\n\n{advice}"
+        return StateChanged(changes, text, code=stale[0].code)
+    code, uri = findings[0].code, findings[0].depends.resource.uri
+    return Unverifiable(f"{_opening(tool)} {_UNKNOWN[code].format(label(uri))}. {advice}", uri=uri, code=code)
+
+
+def cannot_verify(tool: str, cause: Unverifiable) -> Unverifiable:
+    """Word a failure to lock or observe."""
+    advice = "" if cause.code == "bad_arguments" else " Try once more, and tell the user if it happens again."
+    text = f"{_opening(tool)} it could not be verified, because {str(cause).rstrip('.')}.{advice}"
+    return Unverifiable(text, uri=cause.uri, code=cause.code)
+
+
+def _opening(tool: str) -> str:
+    return f"stateguard refused {visible(tool)}, and nothing was done:"
