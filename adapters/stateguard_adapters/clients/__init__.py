@@ -1,0 +1,1 @@
+"""The config files of MCP clients: find them, and put the proxy in front of their servers."""

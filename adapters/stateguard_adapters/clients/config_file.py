@@ -1,0 +1,60 @@
+"""Read someone else's config, and write it back only if nobody has changed it since."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from stateguard import Guard, Misuse, StateChanged
+from stateguard.adapter import decode_text
+from stateguard_adapters.fs import File
+
+_BYTE_ORDER_MARKS = {b"\xef\xbb\xbf": "utf-8", b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+
+
+class ConfigFile:
+    """A config as it was when this object was made. A missing file has empty `text`.
+
+    `text` is without the byte order mark, which is written back, as is the encoding.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+        self.exists = os.path.exists(self.path)
+        if self.exists and not os.path.isfile(self.path):
+            raise Misuse(f"{self.path}: not a regular file")
+        # Configs hold secrets, so no copy is kept for diffs.
+        self._guard = Guard(keep_content=False)
+        self._file = File(self.path)
+        self._ticket = self._guard.check(self._file)
+        # Read after the check: a change in between makes the ticket stale, and the write is refused.
+        data = b""
+        if os.path.exists(self.path):
+            with open(self.path, "rb") as stream:
+                data = stream.read()
+        self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
+        self.text = decode_text(data, self.path)
+
+    def require_writable(self) -> None:
+        """Raise if the file is read-only. A write by rename would get past that, against its owner's wish."""
+        if self.exists and not (os.access(self.path, os.W_OK) and os.stat(self.path).st_mode & stat.S_IWUSR):
+            target = os.path.realpath(self.path)
+            link = f" (it leads to {target})" if os.path.islink(self.path) else ""
+            raise Misuse(f"{self.path} is read-only{link}; make it writable, or edit what generates it")
+
+    def write(self, text: str) -> None:
+        """Replace the file in one step, through a link if it is one, or raise `StateChanged` and leave it alone."""
+        if text == self.text:
+            return
+        self.require_writable()
+        data = self._mark + text.encode(_BYTE_ORDER_MARKS.get(self._mark, "utf-8"))
+        if not self.exists:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        try:
+            with self._guard.use(self._ticket) as held:
+                held[self._file].write_bytes(data)
+        except StateChanged as refusal:
+            message = f"{self.path} changed after it was read, so nothing was written; run the command again"
+            raise StateChanged(refusal.changes, message) from None
+        finally:
+            self._guard.close()
