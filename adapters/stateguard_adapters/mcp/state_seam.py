@@ -1,0 +1,60 @@
+"""What a session needs from the guard of the state behind a server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from stateguard_adapters.mcp.messages import Ask, Json
+
+if TYPE_CHECKING:
+    from stateguard.tools import ToolGuard
+
+
+class Setting(NamedTuple):
+    """What stays the same for all the calls of a session."""
+
+    guard: ToolGuard
+    #: The server as rules and record locks name it: `github` for the pins `github` and `github@cursor`.
+    server: str
+    scope: str
+    #: The command, if the server is a child of this process and so shares its working folder.
+    command: Sequence[str] = ()
+
+
+class Request(NamedTuple):
+    """A `tools/call` or `resources/read` that the pins allow."""
+
+    method: str
+    params: Json
+    #: `time.time()` when it reached the guard.
+    arrived: float
+    #: Asks the server as this request's caller, with that caller's credentials and `_meta`.
+    ask: Ask
+    #: The pinned definitions of the tools that may be called now. The same object until they change.
+    tools: Mapping[str, Json]
+    #: The server's `serverInfo`, or nothing.
+    server_info: Json
+
+
+#: Called once, before the client gets the response, which may be an `input_required` round. It may block and ask.
+#: It gets None if the request was sent but no response will be awaited: it was cancelled, or the server is gone.
+Finish = Callable[[Json | None], None]
+
+
+class Admitted(NamedTuple):
+    """A request that may go to the server. Exactly one of the two is called, from any thread."""
+
+    finish: Finish
+    #: The request was never sent.
+    abandon: Callable[[], None]
+
+
+class StateGuard(Protocol):
+    """One for each session. Its methods are called from several threads at once."""
+
+    def concerns(self, request: Request) -> bool:
+        """Whether `begin` has anything to do. This runs on the reading thread: it never waits, and never asks."""
+
+    def begin(self, request: Request) -> Admitted | None:
+        """Lock and verify. Raises a `Refusal`, worded for the model."""
