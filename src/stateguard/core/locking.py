@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextvars
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from stateguard.core.errors import Unverifiable
@@ -51,7 +52,7 @@ def acquire(store: Store, names: Iterable[str], timeout: float, call: str = "") 
     """
     lease = Lease()
     deadline = time.monotonic() + timeout
-    note = f"{lease._pid} {lease._id} {call}" if call else ""
+    note = f"{_own_name(lease._pid)} {lease._id} {call}" if call else ""
     try:
         for wanted in sorted(set(names)):
             name, pause = wanted, 0.0002
@@ -76,17 +77,28 @@ def acquire(store: Store, names: Iterable[str], timeout: float, call: str = "") 
 
 def _stacked_on(note: str, call: str) -> str | None:
     match note.split():
-        case [pid, lease_id, held_for] if held_for == call and pid.isdigit() and _is_ancestor(int(pid)):
+        case [process, lease_id, held_for] if held_for == call and process in _ancestors():
             return lease_id
     return None
 
 
-def _is_ancestor(wanted: int) -> bool:
+def _process(pid: int) -> tuple[str, int]:
+    """A process's name and its parent. The start time is in the name, as pids repeat across containers."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stream:
+            fields = stream.read().rpartition(b")")[2].split()
+        return f"{pid}:{int(fields[19])}", int(fields[1])
+    except (OSError, ValueError, IndexError):
+        return str(pid), 0
+
+
+@cache
+def _own_name(pid: int) -> str:
+    return _process(pid)[0]
+
+
+def _ancestors() -> Iterator[str]:
     pid = os.getppid()
-    while pid not in (wanted, 0, 1):
-        try:
-            with open(f"/proc/{pid}/stat", "rb") as stream:
-                pid = int(stream.read().rpartition(b")")[2].split()[1])
-        except (OSError, ValueError, IndexError):
-            return False
-    return pid == wanted
+    while pid:
+        name, pid = _process(pid)
+        yield name
