@@ -46,6 +46,7 @@ class ToolGuard:
     ) -> None:
         self.rules = rules if isinstance(rules, Rules) else Rules.load(rules)
         self.scope = scope
+        self._gaps: set[str] = set()  # scopes with a call that the store could not take
         settings = self.rules.data
         self.referee = Referee(
             store or default_store_url(),
@@ -172,10 +173,21 @@ class ToolGuard:
     def _running(self, call: Call) -> Running:
         scope = call.scope or self.scope
         name = quoted(call.id) if call.id else _fingerprint([call.tool, call.arguments])
-        return Running(self.referee, self._ledger(scope), scope, call, name)
+        return Running(self.referee, self._ledger(scope), scope, call, name, self._gaps)
+
+    def _report_gaps(self, *, must: bool) -> None:
+        """Tell a store that is back which ledgers it missed a call of."""
+        try:
+            for scope in list(self._gaps):
+                self._ledger(scope).mark_incomplete()
+                self._gaps.discard(scope)
+        except Unverifiable:
+            if must:
+                raise
 
     def _admit(self, running: Running, call: Call) -> Refusal | None:
         needed = [depends for depends in call.depends if depends.effect != "incidental"]
+        self._report_gaps(must=bool(needed))
         if names := [*(identity(depends.resource) for depends in needed), *call.locks]:
             running._lease = self.referee.lock(names, _fingerprint(call.arguments))
         if not needed:

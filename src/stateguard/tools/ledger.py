@@ -67,12 +67,17 @@ class Ledger:
         keys = (identity(resource), resource.uri, "@" + resource.uri)
         self._store.put(self._space, dict.fromkeys(keys), 0)
 
+    def mark_incomplete(self) -> None:
+        """Note that a read went unrecorded, so that a missing entry proves nothing any more."""
+        self._store.put(self._about, {"since": b"0"}, _SCOPE_SECONDS)
+
     def _missing(self, *keys: str) -> Entry:
         entry = Entry()
         since, evicted = (self._store.get(self._about, name) for name in ("since", "evicted"))
-        may_have_expired = since is not None and time.time() - float(since) > ENTRY_SECONDS
-        if may_have_expired or (evicted and any(all(evicted[i] & bit for i, bit in _bits(k)) for k in keys)):
+        if evicted and any(all(evicted[index] & bit for index, bit in _bits(key)) for key in keys):
             entry.views = [View(Moment(), None, None)]
+        elif since is not None and time.time() - float(since) > ENTRY_SECONDS:
+            entry.views = [View(Moment(), None, None, blind=True)]  # expired, or never read: there is no telling
         return entry
 
     def _make_room(self) -> None:

@@ -23,7 +23,8 @@ _SUSPENDED_SECONDS = 7 * 86400
 class Running:
     """Holds the call's locks, and the snapshots taken just before it. End it with `finish` or `suspend`."""
 
-    def __init__(self, referee: Referee, ledger: Ledger, scope: str, call: Call, name: str) -> None:
+    def __init__(self, referee: Referee, ledger: Ledger, scope: str, call: Call, name: str, gaps: set[str]) -> None:
+        self._gaps = gaps
         self._referee = referee
         self._ledger = ledger
         self._scope = scope
@@ -45,6 +46,7 @@ class Running:
         try:
             self._record(self.ok if ok is None else ok, self.text if text is None else text)
         except Unverifiable as error:  # the tool has run, and its result must get through
+            self._gaps.add(self._scope)
             self._referee.note("unrecorded", "warning", scope=self._scope, tool=self._call.tool, code=error.code)
         finally:
             self._lease.release()

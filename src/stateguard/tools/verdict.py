@@ -64,7 +64,9 @@ class Basis:
         if not now.exists:
             return None
         if self._view and not self.expected and depends.effect != "edit":
-            return Finding("forgotten", depends)
+            # A program that may never have been read can be run: a binary could not be read to clear this.
+            harmless = self._view.blind and depends.effect == "use" and not depends.required
+            return None if harmless else Finding("forgotten", depends)
         unread = not self._view or self._view.blind or not self.expected
         if unread and (depends.required or depends.effect in ("update", "replace", "delete")):
             return Finding("unread", depends)

@@ -1,0 +1,88 @@
+import asyncio
+import threading
+
+import pytest
+
+from stateguard import Guard, StateChanged, Value
+
+
+async def test_an_async_fetch_runs_on_the_callers_loop():
+    loop, prices, guard = asyncio.get_running_loop(), [1], Guard()
+
+    async def fetch():
+        assert asyncio.get_running_loop() is loop
+        return prices[-1]
+
+    price = Value("price", fetch)
+    ticket = await guard.acheck(price)
+    async with guard.use(ticket) as held:
+        assert held[price] == 1
+    prices.append(2)
+    with pytest.raises(StateChanged):
+        await guard.averify(ticket)
+
+
+async def test_a_blocking_fetch_leaves_the_loop_free():
+    loop = asyncio.get_running_loop()
+
+    def fetch():
+        answered = threading.Event()
+        loop.call_soon_threadsafe(answered.set)
+        return answered.wait(30)
+
+    value, guard = Value("loop is free", fetch), Guard()
+    ticket = await guard.acheck(value)
+    await guard.averify(ticket)
+    async with guard.use(ticket) as held:
+        assert ticket[value] is held[value] is True
+
+
+async def take_turns(guard, ticket, tasks):
+    inside, most = 0, 0
+
+    async def enter():
+        nonlocal inside, most
+        async with guard.use(ticket):
+            most = max(most, inside := inside + 1)
+            await guard.averify(ticket)  # needs a worker while all the others wait for the lock
+            inside -= 1
+
+    await asyncio.gather(*(enter() for _ in range(tasks)))
+    return most
+
+
+async def test_more_waiting_tasks_than_a_default_pool_has_threads_all_get_their_turn():
+    guard = Guard(lock_timeout=120)
+    assert await take_turns(guard, await guard.acheck(Value("v", int)), 50) == 1
+
+
+async def test_tasks_inside_a_use_share_its_lock_and_still_exclude_each_other():
+    guard = Guard(lock_timeout=60)
+    ticket = await guard.acheck(Value("v", int))
+    async with guard.use(ticket):
+        assert await take_turns(guard, ticket, 5) == 1
+
+
+@pytest.mark.parametrize("fetch_is_async", [False, True])
+async def test_cancelling_on_the_way_in_leaves_no_lock_behind(fetch_is_async):
+    loop, reached, go_on = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+
+    def stall():
+        loop.call_soon_threadsafe(reached.set)
+        return asyncio.Event().wait() if fetch_is_async else int(not go_on.wait())
+
+    guard = Guard(lock_timeout=60)
+    ticket = await guard.acheck(Value("v", int))
+
+    async def enter():
+        async with guard.use(ticket, resources=[Value("v", stall)]):
+            pytest.fail("the body ran")
+
+    task = asyncio.create_task(enter())
+    await reached.wait()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    go_on.set()
+    async with guard.use(ticket):
+        pass

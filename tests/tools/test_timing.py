@@ -1,0 +1,117 @@
+"""Turns, approvals and calls that overlap."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from stateguard import Refusal, Value
+from stateguard.tools import Call, Depends, Shows
+from tests.support.file_agent import TOOLS, Agent
+
+
+def test_a_read_in_the_same_turn_does_not_validate_a_write(agent, a):
+    a.write_text("theirs")
+    assert [agent("read", turn="2"), agent("write", text="x", turn="2")] == ["ok", "changed"]
+    assert agent("write", text="x", turn="3") == "ok"
+
+
+def test_without_turns_only_reads_answered_before_the_write_arrived_count(agent, a):
+    a.write_text("theirs")
+    early = Call("write", {"path": "a", "text": "x"})
+    agent("read")
+    with pytest.raises(Refusal, match="has changed"):
+        agent.guard.begin(early)
+    assert agent("write", text="x") == "ok"
+
+
+def test_a_read_and_an_edit_in_one_turn_are_both_known_in_the_next(agent, a):
+    a.write_text(a.read_text() + "theirs\n")
+    assert [agent("read", turn="2"), agent("edit", old="one", new="1", turn="2")] == ["ok", "ok"]
+    assert agent("write", text="x", turn="3") == "ok"
+
+
+def test_a_slow_read_does_not_undo_an_own_write(agent):
+    assert agent("read", then=lambda: agent("write", text="new")) == "ok"
+    assert agent("write", text="newer") == "ok"
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_two_overlapping_edits_are_both_kept(agent, a, guarded):
+    has_read, may_write = threading.Event(), threading.Event()
+
+    def slow_edit():
+        text = a.read_text()
+        has_read.set()
+        may_write.wait()
+        a.write_text(text.replace("one", "1"))
+
+    def guarded_slow_edit():
+        with agent.guard.run(Call("edit", {"path": "a", "old": "one", "new": "1"}, turn="2")):
+            slow_edit()
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(guarded_slow_edit if guarded else slow_edit)
+        has_read.wait()
+        if guarded:
+            assert Agent("lock_timeout = 0\n")("edit", old="five", new="5") == "busy"
+            second = pool.submit(agent, "edit", old="five", new="5", turn="2")
+        else:
+            TOOLS["edit"](a, "five", "5")
+        may_write.set()
+        first.result()
+    assert not guarded or second.result() == "ok"
+    assert a.read_text() == "1\ntwo\nthree\nfour\n" + ("5\n" if guarded else "five\n")
+
+
+def test_a_whole_file_write_does_not_overwrite_an_edit_of_the_same_turn(agent, a):
+    assert [agent("edit", old="one", new="1", turn="2"), agent("write", text="x", turn="2")] == [
+        "ok",
+        "concurrent_write",
+    ]
+    assert a.read_text().startswith("1\n")
+
+
+def ask(agent, call_id, **arguments):
+    agent.guard.bind(Call("edit", {"path": "a", **arguments}, id=call_id))
+
+
+def test_an_approval_is_bound_to_the_state_when_it_was_asked(agent, a):
+    ask(agent, "7", old="one", new="1")
+    a.write_text(a.read_text() + "theirs\n")
+    agent("read")
+    ask(agent, "7", old="one", new="1")
+    assert Agent()("edit", id="7", old="one", new="1") == "changed_since_approval"
+    assert agent("edit", id="8", old="one", new="1") == "ok"
+
+
+def test_an_approval_binds_a_file_that_was_never_read(a):
+    agent = Agent()
+    agent.guard.bind(Call("run", {"path": "a"}, id="7"))
+    a.write_text("swapped")
+    assert agent("run", id="7") == "changed_since_approval"
+
+
+def test_two_approved_edits_do_not_alarm_each_other(agent):
+    edits = {"1": {"old": "one", "new": "1"}, "2": {"old": "two", "new": "2"}}
+    for call_id, arguments in edits.items():
+        ask(agent, call_id, **arguments)
+    assert [agent("edit", id=call_id, turn="2", **arguments) for call_id, arguments in edits.items()] == ["ok", "ok"]
+
+
+async def test_values_are_guarded_like_files(agent):
+    prices = [1]
+
+    async def fetch():
+        return prices[-1]
+
+    price = Value("price", fetch)
+    async with agent.guard.run(Call("quote", shows=[Shows(price)])):
+        pass
+    for _ in range(2):
+        async with agent.guard.run(Call("raise_price", depends=[Depends(price)])):
+            prices.append(prices[-1] + 1)
+    prices.append(9)
+    with pytest.raises(Refusal, match=r"-3\n\+9\n\nCall quote\."):
+        async with agent.guard.run(Call("buy", depends=[Depends(price, "use", advice="Call quote")])):
+            pytest.fail("the tool ran")
