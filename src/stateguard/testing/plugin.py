@@ -1,1 +1,32 @@
-"""The pytest entry point."""
+"""The pytest entry point. It loads in every run, so it imports nothing until a test asks for a fixture."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from stateguard.testing import ScriptedServer
+
+_CHECKS = pytest.StashKey[list[Callable[[], None]]]()
+
+
+@pytest.fixture
+def scripted_server(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> ScriptedServer:
+    """An MCP server whose tools and records change on cue. A cue that never fires fails the test."""
+    from stateguard.testing import ScriptedServer
+
+    server = ScriptedServer(tmp_path_factory.mktemp("scripted-server"))
+    request.node.stash.setdefault(_CHECKS, []).append(server.assert_fired)
+    return server
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    # Checked here and not at teardown, where the test would count as passed, with an error beside it.
+    __tracebackhide__ = True
+    yield
+    for check in item.stash.get(_CHECKS, ()):
+        check()

@@ -1,0 +1,1 @@
+"""An MCP server that changes on cue. The server process imports only the standard library."""
