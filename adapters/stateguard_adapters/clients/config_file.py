@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from stateguard import Guard, Misuse, StateChanged
+from stateguard import Guard, Misuse, StateChanged, Unverifiable
 from stateguard.adapter import decode_text
 from stateguard_adapters.fs import File
 
@@ -27,11 +27,7 @@ class ConfigFile:
         self._guard = Guard(keep_content=False)
         self._file = File(self.path)
         self._ticket = self._guard.check(self._file)
-        # Read after the check: a change in between makes the ticket stale, and the write is refused.
-        data = b""
-        if os.path.exists(self.path):
-            with open(self.path, "rb") as stream:
-                data = stream.read()
+        data: bytes = self._ticket[self._file] if self.exists else b""
         self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
         self.text = decode_text(data, self.path)
 
@@ -48,13 +44,17 @@ class ConfigFile:
             return
         self.require_writable()
         data = self._mark + text.encode(_BYTE_ORDER_MARKS.get(self._mark, "utf-8"))
-        if not self.exists:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
         try:
             with self._guard.use(self._ticket) as held:
                 held[self._file].write_bytes(data)
         except StateChanged as refusal:
             message = f"{self.path} changed after it was read, so nothing was written; run the command again"
             raise StateChanged(refusal.changes, message) from None
+        except Unverifiable as refusal:
+            # Writing in place, which the handle offers a program, could leave half a config after a crash.
+            cause = str(refusal).removesuffix("; pass in_place=True")
+            raise Unverifiable(cause, uri=refusal.uri, code=refusal.code) from None
+        except OSError as error:
+            raise Misuse(f"{self.path} was not written: {error.strerror or error}") from error
         finally:
             self._guard.close()

@@ -10,8 +10,9 @@ from typing import Any
 from stateguard import Misuse
 from stateguard.adapter import visible
 from stateguard_adapters.clients.document import KeyPath, Spelled, dotted
-from stateguard_adapters.clients.json_layout import Style, indent_of, put, take
-from stateguard_adapters.clients.json_syntax import Container, Item, Node, line_at, parse, spell
+from stateguard_adapters.clients.json_syntax import line_at, parse
+from stateguard_adapters.clients.layout import Style, indent_of, put, take
+from stateguard_adapters.clients.tree import Container, Item, Node, spell
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -67,8 +68,8 @@ class JsonDocument:
         item = parent.items[index]
         item.value = self._node(value, indent_of(item.lead))
 
-    def insert(self, path: KeyPath, value: object) -> None:
-        """Add a new key at the end of its object, or an element before an index. Missing parents are created."""
+    def insert(self, path: KeyPath, value: object, *, position: int | None = None) -> None:
+        """Add an element before an index, or a new key at `position` or the end. Missing parents are created."""
         above, step = path[:-1], path[-1]
         parent = self._find(above)
         if parent is None:
@@ -80,7 +81,7 @@ class JsonDocument:
         if isinstance(step, int):
             index = min(step, len(parent.items))
         elif self._index(parent, step) is None:
-            index = len(parent.items)
+            index = len(parent.items) if position is None else min(position, len(parent.items))
             item.key, item.key_text, item.colon = step, _scalar(step), ":" + self._style.space
         else:
             raise self._error(f"{dotted(path)} exists already")

@@ -4,44 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import NoReturn
 
 from stateguard import Misuse
 from stateguard.adapter import visible
+from stateguard_adapters.clients.tree import CLOSERS, Container, Item, Node
 
-COMMENT = re.compile(r"//[^\r\n]*+|/\*.*?\*/", re.DOTALL)
-_TRIVIA = re.compile(rf"(?:[ \t\r\n]++|{COMMENT.pattern})*+", re.DOTALL)
+_TRIVIA = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _OPEN_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+')
 _LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_CLOSERS = {"{": "}", "[": "]"}
 _DEEPEST = 100
-
-
-@dataclass(slots=True)
-class Item:
-    """A member or an element. `lead` and `gap` are the space and comments before it and before its comma."""
-
-    lead: str
-    value: Node
-    key: str | None = None
-    key_text: str = ""
-    colon: str = ""
-    gap: str = ""
-    comma: bool = False
-    offset: int = 0
-
-
-@dataclass(slots=True)
-class Container:
-    """An object or an array. `tail` is the space and comments before its closing bracket."""
-
-    opener: str
-    items: list[Item] = field(default_factory=list)
-    tail: str = ""
-
-
-Node = Container | str  # a string, number or keyword is its own text
 
 
 def parse(text: str, source: str) -> tuple[str, Node | None, str]:
@@ -53,14 +25,6 @@ def parse(text: str, source: str) -> tuple[str, Node | None, str]:
     if parser.at < len(text):
         parser.unexpected("the end of the file")
     return before, root, after
-
-
-def spell(node: Node) -> str:
-    """The text of a node."""
-    if isinstance(node, str):
-        return node
-    items = (f"{i.lead}{i.key_text}{i.colon}{spell(i.value)}{i.gap}{',' * i.comma}" for i in node.items)
-    return f"{node.opener}{''.join(items)}{node.tail}{_CLOSERS[node.opener]}"
 
 
 def line_at(text: str, offset: int) -> int:
@@ -81,7 +45,7 @@ class _Parser:
         return found
 
     def value(self, depth: int) -> Node:
-        if self._next in _CLOSERS:
+        if self._next in CLOSERS:
             return self._container(depth + 1)
         if self._next == '"':
             return self._string()
@@ -102,7 +66,7 @@ class _Parser:
         if depth > _DEEPEST:
             self._fail(f"nested more than {_DEEPEST} levels deep")
         container = Container(self._next)
-        closer = _CLOSERS[container.opener]
+        closer = CLOSERS[container.opener]
         self.at += 1
         space = self.trivia()
         while not self._skip(closer):

@@ -1,4 +1,4 @@
-"""Add an item to a JSON container, or take one out, in the style of its neighbours.
+"""Add an item to a container, or take one out, in the style of its neighbours.
 
 `take` undoes `put` to the character, from the text alone. Neither drops a comment that stands between items.
 """
@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from stateguard_adapters.clients.json_syntax import COMMENT, Container, Item
+from stateguard_adapters.clients.tree import Container, Item
 
 _BLANKS = " \t"
+_COMMENT = re.compile(r"(?://|#)[^\r\n]*+|/\*.*?\*/", re.DOTALL)
 _BREAK = re.compile(r"\r\n?|\n")
 _LINE_START = re.compile(r"(?:\r\n?|\n)[ \t]*\Z")
-_REST_OF_LINE = re.compile(rf"(?:[ \t]|{COMMENT.pattern})*+", re.DOTALL)
+_REST_OF_LINE = re.compile(rf"(?:[ \t]|{_COMMENT.pattern})*+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Style:
 
 def indent_of(lead: str) -> str | None:
     """The indentation of the line that an item starts, or None if it shares a line with what is before it."""
-    bare = COMMENT.sub("/", lead)
+    bare = _COMMENT.sub("/", lead)
     *earlier, line = _BREAK.split(bare)
     return line[: len(line) - len(line.lstrip(_BLANKS))] if earlier else None
 
@@ -90,8 +91,8 @@ def _join(before: str, after: str, *, last: bool) -> str:
     ends_line = after.lstrip(_BLANKS).startswith(("\r", "\n"))
     if line := _LINE_START.search(before):
         earlier = before[: line.start()]
-        comments = COMMENT.findall(earlier)
-        in_comment = bool(comments) and comments[-1].startswith("//") and earlier.endswith(comments[-1])
+        comments = _COMMENT.findall(earlier)
+        in_comment = bool(comments) and not comments[-1].startswith("/*") and earlier.endswith(comments[-1])
         if ends_line or (last and not after.strip() and not in_comment):
             return earlier + after
     elif last or ends_line:
@@ -108,7 +109,7 @@ def _split_line(trivia: str) -> tuple[str, str]:
 
 def _split_comments(trivia: str) -> tuple[str, str]:
     """Cut at the end of the line of the last comment, or right after it if no line ends there."""
-    end = max((comment.end() for comment in COMMENT.finditer(trivia)), default=0)
+    end = max((comment.end() for comment in _COMMENT.finditer(trivia)), default=0)
     if line_break := _BREAK.search(trivia, end):
         end = line_break.start()
     return trivia[:end], trivia[end:]

@@ -1,0 +1,179 @@
+"""Work out what `wrap` or `unwrap` would do to each config, and then do exactly that."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from stateguard import Misuse, StateguardError
+from stateguard.adapter import home, project_file
+from stateguard_adapters.clients import wrapping
+from stateguard_adapters.clients.catalog import Location
+from stateguard_adapters.clients.config_file import ConfigFile
+from stateguard_adapters.clients.entry import Entry, LeftAlone, Servers
+from stateguard_adapters.clients.listing import known_configs, read_servers
+from stateguard_adapters.clients.masking import entry_diff
+from stateguard_adapters.clients.names import Names
+
+_LOCK, _RULES = "stateguard.lock", "stateguard.toml"
+_SHARED = "git tracks this file, and the paths that wrap writes work on this machine only"
+
+
+@dataclass(frozen=True)
+class Step:
+    """What happens to one entry. `wrapped` is what holds afterwards."""
+
+    entry: Entry
+    outcome: str
+    diff: list[str]
+    wrapped: bool
+
+
+@dataclass
+class Plan:
+    """The new text of one config."""
+
+    config: ConfigFile
+    client: str
+    servers: list[str]
+    text: str
+    steps: list[Step] = field(default_factory=list)
+    warning: str = ""
+
+    @property
+    def changes(self) -> bool:
+        """Whether there is anything to write."""
+        return self.text != self.config.text
+
+
+class Wrapper:
+    """Plans and writes `wrap`. `only` names the servers to touch, or none for all."""
+
+    def __init__(
+        self,
+        *,
+        only: Collection[str] = (),
+        lock: str | None = None,
+        rules: str | None = None,
+        no_oauth: bool = False,
+        named: Location | None = None,
+    ) -> None:
+        self._only, self._lock, self._rules, self._no_oauth, self._named = only, lock, rules, no_oauth, named
+        self._names = Names()
+        for location in [*known_configs(), *([named] if named else [])]:
+            with contextlib.suppress(Misuse):
+                for entry in read_servers(location).entries:
+                    self._adopt(location, entry)
+
+    def plan(self, location: Location) -> Plan:
+        """Raises `Misuse` for a config that cannot be read, or is read-only."""
+        shared = location.project is not None and _is_tracked(location.path)
+        plan = _plan(location, self._only, lambda entry: self._wrap(location, entry, shared))
+        if shared and plan.changes:
+            plan.warning = f"{_SHARED}: do not commit them"
+        return plan
+
+    def write(self, plan: Plan) -> None:
+        """Claim the names first: a wrapped entry whose name is free for another would mix their pins."""
+        self._names.save()
+        self._names = Names()
+        plan.config.write(plan.text)
+        _mark(plan, self._names)
+        self._names = Names()
+
+    def _adopt(self, location: Location, entry: Entry) -> None:
+        """Reserve the name of an entry that was wrapped by hand, or before the state folder was lost."""
+        call = wrapping.proxy_call(entry)
+        if call and (name := call.value("--name")) and not self._names.find(location.path, entry):
+            self._names.claim(location.path, entry, call.value("--lock") or home(_LOCK), name)
+
+    def _wrap(self, location: Location, entry: Entry, shared: bool) -> str:
+        if call := wrapping.proxy_call(entry):
+            before = entry.data
+            wrapping.refresh(entry, call)
+            return "already wrapped" if entry.data == before else "update the wrapper"
+        wrapping.require_wrappable(entry, no_oauth=self._no_oauth)
+        if shared and location is not self._named:
+            raise LeftAlone(f"{_SHARED}; to wrap it anyway, name the file")
+        project = str(entry.path[1]) if entry.path[0] == "projects" else location.project
+        claim = self._names.find(location.path, entry)
+        pinned_in = claim["lock"] if claim and os.path.exists(claim["lock"]) else None
+        lock = self._lock or pinned_in or _file_for(project, _LOCK)
+        rules = self._rules or _file_for(project, _RULES)
+        name = self._names.choose(location.path, entry, lock)
+        options = ["--name", name, "--home", home(), "--lock", lock]
+        wrapping.wrap(entry, [*options, "--rules", rules] if os.path.exists(rules) else options)
+        self._names.claim(location.path, entry, lock, name)
+        return f"wrap, pinned as {name}"
+
+
+class Unwrapper:
+    """Plans and writes `unwrap`, which works whatever has become of the state folder."""
+
+    def __init__(self, *, only: Collection[str] = ()) -> None:
+        self._only = only
+
+    def plan(self, location: Location) -> Plan:
+        """Raises `Misuse` for a config that cannot be read, or is read-only."""
+        return _plan(location, self._only, self._unwrap)
+
+    def write(self, plan: Plan) -> None:
+        """The names stay claimed, so that wrapping again finds the old pins."""
+        plan.config.write(plan.text)
+        with contextlib.suppress(StateguardError, OSError):
+            _mark(plan, Names())
+
+    def _unwrap(self, entry: Entry) -> str:
+        if not (call := wrapping.proxy_call(entry)):
+            return "not wrapped"
+        wrapping.unwrap(entry, call)
+        return "unwrap"
+
+
+def _plan(location: Location, only: Collection[str], change: Callable[[Entry], str]) -> Plan:
+    config = ConfigFile(location.path)
+    if not config.exists:
+        raise Misuse(f"{config.path}: no such file")
+    servers = Servers(location, config.text)
+    plan = Plan(config, servers.client.title, [entry.name for entry in servers.entries], config.text)
+    for index in range(len(servers.entries)):
+        entry = servers.entries[index]
+        if only and entry.name not in only:
+            continue
+        before = entry.data
+        try:
+            outcome = change(entry)
+            plan.text = servers.document.text
+        except (LeftAlone, Misuse) as reason:
+            outcome = f"left alone: {str(reason).removeprefix(config.path + ': ')}"
+            if servers.document.text != plan.text:  # it stopped halfway
+                servers = Servers(location, plan.text)
+                entry = servers.entries[index]
+        plan.steps.append(Step(entry, outcome, entry_diff(before, entry.data), bool(wrapping.proxy_call(entry))))
+    if plan.changes:
+        config.require_writable()
+    return plan
+
+
+def _mark(plan: Plan, names: Names) -> None:
+    for step in plan.steps:
+        names.mark(plan.config.path, step.entry, wrapped=step.wrapped)
+    names.save()
+
+
+def _file_for(project: str | None, name: str) -> str:
+    """A config for all projects never takes the lock or rules of the one that `wrap` happens to run in."""
+    return project_file(name, project) if project else home(name)
+
+
+def _is_tracked(path: str) -> bool:
+    folder, name = os.path.split(path)
+    # A repository's own settings could name a program as its fsmonitor.
+    command = ["git", "-c", "core.fsmonitor=false", "-C", folder, "ls-files", "--", f":(literal){name}"]
+    try:
+        return bool(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout)
+    except (OSError, subprocess.TimeoutExpired):
+        return False

@@ -1,0 +1,184 @@
+"""Edit TOML by splicing its text, so that nothing is reordered and a key can be renamed where it stands."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from stateguard import Misuse
+from stateguard.adapter import visible
+from stateguard_adapters.clients.document import KeyPath, Spelled, dotted
+from stateguard_adapters.clients.layout import Style, put, take
+from stateguard_adapters.clients.toml_syntax import Outline, Span
+from stateguard_adapters.clients.tree import Item, spell
+
+Splice = tuple[int, int, str]
+
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_REST_OF_LINE = re.compile(r"[^\r\n]*")
+
+
+class TomlDocument:
+    """The edits of `JsonDocument`, for TOML. `tomllib` checks the result of each, and a bad one changes nothing."""
+
+    def __init__(self, text: str, source: str = "TOML") -> None:
+        self._source = source
+        self._style = Style("\r\n" if text.partition("\n")[0].endswith("\r") else "\n", "  ", " ")
+        self._load(text)
+
+    @property
+    def text(self) -> str:
+        """The document as it is now."""
+        return self._text
+
+    def get(self, path: KeyPath = (), default: Any = None) -> Any:
+        """A copy of the value at a path, as plain data."""
+        value: Any = self._data
+        for step in path:
+            children = dict(enumerate(value)) if isinstance(value, list) else value
+            if not isinstance(children, dict) or step not in children:
+                return default
+            value = children[step]
+        return copy.deepcopy(value)
+
+    def keys(self, path: KeyPath = ()) -> list[str]:
+        """The keys of the table at a path, if there is one."""
+        return list(table) if isinstance(table := self.get(path), dict) else []
+
+    def spelled(self, path: KeyPath) -> Spelled:
+        """The value at a path as it is written, to be put somewhere else unchanged."""
+        span = self._value(path)
+        return Spelled(self._text[span.start : span.end])
+
+    def set(self, path: KeyPath, value: object) -> None:
+        """Replace the value at a path, or add it as `insert` does."""
+        if self.get(path) is None:
+            self.insert(path, value)
+        else:
+            span = self._value(path)
+            self._splice([(span.start, span.end, _write(value))])
+
+    def insert(self, path: KeyPath, value: object) -> None:
+        """Add a new key after the others of its table, or an element before an index."""
+        above, step = path[:-1], path[-1]
+        if self.get(above) is None:
+            self.insert(above, {step: value} if isinstance(step, str) else [value])
+        elif above in self._outline.brackets:
+            container = copy.deepcopy(self._outline.brackets[above].container)
+            item, index = Item("", _write(value)), len(container.items)
+            if isinstance(step, str):
+                item.key_text, item.colon = _key(step), " = "
+            else:
+                index = min(step, index)
+            put(container, index, item, self._style, "", spread=False)
+            self.set(above, Spelled(spell(container)))
+        else:
+            end, prefix = self._next_line_in(above)
+            self._splice([(end, end, f"{self._style.newline}{prefix}{_key(str(step))} = {_write(value)}")])
+
+    def remove(self, path: KeyPath) -> None:
+        """Remove a key, a table or an element. Comments around it stay."""
+        if (around := self._outline.brackets.get(path[:-1])) and path in around.paths:
+            container = copy.deepcopy(around.container)
+            take(container, around.paths.index(path))
+            self.set(path[:-1], Spelled(spell(container)))
+        elif statements := self._statements_of(path):
+            self._splice(self._without(statement) for statement in statements)
+        else:
+            raise self._unsupported(path)
+
+    def rename(self, path: KeyPath, key: str) -> None:
+        """Give a value another key, in the quotes that the old one had."""
+        spans = [span for span in self._outline.keys if span.path == path]
+        self._splice((span.start, span.end, _key(key, like=self._text[span.start])) for span in spans)
+
+    def hide(self, path: KeyPath) -> None:
+        """Turn a key into a comment, for `reveal` to bring back. Inside an inline table it can only be removed."""
+        if not (statements := self._statements_of(path)):
+            self.remove(path)
+            return
+        mark = _hidden_mark(path)
+        self._splice((s.start, s.end, mark + self._text[s.start : s.end]) for s in statements)
+
+    def reveal(self, path: KeyPath, value: object) -> None:
+        """Bring back a hidden key if its comment is still there and holds `value`. Otherwise add it anew."""
+        hidden = self._text
+        with contextlib.suppress(Misuse):
+            self._load(hidden.replace(_hidden_mark(path), ""))
+        if self.get(path) != value:
+            self._load(hidden)
+            self.insert(path, value)
+
+    def _load(self, text: str) -> None:
+        try:
+            self._data, self._outline = tomllib.loads(text), Outline(text)
+        except (ValueError, RecursionError) as error:
+            raise Misuse(f"{self._source}: not valid TOML: {visible(str(error))}") from None
+        self._text = text
+
+    def _splice(self, splices: Iterable[Splice]) -> None:
+        text = self._text
+        for start, end, new in sorted(splices, reverse=True):
+            text = text[:start] + new + text[end:]
+        self._load(text)
+
+    def _value(self, path: KeyPath) -> Span:
+        if path not in self._outline.values:
+            raise self._unsupported(path)
+        return self._outline.values[path]
+
+    def _statements_of(self, path: KeyPath) -> list[Span]:
+        return [statement for statement in self._outline.statements if statement.path[: len(path)] == path]
+
+    def _next_line_in(self, table: KeyPath) -> tuple[int, str]:
+        """Where a table's last line ends, and what starts another: the indentation and any dotted prefix."""
+        for statement in reversed(self._statements_of(table)):
+            if statement.path == table:
+                return self._line_end(statement), self._text[self._line_start(statement) : statement.start]
+            if statement.path[:-1] == table and statement.path in self._outline.values:
+                key = next(span for span in self._outline.keys if span.path == statement.path)
+                return self._line_end(statement), self._text[self._line_start(statement) : key.start]
+        raise self._unsupported(table)
+
+    def _without(self, statement: Span) -> Splice:
+        start, end = self._line_start(statement), self._line_end(statement)
+        if comment := self._text[statement.end : end].lstrip():
+            return statement.start, end, comment
+        line_break = 2 if self._text.endswith("\r\n", 0, start) else 1
+        return max(0, start - line_break), end, ""
+
+    def _line_start(self, span: Span) -> int:
+        return self._text.rfind("\n", 0, span.start) + 1
+
+    def _line_end(self, span: Span) -> int:
+        match = _REST_OF_LINE.match(self._text, span.end)
+        return match.end() if match else span.end
+
+    def _unsupported(self, path: KeyPath) -> Misuse:
+        return Misuse(f"{self._source}: {visible(dotted(path))} cannot be edited as it is written; give it a [table]")
+
+
+def _hidden_mark(path: KeyPath) -> str:
+    return f"# wrapped {visible(dotted(path[-2:]))}: "
+
+
+def _key(name: str, like: str = "") -> str:
+    if like == "'" and "'" not in name and name.isprintable():
+        return f"'{name}'"
+    return name if like != '"' and _BARE_KEY.fullmatch(name) else _write(name)
+
+
+def _write(value: object) -> str:
+    if isinstance(value, Spelled):
+        return value.text
+    if isinstance(value, Mapping):
+        members = ", ".join(f"{_key(key)} = {_write(item)}" for key, item in value.items())
+        return f"{{ {members} }}" if members else "{}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_write, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,52 @@
+"""Wrap or unwrap one entry, local or remote."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stateguard_adapters.clients import local, remote
+from stateguard_adapters.clients.entry import Entry, LeftAlone
+from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for
+
+
+def proxy_call(entry: Entry) -> ProxyCall | None:
+    """The entry's call of the proxy, if it is wrapped."""
+    try:
+        return ProxyCall.parse(entry.argv())
+    except LeftAlone:
+        return None
+
+
+def require_wrappable(entry: Entry, *, no_oauth: bool = False) -> None:
+    """Raise `LeftAlone`, with the reason, for an entry that `wrap` must not touch."""
+    if not entry.argv():
+        remote.require_wrappable(entry, no_oauth=no_oauth)
+    elif any(entry.data.get(key) for key in entry.client.url_keys):
+        raise LeftAlone("it has both a command and a URL; remove one")
+    else:
+        local.require_wrappable(entry)
+
+
+def wrap(entry: Entry, options: Sequence[str]) -> None:
+    """Put the proxy, with these options, in front of an entry that `require_wrappable` has accepted."""
+    (local if entry.argv() else remote).wrap(entry, options)
+
+
+def refresh(entry: Entry, call: ProxyCall) -> None:
+    """Repair a wrapped entry whose stateguard has moved or whose placeholders have. Its name and pins stay."""
+    call.note()
+    launcher = launcher_for(entry) if call.has_moved else call.launcher
+    options = local.refreshed_options(entry.client, call) if call.command else call.options
+    if options != call.options:
+        entry.drop(len(call.head))
+        entry.prepend(ProxyCall(launcher, options, call.command).head)
+    elif launcher != call.launcher:
+        entry.drop(len(call.launcher))
+        entry.prepend(launcher)
+
+
+def unwrap(entry: Entry, call: ProxyCall) -> None:
+    """Take the proxy out."""
+    if not call.is_direct:
+        raise LeftAlone("another program starts the proxy here, so edit it by hand")
+    (local if call.command else remote).unwrap(entry, call)

@@ -1,0 +1,91 @@
+import tomllib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stateguard import Misuse
+from stateguard_adapters.clients.toml_document import TomlDocument
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+SCALARS = st.sampled_from(
+    [
+        '"a # ]"',
+        "'C:\\x'",
+        '"\\"é\\\\"',
+        '""',
+        "1_0",
+        "-inf",
+        "true",
+        "1979-05-27 07:32:00Z",
+        '"""\n[x]\\"""""',
+        "'''a\n''''",
+    ]
+)
+SPACE = st.sampled_from(["", " ", "\n", "\n  ", " # note, ]\n"])
+ENDS = st.sampled_from(["", "  # note"])
+
+
+@st.composite
+def arrays(draw):
+    items = [draw(SPACE) + scalar + draw(SPACE) for scalar in draw(st.lists(SCALARS, max_size=3))]
+    return f"[{','.join(items)}{',' if items and draw(st.booleans()) else ''}{draw(SPACE)}]"
+
+
+@st.composite
+def documents(draw):
+    """A text with the table `t.a` in one of TOML's three forms, which holds `key` and `list`."""
+    key, table = draw(st.sampled_from(["key", '"key"', "'key'"])), draw(st.sampled_from(["a", '"a"', " a "]))
+    members = draw(st.permutations([f"{key} = {draw(SCALARS)}", f"list={draw(arrays())}"]))
+    lines = draw(
+        st.sampled_from(
+            [
+                [f"[t.{table}]", *members],
+                ["[t]", *(f"  {table}.{member}" for member in members), "b = 1"],
+                ["[t]", f"{table} = {{ {', '.join(members)} }}"],
+            ]
+        )
+    )
+    lines += draw(st.sampled_from([[], [""], ["", "[[other]]", "x = 1", "[[other]]", ""]]))
+    return "\n".join(line + draw(ENDS) for line in lines).replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
+
+
+@SEEDED
+@given(documents(), st.text(max_size=5), st.integers(0, 3))
+def test_edits_give_the_right_data_and_are_undone_to_the_character(text, word, index):
+    document, data = TomlDocument(text), tomllib.loads(text)
+    table = data["t"]["a"]
+    index = min(index, len(table["list"]))
+    spelled = document.spelled(("t", "a", "key"))
+    document.insert(("t", "a", "list", index), word)
+    document.insert(("t", "a", "new", "inner"), [word])
+    document.set(("t", "a", "key"), word)
+    document.rename(("t", "a", "key"), "renamed")
+    table["list"].insert(index, word)
+    data["t"]["a"] = {"list": table["list"], "new": {"inner": [word]}, "renamed": word}
+    assert tomllib.loads(document.text) == data
+
+    document = TomlDocument(document.text)
+    document.rename(("t", "a", "renamed"), "key")
+    document.set(("t", "a", "key"), spelled)
+    document.remove(("t", "a", "new"))
+    document.remove(("t", "a", "list", index))
+    assert document.text == text
+
+
+def test_a_hidden_table_comes_back_as_it_was_unless_its_value_has_changed():
+    text = "[a]\nx = 1\n\n  [a.b] # why\n  c = 'd'\n"
+    document = TomlDocument(text)
+    document.hide(("a", "b"))
+    assert document.get() == {"a": {"x": 1}}
+    changed = TomlDocument(document.text)
+    document.reveal(("a", "b"), {"c": "d"})
+    changed.reveal(("a", "b"), {"c": "e"})
+    assert (document.text, changed.get()) == (text, {"a": {"x": 1, "b": {"c": "e"}}})
+
+
+def test_an_edit_that_would_break_the_text_changes_nothing():
+    document = TomlDocument("a = 1\nb = 2\n")
+    with pytest.raises(Misuse, match="not valid TOML"):
+        document.rename(("a",), "b")
+    assert (document.text, document.get()) == ("a = 1\nb = 2\n", {"a": 1, "b": 2})
