@@ -92,6 +92,14 @@ def test_an_approval_binds_a_file_that_was_never_read(a):
     assert agent("run", id="7") == "changed_since_approval"
 
 
+def test_asking_for_approval_never_fails_on_a_lock(agent, a):
+    running = agent.guard.begin(Call("run", {"path": "a"}))
+    ask(Agent("lock_timeout = 0\n"), "7", old="one", new="1")
+    running.finish()
+    a.write_text(a.read_text() + "theirs\n")
+    assert agent("edit", id="7", old="one", new="1") == "changed_since_approval"
+
+
 def test_two_approved_edits_do_not_alarm_each_other(agent):
     edits = {"1": {"old": "one", "new": "1"}, "2": {"old": "two", "new": "2"}}
     for call_id, arguments in edits.items():

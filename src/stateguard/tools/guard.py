@@ -20,7 +20,7 @@ from stateguard.rules import Rules
 from stateguard.stores import default_store_url
 from stateguard.tools import verdict
 from stateguard.tools.calls import Call
-from stateguard.tools.entry import Entry, Moment
+from stateguard.tools.entry import Moment
 from stateguard.tools.ledger import DEFAULT_SIZE, Ledger
 from stateguard.tools.plan import plan
 from stateguard.tools.recorder import Recorder
@@ -101,15 +101,15 @@ class ToolGuard:
         except Unverifiable:
             return  # it is refused when it runs, unless the approver corrects it
         resources = [d.resource for d in call.depends if d.effect != "incidental"]
-        # Under the locks, or a write of its own that is half done would look like an outside change.
-        with self.referee.lock(map(identity, resources)):
-            states = running._look(resources)
-            self.referee.keep(running._scope, *states.values())
-            for resource in resources:
-                # What could not be seen is bound to a state that nothing matches.
-                state = states.get(resource.uri) or Snapshot.of(resource.uri, {"unverifiable": b""})
-                bind = partial(Entry.bind, name=running._name, snapshot=state)
-                running._ledger.update(resource, bind, follow=not running._ledger.get(resource).views)
+        try:
+            # Under the locks if it can be, or a half-done write of its own would look like an outside change.
+            with contextlib.suppress(Unverifiable):
+                running._lease = self.referee.lock(map(identity, resources))
+            running._bind(resources)
+        except Unverifiable as error:
+            running._miss(error)
+        finally:
+            running.abandon()
 
     async def abind(self, call: Call) -> None:
         """`bind`, off the event loop."""

@@ -28,7 +28,8 @@ def plan(rules: Rules, call: Call) -> Call:
             if "file" in needed:
                 depends += _depends(needed, call)
     # A move overwrites its destination.
-    depends += [Depends(d.to, "replace", advice=d.advice) for d in depends if d.effect == "move" and d.to]
+    replaced = {d.resource.uri for d in depends if d.effect == "replace"}
+    depends += [Depends(d.to, "replace") for d in depends if d.effect == "move" and d.to and d.to.uri not in replaced]
     return replace(call, shows=shows, depends=depends)
 
 
@@ -87,15 +88,24 @@ def _depends(rule: DependsRule, call: Call) -> Iterator[Depends]:
         for key in ("content", "to"):  # lists of paths and of contents go together by position
             found = select(call.arguments, str(rule.get(key))) if key in rule else []
             values[key] = found[index] if len(found) == len(paths) else None
+        to = locate(rule["to"], values["to"]) if "to" in rule else None
         if resource := locate(rule["file"], path):
             yield Depends(
                 resource,
                 rule.get("effect", "update"),
                 content=values["content"] if isinstance(values["content"], str | bytes) else None,
                 edits=_edits(rule, call.arguments) if "old" in rule else (),
-                to=locate(rule["to"], values["to"]) if "to" in rule else None,
+                to=to,
                 required=rule.get("required", False),
+                advice=_advice(call, path),
             )
+        if to:
+            yield Depends(to, "replace", advice=_advice(call, values["to"]))
+
+
+def _advice(call: Call, path: object) -> str:
+    """A tool with paths of its own knows the file only by the name that the call gave."""
+    return f"Read all of {visible(str(path))}" if call.locate else ""
 
 
 def _edits(rule: DependsRule, arguments: Mapping[str, Any]) -> list[Edit]:

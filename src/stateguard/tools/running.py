@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Call, Showsable, Sequence
 from functools import partial
 
 from stateguard.core.errors import Unverifiable
@@ -14,6 +14,7 @@ from stateguard.core.resource import Resource, observe_all
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import quoted
 from stateguard.tools.calls import Call
+from stateguard.tools.entry import Entry
 from stateguard.tools.ledger import Ledger
 from stateguard.tools.recorder import Recorder
 
@@ -37,6 +38,8 @@ class Running:
         #: Set these inside `with`: whether the tool succeeded, and the text of its reply.
         self.ok = True
         self.text: str | None = None
+        #: The lines that the reply really showed, where the tool cut it short. It overrides `Shows.lines`.
+        self.lines: slice | None = None
 
     def finish(self, *, ok: bool | None = None, text: str | None = None) -> None:
         """Record what the call showed and wrote, then unlock. Call it before the model gets the result."""
@@ -46,8 +49,7 @@ class Running:
         try:
             self._record(self.ok if ok is None else ok, self.text if text is None else text)
         except Unverifiable as error:  # the tool has run, and its result must get through
-            self._gaps.add(self._scope)
-            self._referee.note("unrecorded", "warning", scope=self._scope, tool=self._call.tool, code=error.code)
+            self._miss(error)
         finally:
             self._lease.release()
 
@@ -76,6 +78,19 @@ class Running:
     def _space(self) -> str:
         return "calls/" + quoted(self._scope)
 
+    def _miss(self, error: Unverifiable) -> None:
+        self._gaps.add(self._scope)
+        self._referee.note("unrecorded", "warning", scope=self._scope, tool=self._call.tool, code=error.code)
+
+    def _bind(self, resources: Sequence[Resource]) -> None:
+        states = self._look(resources)
+        self._referee.keep(self._scope, *states.values())
+        for resource in resources:
+            # What could not be seen is bound to a state that nothing matches.
+            state = states.get(resource.uri) or Snapshot.of(resource.uri, {"unverifiable": b""})
+            bind = partial(Entry.bind, name=self._name, snapshot=state)
+            self._ledger.update(resource, bind, follow=not self._ledger.get(resource).views)
+
     def _resume(self) -> bool:
         stored = self._referee.store.get(self._space, self._name)
         if stored is None or not self._referee.store.swap(self._space, self._name, stored, None, 0):
@@ -98,7 +113,8 @@ class Running:
         # A call that shows and writes one thing, as `cat a; sed -i ... a` does, is taken to read first.
         for shows in call.shows:
             uri = shows.resource.uri
-            recorder.read(shows, before.get(uri), after.get(uri), self._started, ok, text)
+            shown = shows if self.lines is None else Shows(shows.resource, lines=self.lines)
+            recorder.read(shown, before.get(uri), after.get(uri), self._started, ok, text)
         arrivals = {d.to.uri for d in written if d.effect == "move" and d.to}
         for depends in written:
             uri = depends.resource.uri
