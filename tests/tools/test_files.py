@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stateguard.tools import Call, Depends, Edit
+from stateguard import Refusal
+from stateguard.tools import Call, Depends, Edit, Shows
 from stateguard_adapters.fs import File
 from tests.support.file_agent import TOOLS, Agent
 
@@ -210,6 +211,25 @@ def test_a_suspended_call_is_finished_by_another_guard(a, keep, result, verdict)
     later.guard.resume(call).finish()
     assert later.guard.resume(call) is None
     assert later("write", text="x") == verdict
+
+
+def test_the_lines_that_a_refusal_names_clear_it_also_through_suspended_reads(a):
+    agent, asked = Agent("keep_content = true\n"), []
+
+    def read(lines):
+        call = Call("cat", shows=[Shows(File(a), lines=lines)])
+        agent.guard.begin(call).suspend()
+        agent.guard.resume(call).finish()
+
+    read(None)
+    a.write_text("ONE\ntwo\nthree\nfive\n")
+    with pytest.raises(Refusal, match="Read those"):
+        advice = lambda spans: asked.extend(spans) or "Read those"  # noqa: E731
+        agent.guard.begin(Call("save", depends=[Depends(File(a), "replace", advice=advice)]))
+    assert asked == [(0, 1), (2, 4)]
+    for span in asked:
+        read(slice(*span))
+    assert agent("write", text="x") == "ok"
 
 
 def test_a_missing_path_argument_is_refused_and_observe_mode_refuses_nothing(agent, a):

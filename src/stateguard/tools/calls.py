@@ -55,9 +55,11 @@ class Depends:
     #: Refuse if the resource exists and the agent has not read it.
     required: bool = False
     #: What clears a refusal, worded as an order: 'Call read_record with {"id": 7}'.
-    advice: str = ""
+    #: A function is given the ranges of lines (from 0, end excluded) that are enough, or None if it takes all.
+    advice: str | Callable[[Sequence[tuple[int, int]] | None], str] = ""
     #: Given the snapshots before and after a successful call, the state that the call itself brought about.
-    settle: Callable[[Snapshot, Snapshot], Snapshot] | None = None
+    #: None leaves the change the agent's own but unseen.
+    settle: Callable[[Snapshot, Snapshot], Snapshot | None] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

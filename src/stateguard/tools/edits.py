@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stateguard.core.diff import hunks
+from stateguard.core.diff import Hunk, hunks
 from stateguard.tools.calls import Edit
 
 Span = tuple[int, int]
@@ -101,12 +101,23 @@ def join_spans(spans: Sequence[Span]) -> list[Span]:
     return joined
 
 
+def _must_show(hunk: Hunk, count: int) -> Span:
+    """Lines that are gone show only as a seam, so the lines on both sides of it must be in view."""
+    _, _, start, end = hunk
+    return (start, end) if start < end else (max(start - 1, 0), min(start + 1, count))
+
+
+def unseen_spans(seen: bytes, now: bytes) -> list[Span]:
+    """The lines of `now` that reveal every change."""
+    new = split_lines(now)
+    return join_spans([_must_show(hunk, len(new)) for hunk in hunks(split_lines(seen), new)])
+
+
 def reveal(seen: bytes, now: bytes, shown: Sequence[Span]) -> bytes:
     """What the agent believes after seeing some lines of `now`: `seen`, plus the changes inside those lines."""
     old, new = split_lines(seen), split_lines(now)
-    for a, b, c, d in reversed(hunks(old, new)):
-        # Lines that are gone show only as a seam, so the lines on both sides of it must be in view.
-        first, last = (c, d) if c < d else (max(c - 1, 0), min(c + 1, len(new)))
+    for hunk in reversed(hunks(old, new)):
+        first, last = _must_show(hunk, len(new))
         if any(start <= first and last <= end for start, end in shown):
-            old[a:b] = new[c:d]
+            old[hunk[0] : hunk[1]] = new[hunk[2] : hunk[3]]
     return b"".join(old)

@@ -19,7 +19,7 @@ from stateguard.core.text import quoted
 from stateguard.rules import Rules
 from stateguard.stores import default_store_url
 from stateguard.tools import verdict
-from stateguard.tools.calls import Call
+from stateguard.tools.calls import Call, Depends
 from stateguard.tools.entry import Moment
 from stateguard.tools.ledger import DEFAULT_SIZE, Ledger
 from stateguard.tools.plan import plan
@@ -135,6 +135,12 @@ class ToolGuard:
         started = time.time()
         recorder = Recorder(self.referee, self._ledger(scope), scope, turn)
         recorder.show(resource, snapshot or resource.snapshot(), *(during or (started, time.time())))
+
+    def absorb(self, resource: Resource, before: Snapshot, after: Snapshot, *, scope: str | None = None) -> None:
+        """Record a change that the agent caused in passing, outside any guarded call: its own, but unseen."""
+        scope = scope or self.scope
+        recorder = Recorder(self.referee, self._ledger(scope), scope, None)
+        recorder.write(Depends(resource, "incidental"), before, after, ok=True)
 
     def shown(self, scope: str | None = None) -> list[str]:
         """The things in a scope's ledger, least recently used first."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Call, Showsable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from stateguard.core.errors import Unverifiable
@@ -13,7 +13,7 @@ from stateguard.core.referee import Referee
 from stateguard.core.resource import Resource, observe_all
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import quoted
-from stateguard.tools.calls import Call
+from stateguard.tools.calls import Call, Shows
 from stateguard.tools.entry import Entry
 from stateguard.tools.ledger import Ledger
 from stateguard.tools.recorder import Recorder
@@ -34,7 +34,7 @@ class Running:
         self._lease = Lease()
         self._started = time.time()
         self._before: dict[str, Snapshot] = {}
-        self._ended = False
+        self._ended = self._resumed = False
         #: Set these inside `with`: whether the tool succeeded, and the text of its reply.
         self.ok = True
         self.text: str | None = None
@@ -67,7 +67,9 @@ class Running:
     def suspend(self) -> None:
         """Unlock, and leave the call in the store for `ToolGuard.resume` in another process."""
         try:
-            edited = [d.resource.uri for d in self._call.depends if d.effect == "edit"]
+            edited = {d.resource.uri for d in self._call.depends if d.effect != "incidental"}
+            edited &= {s.resource.uri for s in self._call.shows}
+            edited |= {d.resource.uri for d in self._call.depends if d.effect == "edit"}
             self._referee.keep(self._scope, *(self._before[uri] for uri in edited if uri in self._before))
             data = {"started": self._started, "before": [state.to_data() for state in self._before.values()]}
             self._referee.store.put(self._space, {self._name: json.dumps(data).encode()}, _SUSPENDED_SECONDS)
@@ -96,7 +98,7 @@ class Running:
         if stored is None or not self._referee.store.swap(self._space, self._name, stored, None, 0):
             return False
         data = json.loads(stored)
-        self._started = data["started"]
+        self._started, self._resumed = data["started"], True
         self._before = {state["uri"]: Snapshot.from_data(state) for state in data["before"]}
         return True
 
@@ -109,7 +111,11 @@ class Running:
         call, before = self._call, dict(self._before)
         recorder = Recorder(self._referee, self._ledger, self._scope, call.turn)
         written = [d for d in call.depends if d.effect != "use" and d.resource.uri in before]
-        after = self._look([d.resource for d in written] + [s.resource for s in call.shows if s.reply and text])
+        # A suspended call has lost the texts of its snapshots; a second look brings back those that still hold.
+        again = [s.resource for s in call.shows if self._resumed or (s.reply and text)]
+        after = self._look([d.resource for d in written] + again)
+        if self._resumed:
+            before |= {uri: state for uri, state in after.items() if uri in before and state.matches(before[uri])}
         # A call that shows and writes one thing, as `cat a; sed -i ... a` does, is taken to read first.
         for shows in call.shows:
             uri = shows.resource.uri

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from stateguard.core.compare import Change, summary
@@ -33,6 +34,8 @@ class Finding(NamedTuple):
     code: str
     depends: Depends
     changes: Sequence[Change] = ()
+    #: The lines that clear it when they are read, if less than all will do.
+    spans: Sequence[edits.Span] | None = None
 
 
 class Basis:
@@ -58,7 +61,8 @@ class Basis:
             return Finding("changed_since_approval", depends, changes)
         if self.expected and not self.expected.matches(now):
             if not self._harmless(self.expected, now, referee, scope):
-                return Finding("changed", depends, referee.changes(scope, self.expected, now))
+                changes = referee.changes(scope, self.expected, now)
+                return Finding("changed", depends, changes, self._unseen(now, referee, scope))
         elif depends.effect == "replace" and self._raced and now.exists and not self._writes_the_same(now):
             return Finding("concurrent_write", depends, [Change(now.uri, "changed")])
         if not now.exists:
@@ -72,6 +76,16 @@ class Basis:
             return Finding("unread", depends)
         return None
 
+    def _unseen(self, now: Snapshot, referee: Referee, scope: str) -> list[edits.Span] | None:
+        if not (callable(self.depends.advice) and self._view and "content" in now.texts):
+            return None
+        spans = []
+        for state in (self._view.seen, self._view.accepted):
+            if state is None or (old := content_of(state, partial(referee.recall, scope))) is None:
+                return None
+            spans += edits.unseen_spans(old, now.texts["content"])
+        return edits.join_spans(spans) or None
+
     def _writes_the_same(self, now: Snapshot) -> bool:
         content = self.depends.content
         return content is not None and digest(edits.encode(content)) == now.facets.get("content")
@@ -82,15 +96,13 @@ class Basis:
             return False
         if self.depends.effect != "edit" or not expected.exists or "content" not in now.texts:
             return self._writes_the_same(now)
-        seen = content_of(expected, lambda wanted: referee.recall(scope, wanted))
+        seen = content_of(expected, partial(referee.recall, scope))
         return edits.miss_the_change(seen, now.texts["content"], self.depends.edits)
 
 
 def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
     """One refusal for all the findings: what is wrong, the diffs, and which reads to make."""
-    reads = dict.fromkeys(
-        finding.depends.advice or f"Read all of {label(finding.depends.resource.uri)}" for finding in findings
-    )
+    reads = dict.fromkeys(map(_advice, findings))
     advice = f"{'. '.join(reads)}. Once you have seen the result, decide again, keeping any change made by others."
     if stale := [finding for finding in findings if finding.code in _STALE]:
         changes = list({change.uri: change for finding in stale for change in finding.changes}.values())
@@ -98,6 +110,11 @@ def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
         return StateChanged(changes, text, code=stale[0].code)
     code, uri = findings[0].code, findings[0].depends.resource.uri
     return Unverifiable(f"{_opening(tool)} {_UNKNOWN[code].format(label(uri))}. {advice}", uri=uri, code=code)
+
+
+def _advice(finding: Finding) -> str:
+    advice = finding.depends.advice
+    return advice(finding.spans) if callable(advice) else advice or f"Read all of {label(finding.depends.resource.uri)}"
 
 
 def cannot_verify(tool: str, cause: Unverifiable) -> Unverifiable:
