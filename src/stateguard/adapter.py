@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from stateguard.core.workers import off_loop as off_loop
     from stateguard.core.workers import on_loop as on_loop
     from stateguard.core.workers import submit as submit
+    from stateguard.rules import matches_tool as matches_tool
     from stateguard.rules import select as select
     from stateguard.stores import Store as Store
     from stateguard.stores import default_store_url as default_store_url
@@ -50,7 +51,7 @@ else:
             "stateguard.core.text": "label quoted visible",
             "stateguard.core.validation": "parse_json require_version suggestion validate",
             "stateguard.core.workers": "off_loop on_loop submit",
-            "stateguard.rules": "select",
+            "stateguard.rules": "matches_tool select",
             "stateguard.stores": "Store default_store_url open_store",
         },
     )

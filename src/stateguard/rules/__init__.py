@@ -55,12 +55,13 @@ class Rules:
     def find(self, tool: str, server: str | None = None) -> Rule | None:
         """The rule for a tool. One that names a server holds only there."""
         for rule in self.data.get("rule", ()):
-            if rule.get("server", server) == server and _matches(rule["tool"], tool):
+            if rule.get("server", server) == server and matches_tool(rule["tool"], tool):
                 return rule
         return None
 
 
-def _matches(pattern: str, tool: str) -> bool:
+def matches_tool(pattern: str, tool: str) -> bool:
+    """Whether a rule's `tool`, which may hold `*` and `?`, names a tool."""
     if pattern == tool or not ("*" in pattern or "?" in pattern):
         return pattern == tool
     from fnmatch import fnmatchcase

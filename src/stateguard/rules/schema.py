@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from stateguard.rules.read_schema import ReadDependsRule, check_read_dependency
+from stateguard.rules.read_schema import ReadDependsRule, ReadRule, check_read_dependency
 from stateguard.rules.server_schema import ServerSettings
 
 Name = Annotated[str, Field(min_length=1)]
@@ -56,7 +56,7 @@ def _check_dependency(rule: DependsRule) -> DependsRule:
     return rule
 
 
-class Rule(TypedDict):
+class Rule(ReadRule):
     """What one tool shows and depends on."""
 
     tool: Name
