@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from stateguard.core.audit import Sink
 from stateguard.core.canonical import canonical
-from stateguard.core.errors import Misuse, StateChanged, Unverifiable
+from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
 from stateguard.core.locking import Lease
 from stateguard.core.referee import Mode, Referee
 from stateguard.core.resource import Resource, identity, observe, observe_all, rebuild, require_resource
@@ -19,6 +20,9 @@ from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.text import label
 from stateguard.core.ticket import Ticket
 from stateguard.core.use import Held, Use
+
+if TYPE_CHECKING:
+    from stateguard.core.watch import Watch
 
 # A ticket is unspent while its row is in the store, so a lost or expired row refuses it.
 _UNSPENT = "tickets"
@@ -40,6 +44,8 @@ class Guard:
     ) -> None:
         self._scope = scope
         self._referee = Referee(store, mode=mode, lock_timeout=lock_timeout, keep_content=keep_content, audit=audit)
+        # The watches that refuse reverted changes, each with the id of its ticket.
+        self._watches: dict[Watch, str] = {}
 
     def check(self, *resources: Resource, action: object = None, ttl: float | None = None) -> Ticket:
         """Snapshot the resources. With `action`, the ticket allows one `use`, for that action alone."""
@@ -68,6 +74,43 @@ class Guard:
         """Lock, verify and give out handles, for `with` or `async with`."""
         return Use(lambda: self._hold(ticket, action, resources))
 
+    def watch(
+        self,
+        ticket: Ticket,
+        on_stale: Callable[[Refusal], object] | None = None,
+        *,
+        refuse_reverted: bool = False,
+        interval: float = 1.0,
+        resources: Iterable[Resource] = (),
+    ) -> Watch:
+        """Start watching a ticket. `on_stale` is called once, from another thread, if it goes stale.
+
+        With `refuse_reverted`, this guard refuses the ticket after any write, even one that was undone.
+        Everything is also looked at every `interval` seconds, which is all that a `Value` gets.
+        """
+        from stateguard.core.watch import Watch
+
+        if not (isinstance(interval, int | float) and 0 < interval < math.inf):
+            raise Misuse(f"interval must be a positive number of seconds, not {interval!r}")
+        if on_stale is not None and not callable(on_stale):
+            raise Misuse("on_stale must be a function that takes the refusal")
+        found = self._resources(ticket, resources)
+
+        def announce(refusal: Refusal) -> object:
+            self._referee.note("stale", scope=ticket._terms["scope"], ticket=ticket.id, code=refusal.code)
+            return on_stale(refusal) if on_stale else None
+
+        watch = Watch(refuse_reverted, self._forget_if_clean)
+        with ExitStack() as stack:
+            stack.callback(watch.close)
+            for resource in found.values():
+                watch._attach(resource)
+            if refuse_reverted:
+                self._watches[watch] = ticket.id
+            watch._start(lambda: next(iter(self._examine(ticket, found)[1]), None), announce, interval, ticket.expires)
+            stack.pop_all()
+        return watch
+
     async def acheck(self, *resources: Resource, action: object = None, ttl: float | None = None) -> Ticket:
         """`check`, off the event loop."""
         from stateguard.core.workers import off_loop
@@ -79,6 +122,21 @@ class Guard:
         from stateguard.core.workers import off_loop
 
         await off_loop(lambda: self.verify(ticket, resources=resources))
+
+    async def awatch(
+        self,
+        ticket: Ticket,
+        on_stale: Callable[[Refusal], object] | None = None,
+        *,
+        refuse_reverted: bool = False,
+        interval: float = 1.0,
+        resources: Iterable[Resource] = (),
+    ) -> Watch:
+        """`watch`, started off the event loop. An async `on_stale` runs on that loop."""
+        from stateguard.core.workers import off_loop
+
+        options: dict[str, Any] = {"refuse_reverted": refuse_reverted, "interval": interval, "resources": resources}
+        return await off_loop(lambda: self.watch(ticket, on_stale, **options), undo=lambda watch: watch.close())
 
     def close(self) -> None:
         """Close the store's connections. They open again if the guard is used again."""
@@ -96,39 +154,62 @@ class Guard:
                 known[uri] = rebuilt
         return {uri: found for uri in ticket._snapshots if (found := passed.get(uri) or known.get(uri))}
 
-    def _refuse(self, ticket: Ticket, refusal: StateChanged | Unverifiable) -> None:
+    def _forget_if_clean(self, watch: Watch) -> None:
+        if watch._history() is None:
+            self._watches.pop(watch, None)
+
+    def _refuse(self, ticket: Ticket, refusal: Refusal) -> None:
         self._referee.refuse(refusal, scope=ticket._terms["scope"], ticket=ticket.id)
 
-    def _require_same(self, ticket: Ticket, pairs: Iterable[tuple[Snapshot, Snapshot]]) -> None:
-        scope = ticket._terms["scope"]
-        if changes := [change for pair in pairs for change in self._referee.changes(scope, *pair)]:
-            self._refuse(ticket, StateChanged(changes))
-
     def _verify(self, ticket: Ticket, resources: dict[str, Resource]) -> dict[str, Snapshot]:
+        current, refusals = self._examine(ticket, resources)
+        for refusal in refusals:
+            self._refuse(ticket, refusal)
+        if not refusals:
+            self._referee.note("pass", "debug", scope=ticket._terms["scope"], ticket=ticket._terms["id"])
+        return current
+
+    def _examine(self, ticket: Ticket, resources: dict[str, Resource]) -> tuple[dict[str, Snapshot], list[Refusal]]:
+        """The snapshots that could be taken, and every reason to refuse, the most telling first."""
         checked = ticket._snapshots
         current: dict[str, Snapshot] = {}
-        differing, failures = [], []
+        refusals: list[Refusal] = []
+        changes = []
         observed = observe_all([(resource, checked[uri]) for uri, resource in resources.items()])
         for uri, result in zip(resources, observed, strict=True):
             if isinstance(result, Unverifiable):
-                failures.append(result)
+                refusals.append(result)
                 continue
             current[uri] = result
             if not checked[uri].matches(result):
-                differing.append((checked[uri], result))
+                changes += self._referee.changes(ticket._terms["scope"], checked[uri], result)
         if len(resources) < len(checked):
             for uri in checked.keys() - resources.keys():
                 message = f"{label(uri)} cannot be rebuilt from the ticket: pass it again in resources=[...]"
-                failures.append(Unverifiable(message, uri=uri, code="missing_resource"))
+                refusals.append(Unverifiable(message, uri=uri, code="missing_resource"))
         if ticket._terms.get("expires", math.inf) <= time.time():
-            failures.insert(0, Unverifiable("the ticket has expired: check again", code="expired"))
-        if differing:
-            self._require_same(ticket, differing)
-        for failure in failures:
-            self._refuse(ticket, failure)
-        if not differing and not failures:
-            self._referee.note("pass", "debug", scope=ticket._terms["scope"], ticket=ticket._terms["id"])
-        return current
+            refusals.insert(0, Unverifiable("the ticket has expired: check again", code="expired"))
+        if changes:
+            refusals.insert(0, StateChanged(changes))
+        elif self._watches:  # asked last, so that a change and its undoing cannot both slip in between
+            watching = [watch for watch, watched in self._watches.copy().items() if watched == ticket.id]
+            refusals += filter(None, (watch._history() for watch in watching))
+        return current, refusals
+
+    def _verify_late(
+        self,
+        ticket: Ticket,
+        expected: Snapshot,
+        found: Snapshot | Unverifiable,
+        *,
+        code: str = "changed",
+        remark: str = "",
+    ) -> None:
+        """The `Verify` that handles are given."""
+        if isinstance(found, Unverifiable):
+            self._refuse(ticket, found)
+        elif changes := self._referee.changes(ticket._terms["scope"], expected, found):
+            self._refuse(ticket, StateChanged(changes, remark and f"{StateChanged(changes)}\n{remark}", code=code))
 
     def _hold(self, ticket: Ticket, action: object, given: Iterable[Resource]) -> tuple[Held, Lease, ExitStack]:
         resources = self._resources(ticket, given)
@@ -141,14 +222,11 @@ class Guard:
             except Unverifiable as refusal:
                 self._refuse(ticket, refusal)
             current = self._verify(ticket, resources)
-
-            def verify(before: Snapshot, after: Snapshot) -> None:
-                self._require_same(ticket, [(before, after)])
-
             handles = {}
-            for uri, snapshot in current.items():
-                if hold := getattr(resources[uri], "hold", None):
-                    handles[uri] = stack.enter_context(hold(snapshot, verify))
+            for uri, resource in resources.items():
+                snapshot = current.get(uri) or ticket._snapshots[uri]  # observe mode goes on without one
+                if hold := getattr(resource, "hold", None):
+                    handles[uri] = stack.enter_context(hold(snapshot, partial(self._verify_late, ticket)))
                 elif snapshot.kept:
                     handles[uri] = snapshot.kept[0]
             try:

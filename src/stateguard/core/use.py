@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol, TypeVar, overload
 
-from stateguard.core.errors import Misuse
+from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.locking import Lease
 from stateguard.core.resource import Resource, require_resource
 from stateguard.core.snapshot import Snapshot
@@ -15,12 +15,19 @@ from stateguard.core.text import label
 H_co = TypeVar("H_co", covariant=True)
 
 
-class Holdable(Protocol[H_co]):
-    """A resource with a handle. The handle calls `verify(expected, found)` to refuse a late change."""
+class Verify(Protocol):
+    """How a handle refuses what it finds late. It returns if nothing differs, and in observe mode."""
 
-    def hold(
-        self, snapshot: Snapshot, verify: Callable[[Snapshot, Snapshot], None]
-    ) -> AbstractContextManager[H_co]: ...
+    def __call__(
+        self, expected: Snapshot, found: Snapshot | Unverifiable, *, code: str = "changed", remark: str = ""
+    ) -> None:
+        """`code` and `remark`, which follows the diff, go into the `StateChanged`."""
+
+
+class Holdable(Protocol[H_co]):
+    """A resource with a handle."""
+
+    def hold(self, snapshot: Snapshot, verify: Verify) -> AbstractContextManager[H_co]: ...
 
 
 class Held:

@@ -1,0 +1,198 @@
+"""Where a version goes when a handle takes it off its path.
+
+Every such version waits in `displaced/recent` in the state folder, beside a record of the digests that the
+handle knew of. One with any other digest holds another program's write, and moves up into `displaced`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import time
+from typing import Any, NamedTuple
+
+from stateguard import Misuse
+from stateguard.adapter import home, make_private_folder, require_version, visible
+from stateguard_adapters.fs.leases import has_writer
+from stateguard_adapters.fs.paths import Folder
+from stateguard_adapters.fs.reading import FILE, Facets, read_entry, write_all
+from stateguard_adapters.fs.renames import SPARE
+
+if sys.platform != "win32":
+    import fcntl
+
+VERSION = 1
+RECENT_SECONDS = 60
+KEPT_SECONDS = 30 * 86400
+_SWEEP_SECONDS = 5
+_swept: dict[str, float] = {}
+
+
+class Displaced(NamedTuple):
+    """Another program's version of `path`, which a write took off that path at `time`. It lies at `kept`."""
+
+    path: str
+    kept: str
+    time: float
+
+
+class Record:
+    """The note of one version. It is written before the user's folder is touched, so a crash can be tidied."""
+
+    def __init__(self, folder: str, name: str, path: str, known: list[str]) -> None:
+        self.path = path
+        self.known = known
+        self.side = f".stateguard-{name}.tmp"
+        self.recent = os.path.join(folder, "recent", name)
+        self.kept = os.path.join(folder, name)
+
+    @classmethod
+    def new(cls, path: str, known: list[str]) -> Record:
+        return cls(home("displaced"), f"{time.time_ns()}-{os.urandom(4).hex()}", path, known)
+
+    def write(self) -> int:
+        """Store the record. It counts as in use until the descriptor that is returned is closed."""
+        make_private_folder(os.path.dirname(self.recent))
+        fd = os.open(self.recent + ".json", os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            if sys.platform != "win32":
+                fcntl.flock(fd, fcntl.LOCK_EX)
+            write_all(fd, json.dumps({"version": VERSION, "path": self.path, "known": self.known}).encode())
+        except BaseException:
+            os.close(fd)
+            raise
+        return fd
+
+    def knows(self, facets: Facets) -> bool:
+        return not facets or (facets.get("content") or facets.get("target")) in self.known
+
+    def keep(self) -> None:
+        """Move the version up to those that are listed."""
+        for suffix in ("", ".json"):
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(self.recent + suffix, self.kept + suffix)
+
+    def drop(self) -> None:
+        _remove(self.recent)
+
+
+def displaced_versions() -> list[Displaced]:
+    """Every version that another program wrote and a handle took off its path, oldest first."""
+    from stateguard_adapters.fs.side_file import lingering
+
+    folder = home("displaced")
+    lingering.look_again()
+    _sweep(folder, every=True)
+    found = []
+    for name in _records(folder):
+        if record := _load(folder, name, os.path.join(folder, name)):
+            found.append(Displaced(record.path, record.kept, _time(name)))
+    return found
+
+
+def tidy() -> None:
+    """Drop what has waited long enough, and finish after writers that crashed. Cheap if it was just done."""
+    folder = home("displaced")
+    if time.monotonic() >= _swept.get(folder, 0):
+        _sweep(folder, every=False)
+        _swept[folder] = time.monotonic() + _SWEEP_SECONDS
+
+
+def warn(record: Record) -> None:
+    """Report a write that came too late for the handle to raise."""
+    import logging
+
+    message = f"another program wrote to {record.path} just as it was replaced; its version is at {record.kept}"
+    logging.getLogger("stateguard").warning("%s", visible(message))
+
+
+def _sweep(folder: str, *, every: bool) -> None:
+    now, recent = time.time(), os.path.join(folder, "recent")
+    present = set(_names(recent))
+    for name in _records(recent):
+        due = now - _time(name) > RECENT_SECONDS
+        if due or every or name not in present:
+            with contextlib.suppress(OSError, Misuse):
+                _settle(folder, name, due)
+    for name in _records(folder):
+        if now - _time(name) > KEPT_SECONDS:
+            with contextlib.suppress(OSError, Misuse):
+                if _load(folder, name, os.path.join(folder, name)):
+                    _remove(os.path.join(folder, name))
+
+
+def _settle(folder: str, name: str, due: bool) -> None:
+    stem = os.path.join(folder, "recent", name)
+    with open(stem + ".json", "rb") as held:
+        if sys.platform != "win32":
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails while its writer is at work
+        elif not due:
+            return
+        record = _load(folder, name, stem)
+    if record is None:
+        if due and not os.path.lexists(stem):
+            _remove(stem)
+        return
+    if not os.path.lexists(record.recent):
+        _fetch_abandoned(record)
+    facets, _ = read_entry(Folder(None, os.path.dirname(stem)), name, 0)
+    if not record.knows(facets):
+        record.keep()
+        warn(record)
+    elif not facets or (due and not (facets["type"] == FILE and _being_written(stem))):
+        record.drop()
+
+
+def _fetch_abandoned(record: Record) -> None:
+    """Take what a crashed writer left beside the user's file."""
+    import shutil
+
+    beside = Folder(None, os.path.dirname(record.path))
+    for name in (record.side + SPARE, record.side):
+        if status := beside.status(name):
+            facets, _ = read_entry(beside, name, 0)
+            second_name = facets.get("type") == FILE and status.st_nlink > 1
+            if second_name or os.path.lexists(record.recent):  # then this one was still being staged
+                beside.unlink(name)
+            else:
+                shutil.move(beside.at(name), record.recent)
+
+
+def _being_written(path: str) -> bool:
+    with open(path, "rb") as stream:
+        return has_writer(stream.fileno())
+
+
+def _load(folder: str, name: str, stem: str) -> Record | None:
+    """A record, or None if it is gone or damaged. A newer one raises `Misuse`."""
+    try:
+        with open(stem + ".json", "rb") as stream:
+            data: Any = json.load(stream)
+        path, known = data["path"], data["known"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    require_version(data, VERSION, stem + ".json")
+    return Record(folder, name, path, known) if isinstance(path, str) and isinstance(known, list) else None
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _records(folder: str) -> list[str]:
+    return sorted(n.removesuffix(".json") for n in _names(folder) if n.endswith(".json") and n[:19].isdecimal())
+
+
+def _time(name: str) -> float:
+    return int(name[:19]) / 1e9
+
+
+def _remove(stem: str) -> None:
+    for path in (stem, stem + ".json"):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)

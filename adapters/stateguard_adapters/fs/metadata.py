@@ -1,0 +1,37 @@
+"""Give a new file the owner, extended attributes and mode of the one that it replaces."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+# These vouch for the old content, and the kernel drops or recomputes them on any write.
+_OF_THE_CONTENT = frozenset(["security.capability", "security.evm", "security.ima"])
+
+
+def copy_metadata(old: int, new: int) -> None:
+    """Raises `OSError` if anything cannot be reproduced."""
+    wanted, found = os.fstat(old), os.fstat(new)
+    if (wanted.st_uid, wanted.st_gid) != (found.st_uid, found.st_gid):
+        os.fchown(new, wanted.st_uid, wanted.st_gid)
+    attributes, inherited = extended_attributes(old), extended_attributes(new)
+    for name in inherited.keys() - attributes.keys():
+        if not name.startswith("security."):
+            os.removexattr(new, name)
+    # An access list comes last, as it can take away the right to set the others.
+    for name in sorted(attributes, key=lambda name: name.startswith("system.")):
+        if inherited.get(name) != attributes[name]:
+            os.setxattr(new, name, attributes[name])
+    if hasattr(os, "fchmod") and os.fstat(new).st_mode != wanted.st_mode:
+        os.fchmod(new, stat.S_IMODE(wanted.st_mode))
+
+
+def extended_attributes(fd: int) -> dict[str, bytes]:
+    try:
+        names = os.listxattr(fd) if hasattr(os, "listxattr") else []
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return {}
+    return {name: os.getxattr(fd, name) for name in names if name not in _OF_THE_CONTENT}
