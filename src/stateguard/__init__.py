@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from stateguard.core.resource import Resource
     from stateguard.core.snapshot import Snapshot
     from stateguard.core.ticket import Ticket
+    from stateguard.core.use import Held
     from stateguard.core.value import Value
+    from stateguard.core.watch import Watch
 
 __version__ = "0.1.0"
 __all__ = [
     "Change",
     "Guard",
+    "Held",
     "Misuse",
     "Refusal",
     "Resource",
@@ -27,6 +30,7 @@ __all__ = [
     "Ticket",
     "Unverifiable",
     "Value",
+    "Watch",
 ]
 
 if not TYPE_CHECKING:
@@ -39,6 +43,8 @@ if not TYPE_CHECKING:
             "stateguard.core.resource": "Resource",
             "stateguard.core.snapshot": "Snapshot",
             "stateguard.core.ticket": "Ticket",
+            "stateguard.core.use": "Held",
             "stateguard.core.value": "Value",
+            "stateguard.core.watch": "Watch",
         },
     )

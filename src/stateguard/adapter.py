@@ -24,10 +24,12 @@ if TYPE_CHECKING:
     from stateguard.core.text import label as label
     from stateguard.core.text import quoted as quoted
     from stateguard.core.text import visible as visible
+    from stateguard.core.use import Verify as Verify
     from stateguard.core.validation import parse_json as parse_json
     from stateguard.core.validation import require_version as require_version
     from stateguard.core.validation import suggestion as suggestion
     from stateguard.core.validation import validate as validate
+    from stateguard.core.watch import Watcher as Watcher
     from stateguard.core.workers import off_loop as off_loop
     from stateguard.core.workers import on_loop as on_loop
     from stateguard.core.workers import submit as submit
@@ -50,6 +52,8 @@ else:
             "stateguard.core.snapshot": "digest",
             "stateguard.core.text": "label quoted visible",
             "stateguard.core.validation": "parse_json require_version suggestion validate",
+            "stateguard.core.use": "Verify",
+            "stateguard.core.watch": "Watcher",
             "stateguard.core.workers": "off_loop on_loop submit",
             "stateguard.rules": "matches_tool select",
             "stateguard.stores": "Store default_store_url open_store",

@@ -16,6 +16,7 @@ class Resource(Protocol):
     - `identity() -> str`: the thing behind the name, which is what gets locked. The default is `uri`.
     - `resnapshot(previous) -> Snapshot`: observe again, knowing the earlier snapshot.
     - `hold(snapshot, verify)`: a context manager for the handle that `Guard.use` gives out.
+    - `watch(wake, reverts) -> Watcher`: tells `Guard.watch` when to look again.
     - `remote = True`: observing waits on another program, so several are observed at once.
     - the class method `from_uri(uri)`, for a class registered under `stateguard.schemes`.
     """
