@@ -1,6 +1,32 @@
 """The part of the rules format that holds settings for one MCP server."""
 
+import re
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import AfterValidator
 from typing_extensions import TypedDict
+
+
+def _check_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"should be a regular expression ({error})") from None
+    return pattern
+
+
+def _check_argument(text: str) -> str:
+    if not re.match(r"[0-9]{1,6}(=|\Z)", text):
+        raise ValueError("should be INDEX or INDEX=PATTERN, such as '2=--root=*'")
+    return text
+
+
+class UnpinnedValue(TypedDict):
+    """A top-level field of an entry that may change, or with `pattern` the parts of its text that may."""
+
+    entry: str
+    field: str
+    pattern: NotRequired[Annotated[str, AfterValidator(_check_pattern)]]
 
 
 class ServerSettings(TypedDict, total=False):
@@ -8,3 +34,6 @@ class ServerSettings(TypedDict, total=False):
 
     preset: str
     infer: bool
+    new_version: Literal["report", "refuse"]
+    unpinned: list[UnpinnedValue]
+    unpinned_args: list[Annotated[str, AfterValidator(_check_argument)]]

@@ -1,0 +1,52 @@
+"""Take the values of secrets out of a command line or URL before it is stored or shown."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+MASK = "<secret>"
+
+_SECRET_NAME = re.compile(
+    r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|bearer|cookie|signature|api_?key"
+    r"|access_?key|(?:^|[^a-z])(?:key|auth|pass|pwd|pat|sig))$"
+)
+# No shell syntax: a mask must not be able to hide a command.
+_VALUE = r"[\w.~+/=:@%!*^-]+"
+_NAMED_VALUE = re.compile(
+    rf"""(?<![\w-])([\w-]+)(["']?(?:=|:\s*|\s+)["']?(?:(?:Bearer|Basic|token) )?)(?=({_VALUE}))"""
+)
+_URL_USER = re.compile(r"(://[^\s/:@]*:)[^\s/$`;|]+@|(https?://)[\w.~%+=-]{16,}@")
+_KNOWN_SHAPE = re.compile(
+    r"\b(?:(?:sk|rk|pk)[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|ntn_|sbp_|AKIA|AIza|eyJ)(?=[\w.-]*\d)[\w.-]{16,}"
+)
+_RANDOM_SEGMENT = re.compile(r"(?<=/)(?=[\w=-]*\d)[\w=-]{32,}(?=[/?]|$)")
+
+
+def masked(words: Sequence[str]) -> list[str]:
+    """The words, with each value that looks like a secret, or is one in the environment, replaced by a mask."""
+    known = [value for name, value in os.environ.items() if len(value) >= 8 and _is_secret(name, value)]
+    return [_mask(word, previous, known) for previous, word in zip(["", *words], words, strict=False)]
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not value.startswith("-") and not os.path.exists(value)
+
+
+def _mask(word: str, previous: str, known: Sequence[str]) -> str:
+    if previous.startswith("-") and "=" not in previous and _is_secret(previous, word):
+        return MASK
+    name, equals, value = word.partition("=")
+    if equals and re.fullmatch(r"-[\w-]+", name) and _is_secret(name, value):
+        return f"{name}={MASK}"
+    for secret in known:
+        word = word.replace(secret, MASK)
+    word = _URL_USER.sub(lambda found: f"{found[1] or found[2]}{MASK}@", word)
+    for found in reversed(list(_NAMED_VALUE.finditer(word))):
+        is_setting = found[1].startswith("-") or not found[2].isspace()
+        if is_setting and _is_secret(found[1], found[3]) and not found[3].startswith("//"):
+            word = word[: found.start(3)] + re.sub(rf"^(?:{_VALUE}|{MASK})+", MASK, word[found.start(3) :])
+    if word.startswith(("http://", "https://")):
+        word = _RANDOM_SEGMENT.sub(MASK, word)
+    return _KNOWN_SHAPE.sub(MASK, word)

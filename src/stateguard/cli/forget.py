@@ -1,0 +1,30 @@
+"""Drop a server's pins, the changes that wait for approval, its ledgers and the content kept for its diffs. The next
+proxy that starts it trusts it as on first use."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from stateguard.cli.dispatch import HOLDS
+from stateguard.cli.target import Target, add_places, guarded, places
+from stateguard.core.text import quoted, visible
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the server")
+    add_places(parser)
+    parser.add_argument("--store", metavar="URL", help="the store that its proxy used, if not the default one")
+
+
+def run(args: argparse.Namespace) -> int:
+    lockfile, rules = places(args)
+    with contextlib.closing(guarded(Target(args.name), lockfile, rules, args)) as server:
+        store, prefix = server.guard.referee.store, quoted(server.scope_prefix)
+        if not any(store.spaces(kind + prefix) for kind in ("content/", "ledger/", "reads/")):
+            lockfile.pins(args.name)  # with nothing stored either, the name is a mistake
+        pinned = bool(server.pins())
+        server.forget()
+    where = f"its pins in {lockfile.path}, and its" if pinned else f"it had no pins in {lockfile.path}; dropped its"
+    print(visible(f"Forgot {args.name}: {where} ledgers and kept content."))
+    return HOLDS

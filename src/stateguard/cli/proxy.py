@@ -1,0 +1,76 @@
+"""Stand between an MCP client and a server. A call is refused if its tool differs from the pinned definition, or if
+what it relies on has changed since the agent read it. Everything else passes unchanged."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+
+from stateguard.cli.target import add_places, add_target, places, seconds, target
+from stateguard.core.errors import Misuse
+from stateguard.tools import ToolGuard
+from stateguard_adapters.mcp.entries import INFO, TOOLS
+from stateguard_adapters.mcp.http import options as http
+from stateguard_adapters.mcp.server import GuardedServer
+
+TAKES_COMMAND = True
+_HOST_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID",)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (-- CMD... | --url URL)"
+    add_target(parser)
+    add_places(parser)
+    add = parser.add_argument
+    add("--store", metavar="URL", help="where the ledger and locks are (default: SQLite in the state folder)")
+    add("--scope", help="the conversation that reads count for (default: the host's session, or else this connection)")
+    add("--observe", action="store_true", help="log what would be refused or withheld, and let it through")
+    add("--frozen", action="store_true", help="pin nothing on first use: the lockfile must hold the server already")
+    add(
+        "--max-list-age",
+        metavar="SECONDS",
+        type=seconds,
+        default=0.0,
+        help="reuse a list of tools for this long, in which time a silent change goes unseen (default: 0, which "
+        "lists again before every call)",
+    )
+    add("--restore", metavar="NOTE", help="written by wrap and read by unwrap: what the client's entry looked like")
+    http.add_listen_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    lockfile, rules = places(args)
+    found = target(args, lockfile)
+    if args.lock and not args.frozen and not args.home and not os.path.isdir(os.path.dirname(lockfile.path)):
+        raise Misuse(f"lockfile {lockfile.path}: its folder does not exist")
+    server = GuardedServer(
+        found.name,
+        ToolGuard(rules, store=args.store, mode="observe" if args.observe else None),
+        lock=lockfile,
+        frozen=args.frozen,
+        max_list_age=args.max_list_age,
+        timeout=args.timeout,
+        command=found.command,
+        url=found.url,
+        connect=found.connect,
+        unpinned_args=args.unpinned_arg,
+    )
+    _check_rules(server)
+    if args.listen:
+        server.check_launch()
+        return http.serve(server, args)
+    with contextlib.closing(server.connect()) as upstream:
+        from stateguard_adapters.mcp.stdio import serve  # only now: the server is starting meanwhile
+
+        scope = args.scope or next(filter(None, map(os.environ.get, _HOST_SESSION_VARIABLES)), None)
+        return serve(server.session(scope), upstream)
+
+
+def _check_rules(server: GuardedServer) -> None:
+    """A rule that cannot work guards nothing, so it stops the start."""
+    pins = server.pins()
+    if (server.guard.rules.data.get("rule") or "preset" in server.settings) and (tools := pins.main(TOOLS.name)):
+        from stateguard_adapters.mcp.state import check_rules
+
+        check_rules(server.guard, server.family, tools, next(iter(pins.forms(INFO)), {}))

@@ -1,0 +1,118 @@
+"""How a server stands against its pins: what `pin`, `diff`, `approve` and `status` find out and show."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from stateguard.cli.output import change_data, console, print_diff
+from stateguard.cli.target import Target, guarded, has_target, server_log, target
+from stateguard.core.errors import StateChanged, Unverifiable
+from stateguard.core.text import visible
+from stateguard.rules import Rules
+from stateguard_adapters.mcp.child import Child
+from stateguard_adapters.mcp.entries import KINDS, LAUNCH, Drift
+from stateguard_adapters.mcp.first_use import survey
+from stateguard_adapters.mcp.http import options as http
+from stateguard_adapters.mcp.launch import pinned_launch
+from stateguard_adapters.mcp.lockfile import Lockfile
+from stateguard_adapters.mcp.pins import Pins
+
+if TYPE_CHECKING:
+    from stateguard_adapters.mcp.server import GuardedServer
+
+
+class Review(NamedTuple):
+    """`problem` says why the server itself could not be looked at."""
+
+    server: GuardedServer
+    drifts: Sequence[Drift]
+    problem: str | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return any(map(self.server.blocks, self.drifts))
+
+    def data(self) -> dict[str, Any]:
+        """The form that `--json` gives."""
+        changes = [
+            {"entry": str(drift.entry), **change_data(change), "blocks": self.server.blocks(drift)}
+            for drift in self.drifts
+            for change in drift.changes(self.server.recall)
+        ]
+        state = "changed" if self.blocks else "unverifiable" if self.problem else "holds"
+        return {"name": self.server.name, "state": state, "changes": changes, "problem": self.problem}
+
+
+def recorded(name: str, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> Review:
+    """What waits for approval. Nothing is started."""
+    pins = lockfile.pins(name)
+    server = guarded(Target(name), lockfile, rules, args)
+    drifts = pins.drifts(server.judge, server.pending.load())
+    return Review(server, sorted(drifts, key=lambda drift: drift.entry))
+
+
+def look(name: str, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> Review:
+    """Ask the server itself, and add what differs to what waits. A launch that has changed is not run."""
+    problem, pins = None, lockfile.pins(name)
+    try:
+        with server_log() as log, contextlib.ExitStack() as stack:
+            server = guarded(_reach(name, lockfile, args, log, stack), lockfile, rules, args)
+            stack.callback(server.close)
+            server.pending.begin_look()
+            seen = survey(server, pin=False)
+            server.hold([drift for drift in pins.drifts(server.judge, seen) if pins.has_seen(drift.entry)])
+    except StateChanged:
+        pass  # the launch, which now waits for approval
+    except Unverifiable as error:
+        problem = str(error)
+    return recorded(name, lockfile, rules, args)._replace(problem=problem)
+
+
+def _reach(
+    name: str, lockfile: Lockfile, args: argparse.Namespace, log: IO[bytes], stack: contextlib.ExitStack
+) -> Target:
+    if has_target(args):
+        return target(argparse.Namespace(**{**vars(args), "name": name}), lockfile, log)
+    if (launch := pinned_launch(lockfile.path, lockfile.pins(name))) is None:
+        raise Unverifiable(
+            "its pinned launch leaves out a secret or an unpinned argument. Give its command after `--`, or its --url"
+        )
+    command, url, folder = launch
+    if url:
+        return Target(name, (), url, http.connector(argparse.Namespace(**{**vars(args), "url": url})))
+    if folder:
+        stack.enter_context(contextlib.chdir(folder))
+    return Target(name, command, None, partial(Child, command, log))
+
+
+def print_drifts(server: GuardedServer, drifts: Sequence[Drift]) -> None:
+    out = console()
+    for drift in drifts:
+        note = "" if server.blocks(drift) else " (this blocks nothing)"
+        heading = f"{server.name}: {drift.entry} {'is new' if drift.pinned is None else 'has changed'}{note}"
+        out.print(visible(heading), style="bold")
+        for change in drift.changes(server.recall):
+            print_diff(change.diff.split("\n"), out)
+        if drift.entry == LAUNCH:
+            out.print("  The server is not started until this is approved.", style="dim")
+
+
+def print_review(review: Review) -> None:
+    """Print the changes, and remember that these are the ones that the person has seen."""
+    server = review.server
+    print_drifts(server, review.drifts)
+    server.pending.mark_shown(review.drifts)
+    if review.problem:
+        console().print(visible(f"{server.name}: cannot be verified: {review.problem}", lines=True), style="yellow")
+    if review.drifts:
+        console().print(visible(f"To accept: {server.command_line('approve', anywhere=False)}"))
+
+
+def counts(pins: Pins) -> str:
+    """Such as "14 tools, 1 prompt"."""
+    numbers = [(len(pins.record.get(kind.name, ())), kind.name) for kind in KINDS]
+    return ", ".join(f"{n} {name[:-1] if n == 1 else name}" for n, name in numbers if n) or "no entries"

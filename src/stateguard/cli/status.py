@@ -1,0 +1,120 @@
+"""Say what is pinned, what waits for approval, which clients and agents are guarded, and what this machine can
+guarantee for files. No server is started."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from stateguard.cli.dispatch import HOLDS
+from stateguard.cli.output import console, print_json, print_table
+from stateguard.cli.review import counts, recorded
+from stateguard.cli.target import add_places, places
+from stateguard.core.home import home
+from stateguard.core.text import visible
+from stateguard.rules import Rules
+from stateguard_adapters.mcp.entries import KINDS
+from stateguard_adapters.mcp.lockfile import FILE_NAME, Lockfile
+
+JSON_VERSION = 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_places(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from stateguard_adapters.hooks.install import installed
+
+    from stateguard_adapters.clients import list_servers
+    from stateguard_adapters.fs import file_support
+
+    lockfile, rules = places(args)
+    clients = list_servers()
+    others = [] if args.lock else [home(FILE_NAME), *(row.lock for row in clients if row.lock)]
+    paths = dict.fromkeys([lockfile.path, *others])
+    status = {
+        "version": JSON_VERSION,
+        "home": home(),
+        "rules": rules.path,
+        "mode": rules.data.get("mode", "enforce"),
+        "servers": [server for path in paths for server in _servers(Lockfile(path), rules, args)],
+        "clients": [dataclasses.asdict(row) for row in clients],
+        "hooks": [row._asdict() for row in installed()],
+        "files": file_support(),
+    }
+    (print_json if args.json else _print)(status)
+    return HOLDS
+
+
+def _servers(lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> list[dict[str, Any]]:
+    found = []
+    for name, pins in lockfile.servers().items():
+        review = recorded(name, lockfile, rules, args)
+        found.append(
+            {
+                "name": name,
+                "lock": lockfile.path,
+                **{kind.name: len(pins.main(kind.name)) for kind in KINDS},
+                "summary": counts(pins),
+                "waiting": list(dict.fromkeys(str(drift.entry) for drift in review.drifts)),
+                "review": review.server.command_line("diff", anywhere=False),
+            }
+        )
+        review.server.close()
+    return found
+
+
+def _print(status: dict[str, Any]) -> None:
+    out = console()
+    out.print(visible(f"State folder: {status['home']}"))
+    out.print(visible(f"Rules: {status['rules'] or 'none, so presets and inference apply'} (mode: {status['mode']})"))
+    _section(
+        "Pinned servers",
+        ["server", "pinned", "waits for approval", "lockfile"],
+        [[s["name"], s["summary"], _some(s["waiting"]), _short(s["lock"])] for s in status["servers"]],
+        "None. `stateguard pin` or `stateguard proxy` pins one.",
+    )
+    for server in status["servers"]:
+        if server["waiting"]:
+            out.print(visible(f"To review: {server['review']}"), style="yellow")
+    _section(
+        "Servers of MCP clients",
+        ["client", "server", "guarded", "config", "note"],
+        [
+            [c["client"], c["server"], "yes" if c["guarded"] else "no", _short(str(c["config"])), c["note"]]
+            for c in status["clients"]
+        ],
+        "None found.",
+    )
+    _section(
+        "Hooks",
+        ["agent", "settings", "state"],
+        [[h["agent"], _short(h["settings"]), h["problem"] or "installed"] for h in status["hooks"]],
+        "None. `stateguard hook install AGENT` adds them.",
+    )
+    answers = {True: "yes", False: "no", None: "unknown"}
+    _section(
+        "Files in this folder", ["feature", "supported"], [[k, answers[v]] for k, v in status["files"].items()], ""
+    )
+
+
+def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:
+    console().print(f"\n{title}", style="bold cyan")
+    if rows:
+        print_table(headings, rows)
+    else:
+        console().print(if_empty)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:3], *([f"and {len(names) - 3} more"] if len(names) > 3 else [])]) or "nothing"
+
+
+def _short(path: str) -> str:
+    user = os.path.join(os.path.expanduser("~"), "")
+    return os.path.join("~", path.removeprefix(user)) if path.startswith(user) else path

@@ -1,0 +1,142 @@
+"""The flags that name an MCP server and say where its pins are, shared by the commands that take them."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from stateguard.core.errors import Misuse, Unverifiable
+from stateguard.core.home import home
+from stateguard.rules import FILE_NAME as RULES_NAME
+from stateguard.rules import Rules
+from stateguard_adapters.mcp import limits
+from stateguard_adapters.mcp.child import Child
+from stateguard_adapters.mcp.http import options as http
+from stateguard_adapters.mcp.launch import default_name
+from stateguard_adapters.mcp.lockfile import FILE_NAME as LOCK_NAME
+from stateguard_adapters.mcp.lockfile import Lockfile, check_name
+from stateguard_adapters.mcp.upstream import Upstream
+
+if TYPE_CHECKING:
+    from stateguard_adapters.mcp.server import GuardedServer
+
+_LAST_WORDS_BYTES = 2000
+
+
+class Target(NamedTuple):
+    """A server, and the way to reach it. `url` is the form that may be pinned."""
+
+    name: str
+    command: Sequence[str] = ()
+    url: str | None = None
+    connect: Callable[[], Upstream] | None = None
+
+
+def seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text)) < math.inf:
+            return min(value, 1e6)
+    raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+def add_places(parser: argparse.ArgumentParser, *, rules: bool = True) -> None:
+    """`--lock`, `--rules` and `--home`."""
+    usual = "in the working folder if it is there, or else in the state folder"
+    parser.add_argument("--lock", metavar="FILE", help=f"the lockfile (default: {LOCK_NAME}, {usual})")
+    if rules:
+        parser.add_argument("--rules", metavar="FILE", help=f"the rules (default: {RULES_NAME}, {usual})")
+    parser.add_argument(
+        "--home",
+        metavar="DIR",
+        help="the state folder, in place of STATEGUARD_HOME; the working folder is then not searched",
+    )
+
+
+def add_target(parser: argparse.ArgumentParser, *, name: bool = True) -> None:
+    """What goes with `-- CMD...`, or stands in its place."""
+    if name:
+        parser.add_argument("--name", help="the server's name (default: that of its script, package or host)")
+    parser.add_argument("--url", help="reach the server over Streamable HTTP, instead of starting a command")
+    http.add_upstream_options(parser)
+    parser.add_argument(
+        "--unpinned-arg",
+        metavar="INDEX[=PATTERN]",
+        action="append",
+        default=[],
+        help="let this argument of the command vary (0 is the program, or the URL), within a pattern in which "
+        "* matches anything (repeatable)",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=seconds,
+        default=limits.ANSWER_SECONDS,
+        help=f"how long the server may take to answer the guard's own requests (default: {limits.ANSWER_SECONDS:g})",
+    )
+
+
+def places(args: argparse.Namespace) -> tuple[Lockfile, Rules]:
+    """The lockfile and the rules, both found to be sound."""
+    if folder := getattr(args, "home", None):
+        os.environ["STATEGUARD_HOME"] = os.path.abspath(os.path.expanduser(folder))
+    lockfile = Lockfile(getattr(args, "lock", None) or (home(LOCK_NAME) if folder else None))
+    lockfile.servers()
+    return lockfile, Rules.load(getattr(args, "rules", None), folder=home() if folder else None)
+
+
+def has_target(args: argparse.Namespace) -> bool:
+    return bool(args.command or args.url)
+
+
+def target(args: argparse.Namespace, lockfile: Lockfile | None = None, stderr: IO[bytes] | None = None) -> Target:
+    """The server that the command line names. A child's stderr goes to `stderr`, if that is given."""
+    if bool(args.command) == bool(args.url):
+        raise Misuse("give the server's command after `--`, or its --url, but not both")
+    if not args.url and (args.header_env or args.bearer_env):
+        raise Misuse("--header-env and --bearer-env go with --url")
+    connect = http.connector(args) if args.url else partial(Child, args.command, stderr)
+    url = args.url
+    if getattr(args, "url_env", None):  # any part of it but the host may be the secret
+        scheme, _, rest = url.partition("://")
+        url = f"{scheme}://{rest.partition('/')[0].partition('?')[0].rpartition('@')[2]}/<secret>"
+    name = args.name or default_name(args.command, url, lockfile.servers() if lockfile else {})
+    return Target(check_name(name), args.command, url, connect)
+
+
+def guarded(found: Target, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> GuardedServer:
+    """A server for the commands that review it. They enforce, whatever mode the proxy is in."""
+    from stateguard.tools import ToolGuard
+    from stateguard_adapters.mcp.server import GuardedServer
+
+    server = GuardedServer(
+        found.name,
+        ToolGuard(rules, store=getattr(args, "store", None), mode="enforce"),
+        lock=lockfile,
+        timeout=getattr(args, "timeout", limits.ANSWER_SECONDS),
+        command=found.command,
+        url=found.url,
+        connect=found.connect,
+        unpinned_args=getattr(args, "unpinned_arg", ()),
+    )
+    server.explicit_home = bool(args.home)
+    return server
+
+
+@contextlib.contextmanager
+def server_log() -> Iterator[IO[bytes]]:
+    """Somewhere for a server's stderr. Its end is shown only if the server turns out to be at fault."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as log:
+        try:
+            yield log
+        except Unverifiable as error:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            if last_words := log.read().decode(errors="replace").strip():
+                raise Unverifiable(f"{error}. Its last output:\n{last_words}", code=error.code) from error
+            raise
