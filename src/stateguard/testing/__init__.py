@@ -6,16 +6,48 @@ from stateguard.core.lazy import exporter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stateguard.testing.errors import NeverFired
+    from stateguard.testing.errors import NeverFired, RaceFound
+    from stateguard.testing.findings import Exploration, Outcome, Window
     from stateguard.testing.mcp.script import ScriptedServer
+    from stateguard.testing.mutations import (
+        change_and_revert,
+        delete,
+        recreate,
+        rewrite,
+        rewrite_same_size,
+        save_by_rename,
+        swap_parent,
+        swap_symlink,
+    )
+    from stateguard.testing.race import Race
 
-__all__ = ["NeverFired", "ScriptedServer"]
+__all__ = [
+    "Exploration",
+    "NeverFired",
+    "Outcome",
+    "Race",
+    "RaceFound",
+    "ScriptedServer",
+    "Window",
+    "change_and_revert",
+    "delete",
+    "recreate",
+    "rewrite",
+    "rewrite_same_size",
+    "save_by_rename",
+    "swap_parent",
+    "swap_symlink",
+]
 
 if not TYPE_CHECKING:
     __getattr__, __dir__ = exporter(
         globals(),
         {
-            "stateguard.testing.errors": "NeverFired",
+            "stateguard.testing.errors": "NeverFired RaceFound",
+            "stateguard.testing.findings": "Exploration Outcome Window",
             "stateguard.testing.mcp.script": "ScriptedServer",
+            "stateguard.testing.mutations": "change_and_revert delete recreate rewrite "
+            "rewrite_same_size save_by_rename swap_parent swap_symlink",
+            "stateguard.testing.race": "Race",
         },
     )

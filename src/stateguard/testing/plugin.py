@@ -8,9 +8,22 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from stateguard.testing import ScriptedServer
+    from pathlib import Path
+
+    from stateguard.testing import Race, ScriptedServer
 
 _CHECKS = pytest.StashKey[list[Callable[[], None]]]()
+_RACE = pytest.StashKey["Race"]()
+
+
+@pytest.fixture
+def race(request: pytest.FixtureRequest, tmp_path: Path) -> Race:
+    """Injects changes among the file operations in `tmp_path`. One that never fires fails the test."""
+    from stateguard.testing import Race
+
+    request.node.stash[_RACE] = made = Race(tmp_path)
+    request.node.stash.setdefault(_CHECKS, []).append(made.assert_fired)
+    return made
 
 
 @pytest.fixture
@@ -27,6 +40,24 @@ def scripted_server(request: pytest.FixtureRequest, tmp_path_factory: pytest.Tem
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     # Checked here and not at teardown, where the test would count as passed, with an error beside it.
     __tracebackhide__ = True
-    yield
+    try:
+        yield
+    finally:
+        _close(item)
     for check in item.stash.get(_CHECKS, ()):
         check()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    finally:
+        _close(item)  # again, after every fixture: undoing a monkeypatch can bring a stand-in back
+        item.stash.get(_CHECKS, []).clear()
+
+
+def _close(item: pytest.Item) -> None:
+    if _RACE in item.stash:
+        item.stash[_RACE].close()

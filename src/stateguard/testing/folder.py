@@ -1,0 +1,131 @@
+"""The scratch folder of a race: what counts as part of it, what it holds, and putting that back."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from stateguard.core.errors import Misuse
+from stateguard.core.home import home
+from stateguard.testing.operations import Call, within
+
+_MOST_BYTES = 256 << 20
+_MOST_ENTRIES = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    mode: int
+    #: A file's content, or a link's target.
+    data: bytes
+    #: The first name of the same file, if this is a further hard link.
+    link: str | None
+    modified: int = field(compare=False)
+
+
+Contents = dict[str, Entry]
+
+
+class Folder:
+    def __init__(self, path: str, ignore: Iterable[str] = ()) -> None:
+        self.path = path
+        self._ignore = ["__pycache__", *([ignore] if isinstance(ignore, str) else ignore)]
+        self._state = os.path.realpath(home())
+        if within(path, self._state):
+            raise Misuse(f"{path} is in stateguard's state folder, which races leave out; move STATEGUARD_HOME")
+
+    def holds(self, path: str) -> bool:
+        if not within(path, self.path) or within(path, self._state):
+            return False
+        parts = Path(path[len(self.path) + 1 :]).parts
+        names = [*parts, *("/".join(parts[: end + 1]) for end in range(len(parts)))]
+        return not any(fnmatchcase(name, pattern) for name in names for pattern in self._ignore)
+
+    def concerns(self, call: Call) -> bool:
+        """A call whose paths are not known may touch the folder, so it counts."""
+        return not call.paths or any(map(self.holds, call.paths))
+
+    def read(self) -> Contents:
+        """Every entry by its path, parents first. Links are not followed."""
+        if os.path.realpath(self.path) != self.path:
+            raise Misuse(f"{self.path} itself was swapped for a link; keep the files in a folder beneath it")
+        contents: Contents = {}
+        first_names: dict[tuple[int, int], str] = {}
+        folders, size = [self.path], 0
+        for folder in folders:
+            for path in filter(self.holds, (os.path.join(folder, name) for name in sorted(os.listdir(folder)))):
+                status, data, first = os.lstat(path), b"", path
+                size += status.st_size
+                if size > _MOST_BYTES or len(contents) >= _MOST_ENTRIES:
+                    raise Misuse(f"{self.path} holds over 256 MB or 20,000 entries; leave some out with ignore=")
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(path)
+                elif stat.S_ISLNK(status.st_mode):
+                    data = os.fsencode(os.readlink(path))
+                elif stat.S_ISREG(status.st_mode):
+                    data = _read(path, status.st_mode)
+                    first = first_names.setdefault((status.st_dev, status.st_ino), path)
+                # A folder that only leads to the state folder comes and goes with it.
+                if not within(self._state, path):
+                    contents[path] = Entry(status.st_mode, data, None if first == path else first, status.st_mtime_ns)
+        return contents
+
+    def restore(self, wanted: Contents) -> None:
+        """Put back what differs, and touch nothing else."""
+        found = self.read()
+        stale = {path for path in found.keys() | wanted.keys() if found.get(path) != wanted.get(path)}
+        stale |= {entry.link for path, entry in wanted.items() if entry.link and path in stale}
+        stale |= {path for path, entry in wanted.items() if entry.link in stale}
+        folders = {path for path in found.keys() & wanted.keys() if _is_folder(found[path], wanted[path])}
+        for path in reversed(found):
+            if path in stale and path not in folders:
+                _remove(path, found[path])
+        for path, entry in wanted.items():
+            if path in stale and path not in folders:
+                _create(path, entry)
+        for path, entry in reversed(wanted.items()):
+            if not stat.S_ISLNK(entry.mode):
+                if path in stale:
+                    os.chmod(path, stat.S_IMODE(entry.mode))
+                if os.stat(path).st_mtime_ns != entry.modified:
+                    os.utime(path, ns=(entry.modified, entry.modified))
+
+
+def _is_folder(*entries: Entry) -> bool:
+    return all(stat.S_ISDIR(entry.mode) for entry in entries)
+
+
+def _read(path: str, mode: int) -> bytes:
+    if mode & stat.S_IRUSR:
+        return Path(path).read_bytes()
+    os.chmod(path, stat.S_IRUSR)
+    try:
+        return Path(path).read_bytes()
+    finally:
+        os.chmod(path, stat.S_IMODE(mode))
+
+
+def _remove(path: str, entry: Entry) -> None:
+    if _is_folder(entry):
+        import shutil
+
+        shutil.rmtree(path)
+    else:
+        os.unlink(path)
+
+
+def _create(path: str, entry: Entry) -> None:
+    if _is_folder(entry):
+        os.mkdir(path)
+    elif stat.S_ISLNK(entry.mode):
+        os.symlink(os.fsdecode(entry.data), path)
+    elif entry.link:
+        os.link(entry.link, path)
+    elif stat.S_ISREG(entry.mode):
+        Path(path).write_bytes(entry.data)
+    else:
+        os.mknod(path, entry.mode)

@@ -1,0 +1,71 @@
+"""Make a change as another program would: on a thread of its own, where a lock or a lease can make it wait."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from stateguard.core.errors import Misuse
+from stateguard.core.text import visible
+from stateguard.testing import tracing
+from stateguard.testing.errors import NeverFired
+from stateguard.testing.mutations import Mutation
+
+Change = Callable[[], object]
+
+_PATIENCE_SECONDS = 5
+_FINISH_SECONDS = 60
+
+
+def name_of(change: Change) -> str:
+    if isinstance(change, Mutation):
+        return f"{change.name}({visible(change.path.name)})"
+    if not callable(change):
+        raise Misuse(f"a change is a mutation, or a function that makes one, not {type(change).__name__}")
+    return visible(getattr(change, "__name__", None) or repr(change))
+
+
+class Outsider:
+    """One making of a change. It starts at once."""
+
+    def __init__(self, change: Change) -> None:
+        self.error: BaseException | None = None
+        self._change = change
+        self._done = threading.Event()
+        self._given_up = False
+        threading.Thread(target=self._run, name="stateguard-outsider", daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            with tracing.unseen():
+                if inspect.iscoroutine(result := self._change()):
+                    import asyncio
+
+                    asyncio.run(result)
+        except BaseException as error:
+            self.error = error
+        self._done.set()
+
+    def settle(self) -> None:
+        """Wait until the change is made, or until it is itself waiting for the code under test."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._given_up and not self._done.wait(0.001) and not _someone_waits_for_us():
+            self._given_up = time.monotonic() > deadline  # on a lock that the kernel does not list
+
+    def finish(self) -> None:
+        if not self._done.wait(_FINISH_SECONDS):
+            raise NeverFired(f"{name_of(self._change)} had not finished after {_FINISH_SECONDS} s: is a lock held?")
+
+
+def _someone_waits_for_us() -> bool:
+    """Whether Linux lists a waiter (`->`) under a file lock or lease of this process."""
+    try:
+        with open("/proc/locks") as stream:
+            rows = [line.split() for line in stream]
+    except OSError:
+        return False
+    ours = {row[0] for row in rows if row[4:5] == [str(os.getpid())]}
+    return any(row[1] == "->" and row[0] in ours for row in rows)

@@ -1,0 +1,59 @@
+"""Find the line of the user's code that an operation came from."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from stateguard.core.text import visible
+
+_OURS = ("stateguard", "stateguard_adapters")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(linecache.__file__), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    file: str = ""
+    line: int = 0
+    function: str = ""
+
+    @property
+    def text(self) -> str:
+        return visible(linecache.getline(self.file, self.line).strip())
+
+    def __str__(self) -> str:
+        if not self.file:
+            return "(library code)"
+        return f"{visible(self.file.removeprefix(os.path.join(os.getcwd(), '')))}:{self.line}"
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame is neither the standard library's nor stateguard's."""
+    file = frame.f_code.co_filename
+    if file.startswith("<frozen ") or str(frame.f_globals.get("__name__")).partition(".")[0] in _OURS:
+        return False
+    return not file.startswith(_STANDARD_LIBRARY) or "-packages" in file
+
+
+def callers(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def awaiters(coroutine: Any) -> list[FrameType]:
+    """The frames of a suspended coroutine, innermost first."""
+    frames = []
+    while frame := getattr(coroutine, "cr_frame", None):
+        frames.append(frame)
+        coroutine = coroutine.cr_await
+    return frames[::-1]
+
+
+def innermost(frames: Iterable[FrameType]) -> Source:
+    frame = next(filter(is_users, frames), None)
+    return Source(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else Source()
