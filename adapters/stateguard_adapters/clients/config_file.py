@@ -48,6 +48,8 @@ class ConfigFile:
             with self._guard.use(self._ticket) as held:
                 held[self._file].write_bytes(data)
         except StateChanged as refusal:
+            if refusal.code == "displaced":  # its message says where the other program's version is kept
+                raise
             message = f"{self.path} changed after it was read, so nothing was written; run the command again"
             raise StateChanged(refusal.changes, message) from None
         except Unverifiable as refusal:

@@ -55,8 +55,8 @@ class _Parser:
         if not self._next:
             self._fail(f"the file is cut short: expected {wanted}")
         # One character only: what follows may be a secret.
-        hint = '; JSON needs straight double quotes (")' if self._next in "'`\u2018\u2019\u201c\u201d" else ""
-        self._fail(f"expected {wanted}, found `{visible(self._next)}`{hint}")
+        hint = '; JSON needs straight double quotes (")' if self._next in "'\u2018\u2019\u201c\u201d" else ""
+        self._fail(f"expected {wanted}, found '{visible(self._next)}'{hint}")
 
     @property
     def _next(self) -> str:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-HIDDEN = "***"
+from stateguard_adapters.mcp.secrets import MASK, masked
+
 CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|passw|credential|cookie|bearer", re.IGNORECASE)
 
 _VALUE_TABLES = ("env", "environment", "headers", "http_headers")
 _URL = re.compile(r"([a-z][a-z0-9+.-]{0,30}://)([^/?#\s]*@)?([^/?#\s]*)([^?#\s]*)([?#]\S*)?", re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"((?:{CREDENTIAL_NAME.pattern})[\w-]{{0,40}}[\"']?(?:[=:]|\s)\s*).+", re.IGNORECASE)
 _LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
 
 
@@ -33,37 +33,27 @@ def url_may_hold_secret(url: str) -> bool:
 
 def _masked(key: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: HIDDEN if key in _VALUE_TABLES else _masked(name, item) for name, item in value.items()}
+        return {name: MASK if key in _VALUE_TABLES else _masked(name, item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_masked_word(word, previous) for previous, word in zip(["", *value], value, strict=False)]
-    return _masked_word(value, "")
+        return _masked_words([str(word) for word in value])
+    return _masked_words([value])[0] if isinstance(value, str) else value
 
 
-def _masked_word(word: Any, previous: Any) -> Any:
-    if not isinstance(word, str):
-        return word
-    if _is_credential_flag(str(previous)) and not word.startswith("-"):
-        return HIDDEN
-    if _URL.match(word):
-        return _URL.sub(_masked_url, word)
-    if word.startswith(("/", ".", "~")) or str(previous).endswith("-env"):
-        return word
-    return _without_tokens(_ASSIGNMENT.sub(rf"\1{HIDDEN}", _URL.sub(_masked_url, word)))
-
-
-def _is_credential_flag(word: str) -> bool:
-    return word.startswith("-") and "=" not in word and not word.endswith("-env") and bool(CREDENTIAL_NAME.search(word))
+def _masked_words(words: list[str]) -> list[str]:
+    """More is hidden here than in a pin, which has to notice a change in all that is not certainly a secret."""
+    hidden = masked([_URL.sub(_masked_url, word) for word in words])
+    return [word if word.startswith(("/", ".", "~")) else _without_tokens(word) for word in hidden]
 
 
 def _masked_url(match: re.Match[str]) -> str:
     scheme, user, host, path, query = match.groups("")
-    return f"{scheme}{user and HIDDEN + '@'}{host}{_without_tokens(path)}{query and query[0] + HIDDEN}"
+    return f"{scheme}{user and MASK + '@'}{host}{_without_tokens(path)}{query and query[0] + MASK}"
 
 
 def _without_tokens(text: str) -> str:
     def hide(run: re.Match[str]) -> str:
         # Names of packages and flags are long too, but are lower-case words with a digit or two at most.
         random = sum(c.isdigit() for c in run[0]) > 3 or run[0] not in (run[0].lower(), run[0].upper())
-        return HIDDEN if random else run[0]
+        return MASK if random else run[0]
 
     return _LONG_RUN.sub(hide, text)

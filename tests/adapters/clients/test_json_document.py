@@ -137,7 +137,7 @@ def test_a_value_can_be_moved_and_renamed_with_its_spelling():
         ('{"a": "C:\\Users"}', "as in a Windows path"),
         ('{"a": 1\n"b": 2}', "line 2, column 1: expected `,` or `}`"),
         ("{\u201ca\u201d: 1}", "straight double quotes"),
-        ('{"a":\u00a01}', "found `\\u00a0`"),
+        ('{"a":\u00a01}', "found '\\u00a0'"),
         ("{} /* open", "never closed"),
         ("{}\n{}", "line 2, column 1: expected the end of the file"),
         ("[1,,2]", "expected a value"),

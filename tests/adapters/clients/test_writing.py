@@ -96,6 +96,7 @@ def test_a_config_that_git_shares_is_wrapped_only_when_it_is_named(capsys):
         ("a.json", '{\n<<<<<<< HEAD\n"a": 1\n=======\n>>>>>>> main\n}', "unresolved merge conflict at line 2"),
         ("a.json", '{"caf\xe9": 1}'.encode("cp1252"), "line 1 is not valid UTF-8"),
         ("a.toml", '[mcp_servers.a]\ncommand = "x', "not valid TOML"),
+        ("a.toml", "a =\u00a01", "line 1, column 4); found U+00A0 NO-BREAK SPACE"),
     ],
 )
 def test_a_broken_config_is_refused_with_the_cause_and_left_as_it_was(name, content, cause, capsys):
