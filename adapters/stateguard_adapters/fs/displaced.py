@@ -41,9 +41,11 @@ class Displaced(NamedTuple):
 class Record:
     """The note of one version. It is written before the user's folder is touched, so a crash can be tidied."""
 
-    def __init__(self, folder: str, name: str, path: str, known: list[str]) -> None:
+    def __init__(self, folder: str, name: str, path: str, known: list[str], exposed: bool = False) -> None:
         self.path = path
         self.known = known
+        #: Whether the side file may hold something that has had the user's name. Until then it is only ours.
+        self.exposed = exposed
         self.side = f".stateguard-{name}.tmp"
         self.recent = os.path.join(folder, "recent", name)
         self.kept = os.path.join(folder, name)
@@ -59,11 +61,19 @@ class Record:
         try:
             if sys.platform != "win32":
                 fcntl.flock(fd, fcntl.LOCK_EX)
-            write_all(fd, json.dumps({"version": VERSION, "path": self.path, "known": self.known}).encode())
+            self.update(fd)
         except BaseException:
             os.close(fd)
             raise
         return fd
+
+    def update(self, fd: int) -> None:
+        """A record only ever grows, so one write from its start replaces it."""
+        data = {"version": VERSION, "path": self.path, "known": self.known} | (
+            {"exposed": True} if self.exposed else {}
+        )
+        os.lseek(fd, 0, os.SEEK_SET)
+        write_all(fd, json.dumps(data).encode())
 
     def knows(self, facets: Facets) -> bool:
         return not facets or (facets.get("content") or facets.get("target")) in self.known
@@ -154,7 +164,7 @@ def _fetch_abandoned(record: Record) -> None:
         if status := beside.status(name):
             facets, _ = read_entry(beside, name, 0)
             second_name = facets.get("type") == FILE and status.st_nlink > 1
-            if second_name or os.path.lexists(record.recent):  # then this one was still being staged
+            if second_name or not record.exposed or os.path.lexists(record.recent):
                 beside.unlink(name)
             else:
                 shutil.move(beside.at(name), record.recent)
@@ -170,11 +180,14 @@ def _load(folder: str, name: str, stem: str) -> Record | None:
     try:
         with open(stem + ".json", "rb") as stream:
             data: Any = json.load(stream)
-        path, known = data["path"], data["known"]
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError):
         return None
-    require_version(data, VERSION, stem + ".json")
-    return Record(folder, name, path, known) if isinstance(path, str) and isinstance(known, list) else None
+    match data:
+        case {"version": int(version)} if version > VERSION:
+            require_version(data, VERSION, stem + ".json")
+        case {"version": 1, "path": str(path), "known": list(known)}:
+            return Record(folder, name, path, known, data.get("exposed") is True)
+    return None
 
 
 def _names(folder: str) -> list[str]:

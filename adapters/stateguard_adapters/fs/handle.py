@@ -287,10 +287,13 @@ class FileHandle:
         for heed_writers in (True, False):
             deadline, pause = time.monotonic() + BUSY_SECONDS, 0.0002
             for tries in itertools.count():
-                with contextlib.suppress(Interfered):
+                try:
                     return step(heed_writers)
-                for handle in (self, *others):
-                    handle._look_again()
+                except (Interfered, OSError) as error:
+                    for handle in (self, *others):  # where a change caused the error, it is the better answer
+                        handle._look_again()
+                    if isinstance(error, OSError):
+                        raise
                 if tries and time.monotonic() > deadline:
                     break
                 time.sleep(pause)
@@ -304,7 +307,7 @@ class FileHandle:
             fallback, outcome = self._expected, "Nothing else was changed."
             retired: list[Retired] = []
             try:
-                step(Swap(retired, heed_writers=heed_writers))
+                step(Swap(retired, heed_writers=heed_writers, store_known=self._verify.keep_content))
                 outcome = "The change was made."
             finally:
                 versions = [(before.get(digest(os.fsencode(r.record.path)), fallback), r) for r in retired]

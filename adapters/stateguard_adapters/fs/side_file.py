@@ -29,7 +29,7 @@ class Retired:
 
     def __init__(self, record: Record, fd: int | None = None) -> None:
         self.record = record
-        #: Set if the state folder is on another file system: then this is all that is left of the version.
+        #: Set if the version could not be, or must not be, moved to the state folder: then this is all that is left.
         self._fd = fd
         self._mutex = threading.Lock()
 
@@ -132,13 +132,12 @@ if hasattr(os, "register_at_fork"):
 class SideFile:
     """On exit the name is free again. What it held is added to `retired` if anyone else could have opened it."""
 
-    def __init__(self, place: Place, known: list[str], retired: list[Retired]) -> None:
+    def __init__(self, place: Place, known: list[str], retired: list[Retired], store_known: bool) -> None:
         self.record = Record.new(place.path, known)
         self.name = self.record.side
-        #: Set before anything that has had the user's name comes under this one.
-        self.exposed = False
         self._folder = place.folder
         self._retired = retired
+        self._store_known = store_known
 
     def __enter__(self) -> SideFile:
         tidy()
@@ -157,6 +156,11 @@ class SideFile:
         if not stored:
             self.record.drop()
 
+    def expose(self) -> None:
+        """Call this before anything that has had the user's name comes under this one."""
+        self.record.exposed = True
+        self.record.update(self._in_use)
+
     def _clear(self) -> bool:
         """Free the name. True if the state folder now holds a version for this record."""
         folder, status = self._folder, self._folder.status(self.name)
@@ -167,20 +171,30 @@ class SideFile:
         if status is None:
             return os.path.lexists(self.record.recent)
         regular = stat.S_ISREG(status.st_mode)
-        if not self.exposed or (regular and status.st_nlink > 1):  # it lives on under its other name
+        if not self.record.exposed or (regular and status.st_nlink > 1):  # it lives on under its other name
             folder.unlink(self.name)
             return False
+        can_linger = regular and os.name == "posix"
+        moved = (self._store_known or not can_linger) and self._rename_into_state_folder()
+        if moved or not can_linger:
+            if not moved:
+                import shutil
+
+                shutil.move(os.path.join(folder.path, self.name), self.record.recent)
+            self._retired.append(Retired(self.record))
+            return True
+        self._retired.append(Retired(self.record, folder.open(self.name)))
+        stored = self._unlink_if_known()
+        lingering.add(self._retired[-1])
+        return stored
+
+    def _rename_into_state_folder(self) -> bool:
         try:
-            os.replace(folder.at(self.name), self.record.recent, src_dir_fd=folder.fd)
+            os.replace(self._folder.at(self.name), self.record.recent, src_dir_fd=self._folder.fd)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            if regular and os.name == "posix":
-                self._retired.append(Retired(self.record, folder.open(self.name)))
-                lingering.add(self._retired[-1])
-                return self._unlink_if_known()
-            self._move_across()
-        self._retired.append(Retired(self.record))
+            return False
         return True
 
     def _unlink_if_known(self) -> bool:
@@ -191,8 +205,3 @@ class SideFile:
                 save_copy(stream.fileno(), self.record.recent)
         self._folder.unlink(self.name)
         return not known
-
-    def _move_across(self) -> None:
-        import shutil
-
-        shutil.move(os.path.join(self._folder.path, self.name), self.record.recent)

@@ -60,14 +60,15 @@ def _version(facets: Expected) -> str:
 class Swap:
     """One attempt at a change. Each `expected` holds the facets of an entry, as `read_entry` gives them."""
 
-    def __init__(self, retired: list[Retired], *, heed_writers: bool = True) -> None:
+    def __init__(self, retired: list[Retired], *, heed_writers: bool, store_known: bool) -> None:
         self._retired = retired
         self._heed_writers = heed_writers
+        self._store_known = store_known
 
     def create(self, place: Place, data: bytes, content_digest: str, mode: int) -> int:
         """Write a file where there is none. Returns the mode that it got."""
         place.make_folders()
-        with SideFile(place, [content_digest], self._retired) as side:
+        with self._side(place, [content_digest]) as side:
             with _staged(place.folder, side.name, data, mode) as staged:
                 mode = os.fstat(staged).st_mode
             if not rename_if_free(place.folder, side.name, place.folder, place.name):
@@ -77,7 +78,7 @@ class Swap:
 
     def replace(self, place: Place, expected: Expected, data: bytes, content_digest: str) -> None:
         """Put a new file in the place of the expected one."""
-        with SideFile(place, [_version(expected), content_digest], self._retired) as side:
+        with self._side(place, [_version(expected), content_digest]) as side:
             _require_writable(place)
             with contextlib.ExitStack() as held:
                 with _staged(place.folder, side.name, data, 0o600, replacing=True) as staged:
@@ -95,7 +96,7 @@ class Swap:
 
     def overwrite(self, place: Place, expected: Expected, data: bytes) -> None:
         """Write into the file itself. Until that is done, a copy of the old content is on record."""
-        with SideFile(place, [], self._retired) as side, self._verified(place, expected, side, writing=True) as old:
+        with self._side(place, []) as side, self._verified(place, expected, side, writing=True) as old:
             save_copy(old.fd, side.record.recent)
             if not old.is_at(place.folder, place.name):
                 os.unlink(side.record.recent)
@@ -108,10 +109,10 @@ class Swap:
 
     def remove(self, place: Place, expected: Expected) -> None:
         folder = place.folder
-        with SideFile(place, [_version(expected)], self._retired) as side, self._verified(place, expected, side) as old:
+        with self._side(place, [_version(expected)]) as side, self._verified(place, expected, side) as old:
+            side.expose()
             if not old.undisturbed(folder, place.name):
                 raise Interfered
-            side.exposed = True
             with _gone_is_interference():
                 rename(folder, place.name, folder, side.name)
             if not old.is_at(folder, side.name):
@@ -137,7 +138,7 @@ class Swap:
     def move_over(self, source: Place, expected: Expected, destination: Place, replaced: Expected) -> None:
         """Rename onto another file. The source keeps its name until the destination is safely replaced."""
         known = [_version(expected), _version(replaced)]
-        with SideFile(destination, known, self._retired) as side:
+        with self._side(destination, known) as side:
             with _gone_is_interference():
                 link(source.folder, source.name, destination.folder, side.name)
             moved = destination.folder.status(side.name)
@@ -146,12 +147,15 @@ class Swap:
             with self._verified(destination, replaced, side) as old:
                 _swap_in(destination, side, old)
         destination.folder.sync()
-        with SideFile(source, known, self._retired) as side, contextlib.suppress(FileNotFoundError):
-            side.exposed = True
+        with self._side(source, known) as side, contextlib.suppress(FileNotFoundError):
+            side.expose()
             rename(source.folder, source.name, source.folder, side.name)
             if not source.folder.has(side.name, moved):  # a new file, saved after the move
                 rename_if_free(source.folder, side.name, source.folder, source.name)
         source.folder.sync()
+
+    def _side(self, place: Place, known: list[str]) -> SideFile:
+        return SideFile(place, known, self._retired, self._store_known)
 
     @contextlib.contextmanager
     def _verified(
@@ -187,9 +191,9 @@ class Swap:
 def _swap_in(place: Place, side: SideFile, old: _Verified) -> None:
     """Exchange the side file for the verified one, and undo that if something else came off the name."""
     folder, new = place.folder, place.folder.status(side.name)
+    side.expose()
     if new is None or not old.undisturbed(folder, place.name):
         raise Interfered
-    side.exposed = True
     try:
         with _gone_is_interference():
             exchange(folder, side.name, place.name)

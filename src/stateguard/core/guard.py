@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stateguard.core.audit import Sink
@@ -19,7 +18,7 @@ from stateguard.core.resource import Resource, identity, observe, observe_all, r
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.text import label
 from stateguard.core.ticket import Ticket
-from stateguard.core.use import Held, Use
+from stateguard.core.use import Held, Use, Verify
 
 if TYPE_CHECKING:
     from stateguard.core.watch import Watch
@@ -196,21 +195,6 @@ class Guard:
             refusals += filter(None, (watch._history() for watch in watching))
         return current, refusals
 
-    def _verify_late(
-        self,
-        ticket: Ticket,
-        expected: Snapshot,
-        found: Snapshot | Unverifiable,
-        *,
-        code: str = "changed",
-        remark: str = "",
-    ) -> None:
-        """The `Verify` that handles are given."""
-        if isinstance(found, Unverifiable):
-            self._refuse(ticket, found)
-        elif changes := self._referee.changes(ticket._terms["scope"], expected, found):
-            self._refuse(ticket, StateChanged(changes, remark and f"{StateChanged(changes)}\n{remark}", code=code))
-
     def _hold(self, ticket: Ticket, action: object, given: Iterable[Resource]) -> tuple[Held, Lease, ExitStack]:
         resources = self._resources(ticket, given)
         lease = Lease()
@@ -222,11 +206,12 @@ class Guard:
             except Unverifiable as refusal:
                 self._refuse(ticket, refusal)
             current = self._verify(ticket, resources)
+            verify = Verify(self._referee, ticket._terms["scope"], ticket.id)
             handles = {}
             for uri, resource in resources.items():
                 snapshot = current.get(uri) or ticket._snapshots[uri]  # observe mode goes on without one
                 if hold := getattr(resource, "hold", None):
-                    handles[uri] = stack.enter_context(hold(snapshot, partial(self._verify_late, ticket)))
+                    handles[uri] = stack.enter_context(hold(snapshot, verify))
                 elif snapshot.kept:
                     handles[uri] = snapshot.kept[0]
             try:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol, TypeVar, overload
 
-from stateguard.core.errors import Misuse, Unverifiable
+from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
 from stateguard.core.locking import Lease
+from stateguard.core.referee import Referee
 from stateguard.core.resource import Resource, require_resource
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import label
@@ -15,13 +16,28 @@ from stateguard.core.text import label
 H_co = TypeVar("H_co", covariant=True)
 
 
-class Verify(Protocol):
-    """How a handle refuses what it finds late. It returns if nothing differs, and in observe mode."""
+class Verify:
+    """How a handle refuses what it finds late, through the same compare, diff and audit as any other change."""
+
+    def __init__(self, referee: Referee, scope: str, ticket_id: str) -> None:
+        self._referee = referee
+        self._scope = scope
+        self._ticket_id = ticket_id
+        #: Whether the guard allows copies of content to be left in the state folder.
+        self.keep_content = referee.keep_content
 
     def __call__(
         self, expected: Snapshot, found: Snapshot | Unverifiable, *, code: str = "changed", remark: str = ""
     ) -> None:
-        """`code` and `remark`, which follows the diff, go into the `StateChanged`."""
+        """Returns if nothing differs, and in observe mode. `code` and `remark` go into the `StateChanged`."""
+        refusal: Refusal
+        if isinstance(found, Unverifiable):
+            refusal = found
+        elif changes := self._referee.changes(self._scope, expected, found):
+            refusal = StateChanged(changes, remark and f"{StateChanged(changes)}\n{remark}", code=code)
+        else:
+            return
+        self._referee.refuse(refusal, scope=self._scope, ticket=self._ticket_id)
 
 
 class Holdable(Protocol[H_co]):

@@ -1,0 +1,141 @@
+"""Which entries of a tree count: its include and exclude patterns, and .gitignore files on request."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from stateguard import Misuse
+from stateguard.adapter import digest, home, visible
+from stateguard_adapters.fs.paths import Folder, beneath
+from stateguard_adapters.fs.reading import read_entry
+
+
+class Patterns:
+    """Lines in the syntax of .gitignore. With `lenient`, one that is not valid matches nothing, as in git."""
+
+    def __init__(self, lines: Iterable[str], *, lenient: bool = False) -> None:
+        from pathspec import GitIgnoreSpec
+
+        patterns: list[Any] = []
+        for line in lines:
+            try:
+                patterns += GitIgnoreSpec.from_lines([_one_line(line)], backend="simple").patterns
+            except (ValueError, re.error) as error:
+                if not lenient:
+                    raise Misuse(f"'{visible(line)}' is not a valid pattern") from error
+        self._spec = GitIgnoreSpec(patterns, backend="simple")
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """True if the last pattern that matches is a plain one, False if it is negated, None if there is none."""
+        return self._spec.check_file(_one_line(path) + "/" * is_folder).include
+
+
+def _one_line(text: str) -> str:
+    """The matcher's wildcards stop at a line feed, which a name may hold."""
+    return text.replace("\n", "\ue000")
+
+
+def literal(path: str) -> str:
+    """The pattern that matches one relative path and nothing else."""
+    return "/" + "".join("\\" + c if c in "\\*?[] " else c for c in path)
+
+
+def pattern_list(patterns: str | Iterable[str], what: str) -> tuple[str, ...]:
+    """Accept one pattern or several, and refuse those that could never match."""
+    found = (patterns,) if isinstance(patterns, str) or not isinstance(patterns, Iterable) else tuple(patterns)
+    for pattern in found:
+        if not isinstance(pattern, str) or not pattern.strip() or pattern.startswith("#"):
+            raise Misuse(f"{what} takes patterns such as '*.py' or 'build/', not {pattern!r}")
+        if ".." in pattern.split("/"):
+            raise Misuse(f"{what}: '{visible(pattern)}' leads out of the folder that it is relative to")
+    found = tuple(pattern[1:] if pattern.startswith("./") else pattern for pattern in found)
+    if found:
+        Patterns(found)
+    return found
+
+
+class Selection:
+    """The verdict on each path, relative to the tree. A folder's own .gitignore must be learnt before its entries."""
+
+    def __init__(self, top: str, include: Sequence[str], exclude: Sequence[str], gitignore: bool) -> None:
+        self.gitignore = gitignore
+        #: Patterns for files say nothing of folders, and git does not know them: then they only hold entries.
+        self.counts_folders = not include and not gitignore
+        self._include = Patterns(include) if include else None
+        self._exclude = Patterns(exclude) if exclude else None
+        # Every check writes to the state folder, so a tree around it would never hold.
+        self._state = beneath(os.path.realpath(home()), top)
+        self._own: dict[str, Patterns] = {}
+        self._outer: list[tuple[str, Patterns]] = []
+        #: Stands for all the .gitignore files learnt so far that bear on a folder, by its prefix.
+        self._stamps: dict[str, str] = {}
+        self._outer_stamp = ""
+        if gitignore:
+            self._learn_outer(top)
+
+    def learn(self, folder: Folder, prefix: str) -> str:
+        """Read a folder's .gitignore. Returns a stamp that differs whenever the rules for that folder do."""
+        if not self.gitignore:
+            return ""
+        stamp = self._stamps[prefix[:-1].rpartition("/")[0]] if prefix else self._outer_stamp
+        if text := read_entry(folder, ".gitignore")[1].get("content"):
+            self._own[prefix], stamp = _parse(text), digest(stamp.encode() + text)
+        self._stamps[prefix[:-1]] = stamp
+        return stamp
+
+    def leaves_out(self, path: str, is_folder: bool) -> bool:
+        """Whether an entry, and all beneath it, is excluded or ignored."""
+        if path == self._state or (self._exclude and self._exclude.verdict(path, is_folder)):
+            return True
+        return self.gitignore and self._ignored(path, is_folder)
+
+    def counts(self, path: str, is_folder: bool) -> bool:
+        """Whether an entry of a folder that is not left out is a member."""
+        if self.leaves_out(path, is_folder):
+            return False
+        if is_folder:
+            return self.counts_folders
+        return self._include is None or bool(self._include.verdict(path, False))
+
+    def reaches(self, path: str, is_folder: bool) -> bool:
+        """Whether an entry anywhere in the tree is a member, or a folder that could hold one."""
+        parts = path.split("/")
+        if any(self.leaves_out("/".join(parts[:depth]), True) for depth in range(1, len(parts) + is_folder)):
+            return False
+        return is_folder or self.counts(path, False)
+
+    def _ignored(self, path: str, is_folder: bool) -> bool:
+        if path.rpartition("/")[2] == ".git":
+            return True
+        cut = len(path)
+        while cut >= 0:  # the nearest file that has a verdict decides
+            cut = path.rfind("/", 0, cut)
+            patterns = self._own.get(path[: cut + 1])
+            if patterns and (verdict := patterns.verdict(path[cut + 1 :], is_folder)) is not None:
+                return verdict
+        verdicts = (patterns.verdict(lead + path, is_folder) for lead, patterns in self._outer)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def _learn_outer(self, top: str) -> None:
+        """Read the rules of the repository around the tree, unless they ignore the very folder that was named."""
+        folders = [top]
+        while not os.path.lexists(os.path.join(folders[-1], ".git")):
+            if (parent := os.path.dirname(folders[-1])) == folders[-1]:
+                return
+            folders.append(parent)
+        sources = [(folder, folder, ".gitignore") for folder in folders[1:]]
+        sources.append((folders[-1], os.path.join(folders[-1], ".git", "info"), "exclude"))
+        for base, folder, name in sources:
+            if text := read_entry(Folder(None, folder), name)[1].get("content"):
+                lead, patterns = beneath(top, base), _parse(text)
+                if not (lead and patterns.verdict(lead, True)):
+                    self._outer.append((f"{lead}/" if lead else "", patterns))
+                    self._outer_stamp = digest(os.fsencode(f"{self._outer_stamp} {lead} ") + text)
+
+
+def _parse(text: bytes) -> Patterns:
+    lines = os.fsdecode(text.removeprefix(b"\xef\xbb\xbf")).replace("\r\n", "\n").split("\n")
+    return Patterns(lines, lenient=True)

@@ -1,0 +1,132 @@
+"""Verify a ticket, then run a command. The exit status is the command's, or 125 for a refusal."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import shutil
+import sys
+
+from stateguard.cli import child
+from stateguard.cli.footprint import Footprint
+from stateguard.cli.output import print_changes
+from stateguard.cli.ticket_file import add_store_options, command_action, load_ticket, open_guard
+from stateguard.core.errors import Misuse, Refusal, StateChanged
+from stateguard.core.guard import Guard
+from stateguard.core.text import visible
+from stateguard.core.ticket import Ticket
+from stateguard_adapters.fs import File, FileHandle, Tree, progress_bar
+from stateguard_adapters.fs.launchers import script_position
+from stateguard_adapters.fs.paths import beneath
+from stateguard_adapters.fs.sealed import SealedCopy
+
+TAKES_COMMAND = True
+REFUSED, CANNOT_RUN, NOT_FOUND = 125, 126, 127
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] TICKET -- CMD..."
+    parser.add_argument("ticket", metavar="TICKET", help="a file from `stateguard check`, or - for standard input")
+    parser.add_argument(
+        "--sealed",
+        action="store_true",
+        help="run the checked program, or the checked script of sh, bash, python, node, perl or ruby, "
+        "from a copy of the verified bytes",
+    )
+    parser.add_argument(
+        "--footprint",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="report, and fail on, all that changes beneath this folder while the command runs; can be repeated",
+    )
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="what may change, written as in .gitignore and relative to each --footprint; can be repeated",
+    )
+    add_store_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.command:
+        raise Misuse("name the command after --, as in: stateguard run TICKET -- ./job.sh")
+    if args.allow and not args.footprint:
+        raise Misuse("--allow needs --footprint DIR")
+    ticket, guard = load_ticket(args.ticket), open_guard(args)
+    with contextlib.ExitStack() as stack:
+        try:
+            with progress_bar():
+                footprints = [stack.enter_context(Footprint(folder, args.allow, guard)) for folder in args.footprint]
+                program, words, copy = _admit(guard, ticket, args, stack)
+            guard.close()
+            for fd in copy.pass_fds if copy else ():
+                os.set_inheritable(fd, True)
+            if not footprints and (copy is None or copy.pass_fds):  # nothing is left to do afterwards
+                child.become(program, words)
+            status = child.wait_for(program, words)
+        except Refusal as refusal:
+            _report("the command was not run", refusal)
+            return REFUSED
+        except OSError as error:
+            print(visible(f"stateguard: cannot run {args.command[0]}: {error.strerror}"), file=sys.stderr)
+            return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
+        kept_inside = [_kept_inside(footprint, ticket, status) for footprint in footprints]
+    return child.pass_on(status) if all(kept_inside) else REFUSED
+
+
+def _admit(
+    guard: Guard, ticket: Ticket, args: argparse.Namespace, stack: contextlib.ExitStack
+) -> tuple[str, list[str], SealedCopy | None]:
+    """Verify and spend the ticket. No lock outlasts this, so the command can guard the same files itself."""
+    command = args.command
+    action = command_action(command) if "action" in ticket._terms else None
+    if not args.sealed:
+        with guard.use(ticket, action=action):
+            return command[0], command, None
+    position, resource, path = _sealable(guard, ticket, command)
+    with guard.use(ticket, action=action) as held:
+        handle: FileHandle = held[resource] if isinstance(resource, File) else held[resource][path]
+        copy = stack.enter_context(handle.sealed())
+    return (*copy.command(command[position + 1 :], command[:position]), copy)
+
+
+def _sealable(guard: Guard, ticket: Ticket, command: list[str]) -> tuple[int, File | Tree, str]:
+    """Which word of the command names what is run, and the part of the ticket that covers it."""
+    position = script_position(command) or 0
+    word = command[position]
+    named = File(word if position or os.sep in word else shutil.which(word) or word).path
+    real = os.path.realpath(named)
+    for resource in guard._resources(ticket, ()).values():
+        if isinstance(resource, File) and (resource.path == named or os.path.realpath(resource.path) == real):
+            return position, resource, ""
+        if isinstance(resource, Tree):
+            for inside in (beneath(named, resource.path), beneath(real, os.path.realpath(resource.path))):
+                if inside and File(inside, root=resource.path).uri in ticket._snapshots[resource.uri].members:
+                    return position, resource, inside
+    raise Misuse(
+        f"--sealed: {word} is not part of the ticket. The command must start with a checked file, "
+        "or with sh, bash, python, node, perl or ruby and then a checked script"
+    )
+
+
+def _kept_inside(footprint: Footprint, ticket: Ticket, status: int) -> bool:
+    try:
+        with progress_bar():
+            footprint.verify(ticket)
+    except Refusal as refusal:
+        ending = f"exit status {status}" if status >= 0 else f"signal {-status}"
+        _report(f"the command ran ({ending}), but its footprint is refused", refusal)
+        return False
+    return True
+
+
+def _report(outcome: str, refusal: Refusal) -> None:
+    if isinstance(refusal, StateChanged):
+        print(f"stateguard: {outcome}, because of these changes:", file=sys.stderr)
+        print_changes(refusal.changes, stderr=True)
+    else:
+        print(f"stateguard: {outcome}: {visible(str(refusal), lines=True)}", file=sys.stderr)
