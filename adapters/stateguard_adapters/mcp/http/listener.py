@@ -1,0 +1,131 @@
+"""Bind, serve, and stop without cutting off the calls that are in flight."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import contextlib
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+
+import uvicorn
+
+from stateguard import Misuse
+from stateguard_adapters.mcp.http.address import Address
+from stateguard_adapters.mcp.http.backend import Backend, Passthrough
+from stateguard_adapters.mcp.http.children import Children
+from stateguard_adapters.mcp.http.endpoint import Endpoint
+from stateguard_adapters.mcp.http.front import Admission, application, host_name, is_loopback
+from stateguard_adapters.mcp.http.gateway import Gateway
+from stateguard_adapters.mcp.http.identity import Identifier
+from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.upstream import tell
+
+# Longer than load balancers keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 75
+_DESCRIPTORS = 16384
+
+
+def listen(server: GuardedServer, address: Address | None, args: argparse.Namespace) -> None:
+    """Serve the server at `address`, or else copies of its command."""
+    host, port = parse_listen(args.listen)
+    admission = Admission.of([host, *args.allow_host], args.allow_origin)
+    identifier = Identifier(args.scope, args.pass_header, args.caller_header)
+    endpoint = Endpoint(address) if address else None
+    _allow_descriptors()
+
+    async def serve(bound: socket.socket) -> None:
+        backend: Backend = (
+            Passthrough(endpoint) if endpoint else Children(server.connect, args.max_children, args.idle_timeout)
+        )
+        gateway = Gateway(server, backend, identifier)
+        config = uvicorn.Config(
+            application(gateway, admission, server.guard.referee.store),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=args.grace + 2,
+        )
+        service = _Service(config, gateway, args.grace)
+        with service.signals():
+            tell(f"listening on http://{host}:{bound.getsockname()[1]}/mcp")
+            try:
+                await service.serve([bound])
+            finally:
+                await gateway.close()
+
+    with _bind(host, port) as bound:
+        if not is_loopback(host) and (address is None or address.headers):
+            tell("whoever can reach this address can use the server: the proxy itself asks for no credentials")
+        asyncio.run(serve(bound))
+
+
+def parse_listen(text: str) -> tuple[str, int]:
+    """`PORT`, `:PORT`, `HOST:PORT` or `[IPV6]:PORT`."""
+    host, _, port = text.rpartition(":")
+    name = host_name(f"{host or '127.0.0.1'}:{port}")
+    if not name or int(port) > 65535:
+        raise Misuse(f"--listen takes PORT or HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080, not {text!r}")
+    return name, int(port)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        bound = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        raise Misuse(f"cannot listen on {host}:{port}: {error}") from None
+    # Connections inherit it. Without it, a reply's second packet waits 40 ms for the first to be acknowledged.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
+
+
+def _allow_descriptors() -> None:
+    """Each request takes two, and a common default of 1024 would run out before any limit of ours."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+        if 0 <= soft < wanted:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+class _Service(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, gateway: Gateway, grace: float) -> None:
+        super().__init__(config)
+        self._gateway = gateway
+        self._grace = grace
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again when it is done, before the children have been stopped."""
+        yield
+
+    @contextlib.contextmanager
+    def signals(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        before = {
+            number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop))
+            for number in numbers
+            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+        }
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _stop(self) -> None:
+        """A second signal cuts the grace short."""
+        self._gateway.stop(0 if self.should_exit else self._grace)
+        self.should_exit = True

@@ -1,0 +1,212 @@
+"""One HTTP request on its way through the guard, and whatever the server sends back for it."""
+
+from __future__ import annotations
+
+import asyncio
+
+from stateguard.adapter import off_loop
+from stateguard_adapters.mcp.http.callers import RESUME_SECONDS, Caller, Callers
+from stateguard_adapters.mcp.http.downstream import Downstream
+from stateguard_adapters.mcp.http.sse import Event
+from stateguard_adapters.mcp.http.wire import LAST_EVENT, SESSION, Headers, Rejected, Reply
+from stateguard_adapters.mcp.messages import (
+    REFUSED,
+    SERVER_GONE,
+    BadMessage,
+    Json,
+    Message,
+    error_reply,
+    from_server,
+    guess_id,
+    id_key,
+)
+from stateguard_adapters.mcp.session import Exchange
+
+_UNKNOWN_REQUEST = "stateguard: this response cannot be checked, since its request went through another proxy process"
+
+
+class Passage:
+    def __init__(
+        self, callers: Callers, caller: Caller, client: Downstream, headers: Headers, message: Message | None
+    ) -> None:
+        self._callers = callers
+        self._caller = caller
+        self._client = client
+        self._headers = headers
+        self._message = message
+        #: The request of this POST, for as long as it has no response.
+        self._own: Exchange | None = None
+        self._resumed = message is None and LAST_EVENT in headers
+        self._resumable = self._resumed
+        self._turned_away: Rejected | None = None
+
+    async def run(self) -> None:
+        """Raises `Rejected` for the client to be told."""
+        caller, message = self._caller, self._message
+        caller.resumed_streams += self._resumed
+        try:
+            if message and message.is_request:
+                if answer := await self._admit(message):
+                    return await self._client.reply(answer)
+            elif message:
+                self._notice(message)
+            await self._forward()
+        except Rejected as failure:
+            # A stream that breaks off is simply ended, if the client can ask for the rest.
+            if not (self._client.streaming and self._resumable and failure.error["code"] == SERVER_GONE):
+                self._resumable = False
+                raise
+        finally:
+            caller.resumed_streams -= self._resumed
+            if self._own and self._resumable:
+                caller.park(self._own)
+            elif self._own:
+                caller.drop(self._own)
+
+    async def _admit(self, request: Message) -> Reply | None:
+        caller = self._caller
+        caller.check_id(request)
+        self._own = exchange = caller.session.open(request, self._ask)
+        caller.track(exchange)
+        if not caller.identity.modern:
+            # In this era a lost connection cancels nothing: the call runs on, and must keep its locks while it does.
+            self._client.patience = RESUME_SECONDS
+        answer = await off_loop(exchange.admit) if exchange.admit_blocks else exchange.admit()
+        caller.unsent.discard(exchange)
+        if answer:
+            return self._refusal(request, answer)
+        try:
+            if caller.identity.modern:
+                caller.mirrors.check(self._headers, request)
+        except Rejected as mismatch:
+            return Reply.of(await self._finish(exchange, mismatch.response(request.id)), mismatch.status)
+        return None
+
+    def _ask(self, method: str, params: Json, timeout: float) -> Json:
+        try:
+            return self._caller.line.ask(method, params, timeout)
+        except Rejected as failure:
+            # A 400 for a repeated read is about that read. Any of these would have met the caller's own request.
+            if failure.status in (401, 403, 404, 406, 429, 503) or (failure.status == 400 and method.endswith("/list")):
+                self._turned_away = failure
+            raise
+
+    def _refusal(self, request: Message, answer: Message) -> Reply:
+        """If the server turned the guard away, its status tells the client to sign in, wait or start over."""
+        if (failure := self._turned_away) is None:
+            return Reply.of(answer)
+        if failure.status in (401, 403):
+            text = f"stateguard cannot verify this request, so it did not run: {failure}"
+            return Reply.of(error_reply(request.id, REFUSED, text), failure.status, self._outward(failure.headers))
+        return Reply.of(failure.response(request.id), failure.status, self._outward(failure.headers))
+
+    def _notice(self, message: Message) -> None:
+        if not self._caller.session.allows(message):
+            raise Rejected(400, f"{message.method} is a request, and needs an id")
+        if message.method == "notifications/cancelled" and (
+            exchange := self._caller.find(message.params.get("requestId"))
+        ):
+            exchange.cancel()
+
+    async def _forward(self) -> None:
+        reply = await self._caller.line.forward(self._client.verb, self._headers, self._message)
+        try:
+            self._follow_session(reply)
+            if reply.events is None:
+                reply.body = await self._screen_body(reply)
+                await self._client.reply(Reply(reply.status, self._outward(reply.headers, reply), reply.body))
+            else:
+                await self._stream(reply)
+        finally:
+            await reply.close()
+
+    def _follow_session(self, reply: Reply) -> None:
+        caller, identity = self._caller, self._caller.identity
+        if not identity.session:
+            return
+        if self._greets and reply.status == 200:
+            if given := reply.headers.get(SESSION):
+                caller.line.headers[SESSION] = given
+                self._callers.rename(caller, identity._replace(server_session=given))
+        elif self._greets or reply.status == 404 or (self._client.verb == "DELETE" and reply.status < 300):
+            self._callers.forget(caller)
+
+    @property
+    def _greets(self) -> bool:
+        return self._message is not None and self._message.method == "initialize"
+
+    def _outward(self, headers: Headers, reply: Reply | None = None) -> Headers:
+        outward = {name: value for name, value in headers.items() if name != SESSION}
+        if reply and reply.status < 300 and self._caller.identity.session and (self._greets or SESSION in headers):
+            outward[SESSION] = self._caller.identity.session_id
+        return outward
+
+    async def _screen_body(self, reply: Reply) -> bytes:
+        """An error's body goes on as it is, since clients read it to choose a protocol era."""
+        own, failed = self._own, reply.status >= 400
+        try:
+            response: Message | None = from_server(reply.body)
+            problem = "it is no response to this request"
+        except BadMessage as fault:
+            response, problem = None, str(fault)
+        if own and response and response.method is None and id_key(response.id) == id_key(own.request.id):
+            return (await self._finish(own, response)).raw
+        if response and "result" not in response.data and response.method is None:
+            failed = True
+        elif failed and (response or reply.body.lstrip().startswith(b"[")):
+            return b""
+        if own and reply.status < 500 and failed:
+            await self._finish(own, error_reply(own.request.id, SERVER_GONE, f"HTTP {reply.status}"))
+        elif own and reply.body and not failed:
+            raise Rejected(502, f"the server's reply was dropped: {problem}", SERVER_GONE)
+        return reply.body if failed else b""
+
+    async def _stream(self, reply: Reply) -> None:
+        assert reply.events is not None
+        client = self._client
+        await client.begin_stream(self._outward(reply.headers, reply))
+        standing = self._message is None or self._message.method == "subscriptions/listen"
+        news = asyncio.create_task(self._caller.news.spread(self._message, client.message)) if standing else None
+        try:
+            async for event in reply.events:
+                if event.id and self._caller.identity.session and not client.gone:
+                    # The client can come back for the rest, and the server keeps it only once this stream is closed.
+                    self._resumable, client.patience = True, 0.0
+                if event.data:
+                    message = await self._screen(event.data)
+                    event = event._replace(data=message.raw) if message else Event(id=event.id, retry=event.retry)
+                if event != Event():
+                    await client.event(event)
+        finally:
+            if news:
+                news.cancel()
+
+    async def _screen(self, raw: bytes) -> Message | None:
+        """What the client gets for a message on a stream. No response gets past without its request."""
+        caller = self._caller
+        try:
+            message = from_server(raw)
+        except BadMessage as fault:
+            if b'"method"' in raw[:200] or (request_id := fault.reply.id or guess_id(raw)) is None:
+                return None
+            message = error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}")
+        if message.method is not None:
+            if not message.is_request:
+                caller.session.heard(message)
+            return message
+        if self._own and id_key(message.id) == id_key(self._own.request.id):
+            return await self._finish(self._own, message)
+        if (exchange := caller.find(message.id)) and exchange not in caller.unsent:
+            return await self._finish(exchange, message)
+        if self._resumed:
+            return caller.repeat(message) or error_reply(message.id, REFUSED, _UNKNOWN_REQUEST)
+        return message if message.id is None and "result" not in message.data else None
+
+    async def _finish(self, exchange: Exchange, response: Message) -> Message:
+        if self._client.gone:
+            exchange.cancel()  # what nobody will see must not count as read
+        if exchange is self._own:
+            self._own = None
+        if exchange.request.method == "tools/list":
+            self._caller.mirrors.learn(response.data)
+        return await asyncio.shield(self._caller.finish(exchange, response, repeatable=self._resumable))
