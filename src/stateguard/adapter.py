@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stateguard.core.text import visible as visible
     from stateguard.core.use import Verify as Verify
     from stateguard.core.validation import parse_json as parse_json
+    from stateguard.core.validation import parse_toml as parse_toml
     from stateguard.core.validation import require_version as require_version
     from stateguard.core.validation import suggestion as suggestion
     from stateguard.core.validation import validate as validate
@@ -51,7 +52,7 @@ else:
             "stateguard.core.resource": "register_scheme",
             "stateguard.core.snapshot": "digest",
             "stateguard.core.text": "label quoted visible",
-            "stateguard.core.validation": "parse_json require_version suggestion validate",
+            "stateguard.core.validation": "parse_json parse_toml require_version suggestion validate",
             "stateguard.core.use": "Verify",
             "stateguard.core.watch": "Watcher",
             "stateguard.core.workers": "off_loop on_loop submit",

@@ -21,6 +21,7 @@ TEXT = '# régles\nmode = "observe"\n[[rule]]\ntool = "écrire"\ndepends = [{ fi
         ('[[rule]]\ntool = "w"\ndepends = [{ required = true }]', "either a 'file' or a 'read'"),
         ('[[rule]]\ntool = "w"\ndepends = [{ file = "p", effect = "move" }]', "needs 'to'"),
         ('[[rule]]\ntool = "w"\ndepends = [{ file = "p", content = "c" }]', "goes with effect = 'replace'"),
+        ("mode =\u00a0'observe'", "NO-BREAK SPACE"),
         ("mode = ", "not valid TOML"),
         ("# a\n<<<<<<< ours\n", "merge conflict at line 2"),
     ],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from stateguard.core.errors import Misuse
@@ -32,8 +32,43 @@ def parse_json(text: str | bytes, source: str) -> Any:
 
     try:
         return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        cause = f"{error}{_json_hint(error)}" if text.strip() else "it is empty"
     except (ValueError, RecursionError) as error:
-        raise Misuse(f"{source}: not valid JSON: {error if text.strip() else 'it is empty'}") from None
+        cause = str(error)
+    raise Misuse(f"{source}: not valid JSON: {cause}")
+
+
+def _json_hint(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos :]
+    if not rest.strip() or error.msg.startswith("Unterminated"):
+        return "; it is cut short"
+    if rest.startswith(("//", "/*", "#")):
+        return "; JSON allows no comment"
+    if rest[0] in "}]" and error.doc[: error.pos].rstrip().endswith(","):
+        return "; remove the trailing comma"
+    return _odd_character(rest[0])
+
+
+def _odd_character(found: str) -> str:
+    """A pasted no-break space or curly quote is hard to see."""
+    import unicodedata
+
+    return "" if found.isascii() else f"; found U+{ord(found):04X} {unicodedata.name(found, '')}"
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    """Parse TOML, or raise `Misuse` with the place and the cause."""
+    import re
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        cause = visible(str(error))
+    if place := re.search(r"at line (\d+), column (\d+)", cause):
+        cause += _odd_character(text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1])
+    raise Misuse(f"{source}: not valid TOML: {cause}")
 
 
 def require_version(data: object, newest: int, source: str) -> None:
@@ -53,21 +88,30 @@ def validate(schema: Any, data: object, source: str) -> None:
     try:
         adapter.validate_python(data, strict=True, extra="forbid")
     except ValidationError as error:
-        keys = set(_keys(adapter.json_schema()))
-        faults = [_fault(fault, keys) for fault in error.errors()[:_MOST_FAULTS]]
+        layout = adapter.json_schema()
+        faults = [_fault(fault, layout) for fault in error.errors()[:_MOST_FAULTS]]
         raise Misuse("\n".join(f"{source}: {visible(fault)}" for fault in faults)) from None
 
 
-def _keys(schema: Any) -> Iterator[str]:
-    for definition in (schema, *schema.get("$defs", {}).values()):
-        yield from definition.get("properties", ())
+def _keys(root: Any, path: list[Any]) -> set[str]:
+    """The keys that the table at a path may have, according to a JSON schema."""
+
+    def resolved(node: Any) -> Any:
+        node = node if isinstance(node, dict) else {}
+        return root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+
+    node = resolved(root)
+    for step in path:
+        inner = node.get("items") if isinstance(step, int) else node.get("properties", {}).get(step)
+        node = resolved(inner or node.get("additionalProperties"))
+    return set(node.get("properties", ()))
 
 
-def _fault(fault: Any, keys: set[str]) -> str:
+def _fault(fault: Any, layout: Any) -> str:
     path = list(fault["loc"])
     if fault["type"] == "extra_forbidden":
         key = str(path.pop())
-        problem = f"unknown key '{key}'{suggestion(key, keys - {key})}"
+        problem = f"unknown key '{key}'{suggestion(key, _keys(layout, path))}"
     elif fault["type"] == "missing":
         problem = f"'{path.pop()}' is missing"
     else:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from stateguard.core.errors import Misuse
 from stateguard.core.home import home, make_private_folder, project_file, read_text
 from stateguard.core.snapshot import digest
 
@@ -82,14 +81,10 @@ def select(arguments: object, path: str) -> Sequence[Any]:
 
 
 def _parse(text: str, source: str, *, trusted: bool = False) -> Any:
-    import tomllib
+    from stateguard.core.validation import parse_toml, require_version, validate
 
-    try:
-        data = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Misuse(f"{source}: not valid TOML: {error}") from None
+    data = parse_toml(text, source)
     if not trusted:
-        from stateguard.core.validation import require_version, validate
         from stateguard.rules.schema import RulesData
 
         require_version({"version": VERSION, **data}, VERSION, source)

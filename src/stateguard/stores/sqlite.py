@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sqlite3
 import threading
@@ -49,7 +50,16 @@ class SqliteStore(FileLocks, Store):
                     self._connections[pid] = self._connect()
                 return work(self._connections[pid])
             except (sqlite3.Error, OSError) as error:
-                raise Unverifiable(f"store {self._file}: {error}", code="store_unavailable") from error
+                raise Unverifiable(f"store {self._file}: {self._cause(error)}", code="store_unavailable") from error
+
+    def _cause(self, error: Exception) -> str:
+        """SQLite reports a disk that is too full for its journal as a bare I/O error."""
+        import shutil
+
+        with contextlib.suppress(OSError):
+            if "I/O error" in str(error) and shutil.disk_usage(os.path.dirname(self._file)).free < 1 << 20:
+                return f"{error} (the disk is full)"
+        return str(error)
 
     def _connect(self) -> sqlite3.Connection:
         if not os.path.exists(self._file):
