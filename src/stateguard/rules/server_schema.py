@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NotRequired
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 
@@ -34,6 +34,7 @@ class ServerSettings(TypedDict, total=False):
 
     preset: str
     infer: bool
+    replay_timeout: Annotated[float, Field(gt=0, le=3600)]
     new_version: Literal["report", "refuse"]
     unpinned: list[UnpinnedValue]
     unpinned_args: list[Annotated[str, AfterValidator(_check_argument)]]

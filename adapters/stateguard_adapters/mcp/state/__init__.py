@@ -1,0 +1,30 @@
+"""Guard the state behind an MCP server by repeating the reads that a write depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stateguard.tools import ToolGuard
+    from stateguard_adapters.mcp.messages import Json
+    from stateguard_adapters.mcp.state_seam import Setting, StateGuard
+
+
+def open_state(setting: Setting) -> StateGuard:
+    """The guard for one session."""
+    from stateguard_adapters.mcp.state.guard import ServerState
+
+    return ServerState(setting)
+
+
+def check_rules(guard: ToolGuard, server: str, tools: Mapping[str, Json], server_info: Json) -> None:
+    """Raise `Misuse` if a rule cannot work with these tools."""
+    from stateguard import Misuse
+    from stateguard_adapters.mcp.state.catalog import Catalog
+    from stateguard_adapters.mcp.state.lint import check
+
+    faults = [finding for finding in check(Catalog(guard.rules, server, tools, server_info)) if finding.fatal]
+    if faults:
+        source = f"rules file {guard.rules.path}" if guard.rules.path else "rules"
+        raise Misuse("\n".join(f"{source}: {fault}" for fault in faults))

@@ -1,0 +1,131 @@
+"""What a write does to the item that it names, as far as its name and arguments tell. No I/O.
+
+After a write the item is read again. Taking in all that differs would also take in what someone else wrote
+in that moment, so only the differences that the write explains are counted as its own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+
+from stateguard_adapters.mcp.messages import Json
+from stateguard_adapters.mcp.state import names, stamps
+from stateguard_adapters.mcp.state.fields import STAMP, TEXT, Field, fields_of, steps
+
+_Name = tuple[str, ...]
+# What a server keeps up to date beside the fields that are written.
+_DERIVED = {"size", "length", "byte", "count", "word", "line", "by", "editor", "history", "preview", "snippet"}
+_MOST_NAME_CHARACTERS = 40
+
+
+class Effects:
+    """`address` holds the arguments that say which item is meant. The others are what is written."""
+
+    def __init__(self, tool: str, arguments: Json, address: Collection[str]) -> None:
+        self.verb = names.tool_name(tool).verb
+        given = {name: value for name, value in arguments.items() if name not in address and value is not None}
+        found = fields_of(given) if given else {}
+        self._written = {_path(name): field for name, field in found.items() if "~" not in name}
+        self._values = [value for field in self._written.values() for value in field.values]
+        # A value can name a field too, as in {"field": "status", "value": "done"}.
+        self._names = {step for path in self._written for step in path}
+        self._names |= {names.words(value) for value in self._values if len(value) <= _MOST_NAME_CHARACTERS}
+        self._words = {word for name in self._names for word in name}
+
+    def sets(self, name: str, field: Field) -> bool:
+        """Whether the write may overwrite this field."""
+        if "~" in name and field.label and names.words(field.label)[-1:] in self._names:
+            return True
+        if name == TEXT:
+            return bool(self._written)
+        return not self._names.isdisjoint(_path(name))
+
+    def is_placed(self, item: Mapping[str, Field]) -> bool:
+        """Whether it is plain, for each argument, which field of the item it goes to."""
+        shown = {step for name in item for step in _path(name)}
+        return all(not shown.isdisjoint(path) for path in self._written)
+
+    def explains(self, name: str, before: Mapping[str, Field], after: Mapping[str, Field]) -> bool:
+        """Whether the write could be why a field differs between the two."""
+        old, new = before.get(name), after.get(name)
+        if new is None or "~" in name:
+            return True
+        kept = old.values if old and "[]" in name else []
+        if self.verb in names.SETS and (written := self._written_to(name)):
+            return _among(new.values, [*written.values, *kept])
+        if name.endswith("[]") and not set(self._values).isdisjoint([*new.values, *kept]):
+            return _among(new.values, [*self._values, *kept, "[]"])
+        if self.verb not in names.SETS:
+            return True  # `close` or `reschedule` could do anything
+        if self.verb not in names.OVERWRITES and not self.is_placed(after):
+            return True
+        if name == TEXT:
+            return old is None or self._fills_in(old.values[0], new.values[0])
+        return self._is_side_effect(name, new) or not (before or self._is_below_written(name))
+
+    def _written_to(self, name: str) -> Field | None:
+        shown = _path(name)
+        for path, field in self._written.items():
+            if shown and (path[-len(shown) :] == shown or path == shown[1:]):
+                return field
+        return None
+
+    def _is_below_written(self, name: str) -> bool:
+        return any(step in path[:-1] for step in _path(name) for path in self._written)
+
+    def _is_side_effect(self, name: str, field: Field) -> bool:
+        words = {word for step in _path(name) for word in step}
+        if words & _DERIVED or stamps.marks_a_change(name, field) or stamps.is_now(field):
+            return True
+        if words & self._words and not self._is_below_written(name):
+            return True  # `closed_at` after state="closed", or `assignee.id` after assignee="ann"
+        if _among(field.values, self._values):
+            return True
+        # A slug or a link made from a value, or the start of one.
+        written = [text for text in map(_squeezed, self._values) if len(text) > 3]
+        shown = [_squeezed(value) for value in field.values]
+        return all(len(one) > 3 and any(text in one or text.startswith(one) for text in written) for one in shown)
+
+    def _fills_in(self, old: str, new: str) -> bool:
+        """Whether a text holds what was written, and otherwise no word that it did not have."""
+        if _among([new], self._values):
+            return True
+        rest = new
+        for value in sorted(filter(None, map(str.strip, self._values)), key=len, reverse=True):
+            start = rest.find(value)
+            while start >= 0 and not _stands_alone(rest, start, start + len(value)):
+                start = rest.find(value, start + 1)
+            rest = rest if start < 0 else rest.replace(value, " ")
+        known = {*_letters(old), *self._words}
+        return rest != new and known.issuperset(_letters(STAMP.sub(" ", rest)))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    return not (text[max(start - 1, 0) : start].isalnum() or text[end : end + 1].isalnum())
+
+
+def _letters(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", text.lower())
+
+
+def _path(name: str) -> tuple[_Name, ...]:
+    return tuple(tuple(word for word in names.words(step) if word != "new") for step in steps(name))
+
+
+def _among(values: Collection[str], allowed: Collection[str]) -> bool:
+    """Whether each value is one of those allowed, but for how servers tidy what they store."""
+    known = set(map(_tidied, allowed))
+    return all(_tidied(value) in known for value in values)
+
+
+def _tidied(value: str) -> str | float:
+    if re.fullmatch(r"\s*-?\d{1,15}(\.\d+)?\s*", value):
+        return float(value)
+    if re.match(r"\d{4}-\d\d-\d\d", value):
+        return re.sub(r"\D", "", value)[:14].ljust(14, "0") if len(value) < 36 else value
+    return _squeezed(value) or value.strip()
+
+
+def _squeezed(value: str) -> str:
+    return re.sub(r"[\W_]+", "", value.casefold())

@@ -1,0 +1,122 @@
+"""Work out, from a write's name and arguments, which things it acts on. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from stateguard_adapters.mcp.messages import Json
+from stateguard_adapters.mcp.state import names
+from stateguard_adapters.mcp.state.catalog import Catalog
+from stateguard_adapters.mcp.state.fields import token
+from stateguard_adapters.mcp.state.items import objects
+from stateguard_adapters.mcp.state.names import KeyName
+
+_MOST_KEY_CHARACTERS = 2048
+_ID_WORDS = {"id", "uuid", "guid", "key", "number"}
+
+
+class Target(NamedTuple):
+    """One thing that a write names."""
+
+    argument: str
+    value: str | int | float
+    #: What kind of thing it is. Empty if it could be any.
+    kinds: frozenset[str]
+    #: If not, it is only where the write goes: the project of a new task. It may change in passing.
+    acted_on: bool
+
+    @property
+    def token(self) -> str:
+        return token(self.value)
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether no other kind of thing would have the same key, as with a UUID."""
+        return isinstance(self.value, str) and len(self.value) >= 16 and sum(map(str.isdigit, self.value)) >= 4
+
+    def fits(self, *kinds: str) -> bool:
+        return not self.kinds or "" in kinds or not self.kinds.isdisjoint(kinds)
+
+
+def key_of(catalog: Catalog, tool: str, argument: str) -> KeyName | None:
+    """What an argument identifies: by the look of its name, or because it is named after a kind of thing."""
+    if key := names.key_name(argument):
+        return None if key.kind in ("page", "line") and key.kind not in catalog.kinds else key
+    noun = "".join(names.words(argument)[-1:])
+    is_a_kind = noun in catalog.read_nouns or noun in names.tool_name(tool).nouns or noun in names.CONTAINERS
+    return KeyName(False, noun) if is_a_kind and catalog.as_kind(noun) else None
+
+
+def kinds_of(catalog: Catalog, tool: str, key: KeyName) -> frozenset[str]:
+    if catalog.as_kind(key.kind):
+        return frozenset([key.kind])
+    own = catalog.kind_of(tool)
+    kinds = {own} if own in catalog.kinds else set(map(catalog.as_kind, names.tool_name(tool).nouns))
+    return frozenset(filter(None, [*kinds, key.kind])) if any(kinds) else frozenset()
+
+
+def targets(catalog: Catalog, tool: str, arguments: Json) -> list[Target]:
+    """What a call names. Objects inside its arguments are searched only if it names nothing that it acts on."""
+    found = list(_targets_in(catalog, tool, arguments))
+    if not any(target.acted_on for target in found):
+        inner = (item for path, item in objects(arguments) if len(path) == 1)
+        found += [target for item in inner for target in _targets_in(catalog, tool, item) if target.acted_on]
+    return list(dict.fromkeys(found))
+
+
+def _targets_in(catalog: Catalog, tool: str, arguments: Json) -> Iterator[Target]:
+    keys = {name: key for name, value in arguments.items() if _keys(value) and (key := key_of(catalog, tool, name))}
+    ranks = {name: _rank(catalog, tool, name, key) for name, key in keys.items()}
+    best = max(ranks.values(), default=())
+    alters_its_place = names.tool_name(tool).verb in names.CREATES | names.DELETES
+    for name, key in keys.items():
+        acted_on = ranks[name] == best and best[0] > 0
+        if acted_on or alters_its_place:
+            for value in _keys(arguments[name]):
+                yield Target(name, value, kinds_of(catalog, tool, key), acted_on)
+
+
+def _rank(catalog: Catalog, tool: str, argument: str, key: KeyName) -> tuple[int, bool, bool, bool]:
+    """How likely it is that an argument names what the tool acts on. It does not if this starts with 0."""
+    name = names.tool_name(tool)
+    kind, creates, is_place = catalog.as_kind(key.kind), name.verb in names.CREATES, names.is_container(argument)
+    if creates and is_place and kind not in name.nouns[-1:]:
+        closeness = 0
+    elif not kind or kind == catalog.kind_of(tool):
+        closeness = 3 if key.sure else 2
+    elif kind in name.mentions:
+        closeness = 2
+    else:
+        # `merge(pull_number)` acts on the pull request, but `rename(id, last_name)` on no "last".
+        closeness = int(not creates and not is_place and (key.sure or kind in catalog.read_nouns))
+    is_id = names.words(argument)[-1] in _ID_WORDS
+    return closeness, argument in catalog.required(tool), key.sure, is_id
+
+
+def _keys(value: Any) -> list[str | int | float]:
+    values = value if isinstance(value, list) else [value]
+    return [
+        one
+        for one in values
+        if type(one) in (int, float) or (isinstance(one, str) and 0 < len(one) <= _MOST_KEY_CHARACTERS)
+    ]
+
+
+def sole_reads(catalog: Catalog, tool: str) -> list[str]:
+    """The reads of a thing that there is only one of, and that this tool writes: `get_config` for `set_config`."""
+    name = names.tool_name(tool)
+    if not name.nouns or name.verb in names.CREATES:
+        return []
+    alike = [read for read in catalog.reads if _is_about_the_same(name, names.tool_name(read))]
+    kind = catalog.kind_of(tool)
+    for candidate in (tool, *alike):
+        for argument in catalog.parameters(candidate):
+            key = names.key_name(argument)
+            if key and key.kind in ("", kind) and (key.sure or candidate != tool):
+                return []
+    return [read for read in alike if set(catalog.required(read)) <= set(catalog.parameters(tool))]
+
+
+def _is_about_the_same(write: names.ToolName, read: names.ToolName) -> bool:
+    return (write.nouns, write.plural) == (read.nouns, read.plural) and read.verb not in names.LISTS
