@@ -1,0 +1,193 @@
+"""Show what was checked, what changed and what was refused, oldest first."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Sequence
+from datetime import datetime
+
+from stateguard.cli.dispatch import HOLDS
+from stateguard.cli.output import console, print_diff, print_json
+from stateguard.cli.timeline.entries import REFUSALS, Entry, entries, local, with_diffs
+from stateguard.core.audit import AuditLog, Event
+from stateguard.core.errors import Misuse
+from stateguard.core.referee import Referee
+from stateguard.core.text import label, visible
+from stateguard.stores import default_store_url
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_STYLES = {"refusal": "bold red", "warning": "yellow", "pass": "green", "note": "blue"}
+_LIMIT, _PAGE_LIMIT = 50, 2000
+_MOST_LISTED = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("text", nargs="?", metavar="TEXT", help="only events about a resource whose path or URI contains this")
+    add("--refused", action="store_true", help="only refusals, with those that observe mode let through")
+    add("--event", action="append", metavar="KIND", help="only this kind of event, such as check; may be repeated")
+    add("--scope", help="only this scope")
+    add("--server", metavar="NAME", help="only this MCP server's manifest, launch and records")
+    add("--tool", metavar="NAME", help="only calls of this tool")
+    add(
+        "--since", type=_moment, metavar="WHEN", help="from this time: an age (90s, 15m, 2h, 7d) or an ISO date or time"
+    )
+    add("--until", type=_moment, metavar="WHEN", help="up to this time, in the same forms")
+    add(
+        "-n",
+        "--limit",
+        type=_limit,
+        metavar="N",
+        help=f"only the latest N events; 0 for all (default: {_LIMIT}; with --html, {_PAGE_LIMIT}; with --json, all)",
+    )
+    add(
+        "--diff",
+        action=argparse.BooleanOptionalAction,
+        help="show each change's diff, from the texts that the store still keeps (default: only with --html)",
+    )
+    add("--file", metavar="PATH", help="the audit log to read (default: audit.jsonl in the state folder)")
+    add("--store", metavar="URL", help="the store that keeps the texts (default: SQLite in the state folder)")
+    form = parser.add_mutually_exclusive_group().add_argument
+    form("--json", action="store_true", help="print the events as one JSON array")
+    form("--html", metavar="FILE", help="write one self-contained page, readable by you alone")
+
+
+def run(args: argparse.Namespace) -> int:
+    log = AuditLog(args.file)
+    if args.file and not os.path.exists(log.path):
+        raise Misuse(f"audit log {log.path}: no such file")
+    limit = args.limit if args.limit is not None else _PAGE_LIMIT if args.html else 0 if args.json else _LIMIT
+    latest: deque[Entry] = deque(maxlen=limit or None)
+    total = matched = 0
+    for entry in entries(log.events()):
+        total += 1
+        if _wanted(entry, args):
+            matched += 1
+            latest.append(entry)
+    if args.file and not total and os.path.getsize(log.path):
+        raise Misuse(f"audit log {log.path}: it holds no stateguard events")
+    diffs = bool(args.html) if args.diff is None else args.diff
+    shown = _with_diffs(latest, args.store) if diffs else list(latest)
+    if args.json:
+        print_json([_data(entry) if diffs else entry.event for entry in shown])
+    elif args.html:
+        from stateguard.cli.timeline.page import page
+
+        _write_page(args.html, page(shown, matched), log)
+        print(visible(f"Wrote {len(shown)} event{'' if len(shown) == 1 else 's'} to {args.html}"))
+    else:
+        _print(shown)
+    if len(shown) < matched:
+        print(f"These are the latest {len(shown)} of {matched} events; -n 0 gives all.", file=sys.stderr)
+    elif not matched and not args.json:
+        print(f"None of {total} events matches." if total else visible(f"No events yet in {log.path}"), file=sys.stderr)
+    return HOLDS
+
+
+def _moment(text: str) -> float:
+    if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
+        return time.time() - float(age[1]) * _UNITS[age[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age like 15m, or a time like 2026-05-01T09:30") from None
+
+
+def _limit(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of events")
+    return min(int(text), sys.maxsize)
+
+
+def _wanted(entry: Entry, args: argparse.Namespace) -> bool:
+    return (
+        (not args.refused or entry.name in REFUSALS)
+        and (not args.event or entry.name in args.event or entry.title in args.event)
+        and args.scope in (None, entry.text("scope"))
+        and args.tool in (None, entry.text("tool"))
+        and (args.server is None or _is_about_server(entry, args.server))
+        and (args.since is None or (entry.time is not None and entry.time >= args.since))
+        and (args.until is None or (entry.time is not None and entry.time <= args.until))
+        and (not args.text or _mentions(entry, args.text))
+    )
+
+
+def _is_about_server(entry: Entry, name: str) -> bool:
+    named = (label(uri).partition("://") for uri in entry.resources)
+    return entry.text("server") == name or any(
+        scheme.startswith("mcp") and rest.startswith(visible(name) + "/") for scheme, _, rest in named
+    )
+
+
+def _mentions(entry: Entry, text: str) -> bool:
+    wanted = visible(os.path.abspath(text) if text == "." or text.startswith(("./", "../")) else text)
+    return any(text in uri or wanted in label(uri) for uri in entry.resources)
+
+
+def _with_diffs(found: Sequence[Entry], url: str | None) -> list[Entry]:
+    path = (url or default_store_url()).removeprefix("sqlite:///")
+    if path != url and not os.path.exists(os.path.expanduser(path)):  # opening it would create it
+        if url:
+            raise Misuse(f"store {path}: no such file")
+        return [with_diffs(entry, None) for entry in found]
+    referee = Referee(url or default_store_url())
+    try:
+        referee.store.id()  # a store that is down must not pass for one that kept nothing
+        return [with_diffs(entry, referee) for entry in found]
+    finally:
+        referee.store.close()
+
+
+def _data(entry: Entry) -> Event:
+    changes = [{"uri": c.uri, "kind": c.kind, "facets": c.facets, "diff": c.diff} for c in entry.changes]
+    return {**entry.event, "changes": changes} if changes else entry.event
+
+
+def _print(shown: Sequence[Entry]) -> None:
+    from rich.text import Text
+
+    out = console()
+    for entry in shown:
+        details = entry.details
+        if "ticket" in details:
+            details["ticket"] = details["ticket"][:8]
+        names = [*(f"{label(c.uri)} ({c.kind})" for c in entry.changes), *map(label, entry.uris)]
+        if len(names) > _MOST_LISTED:
+            names[_MOST_LISTED:] = [f"and {len(names) - _MOST_LISTED} more"]
+        parts = (
+            (local(entry.time, "%Y-%m-%d %H:%M:%S"), "dim"),
+            (f"{entry.title:12}", _STYLES[entry.tone]),
+            (details.pop("tool", ""), "bold"),
+            (", ".join(names), ""),
+            (" ".join(f"{name}={value}" for name, value in details.items()), "dim"),
+        )
+        out.print(Text("  ").join(Text(text, style) for text, style in parts if text))
+        for change in (change for change in entry.changes if change.diff):
+            if len(entry.changes) > 1:
+                out.print(f"  {label(change.uri)}", style="bold")
+            print_diff(change.diff.split("\n"), out)
+
+
+def _write_page(path: str, text: str, log: AuditLog) -> None:
+    """The page holds file contents, so it is a new private file even where a public one stood."""
+    if os.path.realpath(path) in (os.path.realpath(log.path), os.path.realpath(log.path + ".1")):
+        raise Misuse(f"{path} is the audit log itself; name another file for the page")
+    if os.path.exists(path) and (not os.path.isfile(path) or os.path.realpath(os.path.dirname(path)) == "/dev"):
+        raise Misuse(f"{path} is not a regular file")
+    try:
+        descriptor, temporary = tempfile.mkstemp(prefix=".stateguard-", dir=os.path.dirname(path) or ".")
+        try:
+            with open(descriptor, "w", encoding="utf-8", newline="\n") as stream:
+                stream.write(text)
+            os.replace(temporary, path)
+        except BaseException:
+            os.unlink(temporary)
+            raise
+    except OSError as error:
+        raise Misuse(f"cannot write {path}: {error.strerror}") from error

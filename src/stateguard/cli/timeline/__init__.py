@@ -1,0 +1,1 @@
+"""The audit log for people: its entries, and the HTML page of them."""
