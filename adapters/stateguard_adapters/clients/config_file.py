@@ -27,9 +27,16 @@ class ConfigFile:
         self._guard = Guard(keep_content=False)
         self._file = File(self.path)
         self._ticket = self._guard.check(self._file)
-        data: bytes = self._ticket[self._file] if self.exists else b""
+        data = self._checked_bytes() if self.exists else b""
         self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
         self.text = decode_text(data, self.path)
+
+    def _checked_bytes(self) -> bytes:
+        try:
+            return bytes(self._ticket[self._file])
+        except Misuse:  # too large for a ticket to keep
+            with self._guard.use(self._ticket) as held:
+                return held[self._file].read_bytes()
 
     def require_writable(self) -> None:
         """Raise if the file is read-only. A write by rename would get past that, against its owner's wish."""

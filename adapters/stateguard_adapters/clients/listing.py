@@ -41,11 +41,13 @@ def list_servers() -> list[ClientServer]:
 
 
 def known_configs() -> list[Location]:
-    """The configs in the usual places, and those that `wrap` has written elsewhere. Each file comes once."""
+    """The configs in the usual places, and those elsewhere that are or should be wrapped. Each file comes once."""
     names = _names()
-    written = sorted({claim["config"] for claim in names.claims if claim["wrapped"]}) if names else []
+    claims = [claim for claim in names.claims if os.path.isfile(claim["config"])] if names else []
+    marked = {claim["config"] for claim in claims if claim["wrapped"]}
+    written = [path for path in sorted({claim["config"] for claim in claims}) if path in marked or _has_proxy(path)]
     found: dict[str, Location] = {}
-    for location in [*find_configs(), *map(locate, filter(os.path.isfile, written))]:
+    for location in [*find_configs(), *map(locate, written)]:
         found.setdefault(os.path.realpath(location.path), location)
     return list(found.values())
 
@@ -53,6 +55,12 @@ def known_configs() -> list[Location]:
 def read_servers(location: Location) -> Servers:
     """Parse a config that is not going to be written."""
     return Servers(location, read_text(location.path, "config"))
+
+
+def _has_proxy(path: str) -> bool:
+    with contextlib.suppress(StateguardError):
+        return any(map(wrapping.proxy_call, read_servers(locate(path)).entries))
+    return False
 
 
 def _names() -> Names | None:

@@ -42,7 +42,9 @@ def _masked(key: str, value: Any) -> Any:
 def _masked_words(words: list[str]) -> list[str]:
     """More is hidden here than in a pin, which has to notice a change in all that is not certainly a secret."""
     hidden = masked([_URL.sub(_masked_url, word) for word in words])
-    return [word if word.startswith(("/", ".", "~")) else _without_tokens(word) for word in hidden]
+    hidden = [word if word.startswith(("/", ".", "~")) else _without_tokens(word) for word in hidden]
+    triples = zip(["", *words], words, hidden, strict=False)
+    return [word if flag == "--header-env" else shown for flag, word, shown in triples]  # it holds names only
 
 
 def _masked_url(match: re.Match[str]) -> str:

@@ -79,10 +79,10 @@ class Wrapper:
     def write(self, plan: Plan) -> None:
         """Claim the names first: a wrapped entry whose name is free for another would mix their pins."""
         self._names.save()
-        self._names = Names()
-        plan.config.write(plan.text)
-        _mark(plan, self._names)
-        self._names = Names()
+        try:
+            _write(plan)
+        finally:
+            self._names = Names()
 
     def _adopt(self, location: Location, entry: Entry) -> None:
         """Reserve the name of an entry that was wrapped by hand, or before the state folder was lost."""
@@ -122,9 +122,7 @@ class Unwrapper:
 
     def write(self, plan: Plan) -> None:
         """The names stay claimed, so that wrapping again finds the old pins."""
-        plan.config.write(plan.text)
-        with contextlib.suppress(StateguardError, OSError):
-            _mark(plan, Names())
+        _write(plan)
 
     def _unwrap(self, entry: Entry) -> str:
         if not (call := wrapping.proxy_call(entry)):
@@ -158,10 +156,13 @@ def _plan(location: Location, only: Collection[str], change: Callable[[Entry], s
     return plan
 
 
-def _mark(plan: Plan, names: Names) -> None:
-    for step in plan.steps:
-        names.mark(plan.config.path, step.entry, wrapped=step.wrapped)
-    names.save()
+def _write(plan: Plan) -> None:
+    plan.config.write(plan.text)
+    with contextlib.suppress(StateguardError, OSError):  # the config is written, and only a hint in `status` is lost
+        names = Names()
+        for step in plan.steps:
+            names.mark(plan.config.path, step.entry, wrapped=step.wrapped)
+        names.save()
 
 
 def _file_for(project: str | None, name: str) -> str:

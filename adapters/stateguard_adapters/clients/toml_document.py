@@ -6,13 +6,11 @@ import contextlib
 import copy
 import json
 import re
-import tomllib
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stateguard import Misuse
-from stateguard.adapter import visible
+from stateguard.adapter import parse_toml, visible
 from stateguard_adapters.clients.document import KeyPath, Spelled, dotted
 from stateguard_adapters.clients.layout import Style, put, take
 from stateguard_adapters.clients.toml_syntax import Outline, Span
@@ -116,13 +114,7 @@ class TomlDocument:
             self.insert(path, value)
 
     def _load(self, text: str) -> None:
-        try:
-            self._data, self._outline = tomllib.loads(text), Outline(text)
-        except (ValueError, RecursionError) as error:
-            raise Misuse(
-                f"{self._source}: not valid TOML: {visible(str(error))}{_odd_character(text, error)}"
-            ) from None
-        self._text = text
+        self._data, self._outline, self._text = parse_toml(text, self._source), Outline(text), text
 
     def _splice(self, splices: Iterable[Splice]) -> None:
         text = self._text
@@ -164,15 +156,6 @@ class TomlDocument:
 
     def _unsupported(self, path: KeyPath) -> Misuse:
         return Misuse(f"{self._source}: {visible(dotted(path))} cannot be edited as it is written; give it a [table]")
-
-
-def _odd_character(text: str, error: Exception) -> str:
-    """Name what stands at the fault if it is not ASCII: a pasted no-break space or curly quote is hard to see."""
-    if place := re.search(r"at line (\d+), column (\d+)", str(error)):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; found U+{ord(found):04X} {unicodedata.name(found, '')}"
-    return ""
 
 
 def _hidden_mark(path: KeyPath) -> str:

@@ -129,3 +129,10 @@ def test_a_config_with_a_second_hard_link_is_refused_rather_than_split_from_it(p
     assert wrap() == 3
     assert "cannot be replaced safely" in capsys.readouterr().err
     assert config.read_text() == PLAIN
+
+
+def test_a_config_that_has_grown_to_many_megabytes_is_edited_too():
+    text = PLAIN.replace("1.50", f'"{"x" * (17 << 20)}"')
+    config = save("~/.claude.json", text)
+    assert (wrap(), servers(config)["files"]["command"]) == (0, STATEGUARD)
+    assert (unwrap(), config.read_text() == text) == (0, True)
