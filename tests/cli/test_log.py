@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from stateguard import Guard, StateChanged
 from stateguard.adapter import AuditLog, default_store_url
+from stateguard.cli.timeline.entries import entries
 from stateguard_adapters.fs import File
 from tests.fuzz.fuzz_audit_log import one_input
 from tests.support.browser import browser
@@ -45,6 +46,12 @@ def test_a_refusal_is_listed_after_its_check_and_content_appears_only_on_request
     assert "  -keep it\n  +drop it\n" in stateguard("log", "--diff").stdout
     [event] = json.loads(stateguard("log", "--json", "--diff", "--refused", "./my plan.md", cwd=tmp_path).stdout)
     assert event["changes"][0]["diff"].endswith("-keep it\n+drop it")
+
+
+def test_a_proxys_events_are_found_by_its_state_folder_and_server_name(tmp_path):
+    AuditLog(tmp_path / "audit.jsonl")({"version": 1, "event": "check", "scope": "mcp/files/1", "uris": ["file:///a"]})
+    assert "checked" in stateguard("log", "--home", tmp_path, "--server", "files").stdout
+    assert not stateguard("log", "--home", tmp_path, "--server", "file").stdout
 
 
 def test_a_diff_that_was_not_kept_is_said_to_be_gone(tmp_path):
@@ -166,3 +173,10 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dic
 @given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=5), max_size=3))
 def test_fields_of_any_shape_are_shown_as_text(events):
     one_input("\n".join(map(json.dumps, events)).encode())
+
+
+def test_a_refusal_over_one_item_is_tied_to_the_read_that_showed_it():
+    check = {"event": "check", "time": 1.8e9, "uris": ["mcp://crm/list/1"]}
+    refusal = {"event": "refusal", "changes": [{"uri": "mcp://crm/list/1#2"}]}
+    found = entries([check, refusal, {**refusal, "scope": "another"}])
+    assert [entry.checked for entry in found] == [None, (1, 1.8e9), None]

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--refused", action="store_true", help="only refusals, with those that observe mode let through")
     add("--event", action="append", metavar="KIND", help="only this kind of event, such as check; may be repeated")
     add("--scope", help="only this scope")
-    add("--server", metavar="NAME", help="only this MCP server's manifest, launch and records")
+    add("--server", metavar="NAME", help="only this MCP server")
     add("--tool", metavar="NAME", help="only calls of this tool")
     add(
         "--since", type=_moment, metavar="WHEN", help="from this time: an age (90s, 15m, 2h, 7d) or an ISO date or time"
@@ -53,12 +53,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--file", metavar="PATH", help="the audit log to read (default: audit.jsonl in the state folder)")
     add("--store", metavar="URL", help="the store that keeps the texts (default: SQLite in the state folder)")
+    add("--home", metavar="DIR", help="the state folder, in place of STATEGUARD_HOME")
     form = parser.add_mutually_exclusive_group().add_argument
     form("--json", action="store_true", help="print the events as one JSON array")
     form("--html", metavar="FILE", help="write one self-contained page, readable by you alone")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.home:
+        os.environ["STATEGUARD_HOME"] = args.home
     log = AuditLog(args.file)
     if args.file and not os.path.exists(log.path):
         raise Misuse(f"audit log {log.path}: no such file")
@@ -119,9 +122,10 @@ def _wanted(entry: Entry, args: argparse.Namespace) -> bool:
 
 
 def _is_about_server(entry: Entry, name: str) -> bool:
-    named = (label(uri).partition("://") for uri in entry.resources)
-    return entry.text("server") == name or any(
-        scheme.startswith("mcp") and rest.startswith(visible(name) + "/") for scheme, _, rest in named
+    return (
+        entry.text("server") == name
+        or entry.text("scope").startswith(f"mcp/{name}/")
+        or any(label(uri).startswith(visible(f"mcp://{name}/")) for uri in entry.resources)
     )
 
 

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
 from stateguard.core.errors import Misuse
@@ -35,10 +36,11 @@ class Folder:
         self.path = path
         self._ignore = ["__pycache__", *([ignore] if isinstance(ignore, str) else ignore)]
         self._state = os.path.realpath(home())
+        self.holds = lru_cache(maxsize=_MOST_ENTRIES)(self._holds)
         if within(path, self._state):
             raise Misuse(f"{path} is in stateguard's state folder, which races leave out; move STATEGUARD_HOME")
 
-    def holds(self, path: str) -> bool:
+    def _holds(self, path: str) -> bool:
         if not within(path, self.path) or within(path, self._state):
             return False
         parts = Path(path[len(self.path) + 1 :]).parts

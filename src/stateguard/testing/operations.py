@@ -124,6 +124,8 @@ def locate(target: Any, dir_fd: int | None = None) -> str:
     if isinstance(target, int):
         return _descriptor_path(target)
     path = os.fsdecode("." if target is None else target)
+    if dir_fd is not None and os.sep not in path:  # the kernel has resolved the folder already
+        return os.path.normpath(os.path.join(_descriptor_path(dir_fd), path))
     if dir_fd is not None:
         path = os.path.join(_descriptor_path(dir_fd), path)
     parent, name = os.path.split(path.rstrip(os.sep) or path)

@@ -45,7 +45,7 @@ class _Injection:
                 self._waiting_thread = threading.get_ident()
 
     def _matches(self, operation: Operation) -> bool:
-        return any(operation.is_a(self.kind, path) for path in self.paths or [None])
+        return any(operation.is_a(self.kind, path) for path in self.paths) if self.paths else operation.is_a(self.kind)
 
     def __str__(self) -> str:
         place = f" of {visible(self.paths[0])}" if self.paths else ""

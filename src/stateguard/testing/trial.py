@@ -80,7 +80,8 @@ def summarize(value: Any, depth: int = 8) -> object:
         return [summarize(item, depth - 1) for item in value]
     if depth and isinstance(value, dict):
         return {key: summarize(item, depth - 1) for key, item in value.items()}
-    if depth and type(value).__eq__ is object.__eq__ and hasattr(value, "__dict__") and not callable(value):
+    defines_equality = any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
+    if depth and not defines_equality and hasattr(value, "__dict__") and not callable(value):
         return type(value), summarize(vars(value), depth - 1)
     if isinstance(value, set | bytearray):
         return value.copy()

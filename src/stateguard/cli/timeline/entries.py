@@ -83,7 +83,8 @@ def entries(events: Iterable[Event]) -> Iterator[Entry]:
         uris = [uri for uri in _items(event.get("uris")) if isinstance(uri, str)]
         changes = [_change(data) for data in _items(event.get("changes")) if isinstance(data, dict)]
         entry = Entry(number, event, time, uris, changes)
-        names = [entry.text("ticket")] if entry.text("ticket") else entry.resources
+        # A fragment names one item of what was checked.
+        names = [entry.text("ticket")] if entry.text("ticket") else [uri.partition("#")[0] for uri in entry.resources]
         keys = [(entry.text("scope"), name) for name in names]
         if entry.name in _SIGHTINGS and time is not None:
             sightings.update(dict.fromkeys(keys, (number, time)))
