@@ -45,10 +45,10 @@ class Child(Upstream):
         self._outbox = Outbox(own_output)
         self._keeper = _start_keeper(self._process.pid)
         self._reader = threading.Thread(target=self._read, name="stateguard-server", daemon=True)
-        self._closing = threading.Lock()
-        self._closed = False
+        self._unread = threading.Lock()
         self._exited = threading.Event()
-        threading.Thread(target=self._watch, name="stateguard-child", daemon=True).start()
+        self._watcher = threading.Thread(target=self._watch, name="stateguard-child", daemon=True)
+        self._watcher.start()
 
     @property
     def status(self) -> int | None:
@@ -56,32 +56,24 @@ class Child(Upstream):
         return self._process.returncode
 
     def _open(self) -> None:
-        self._reader.start()
+        if self._unread.acquire(blocking=False):
+            self._reader.start()
 
     def send(self, message: Message) -> None:
-        if self._outbox.backlog > _MOST_BACKLOG:
+        if self._outbox.backlog > _MOST_BACKLOG and not self._exited.is_set():
             self._signal(force=True)  # it has stopped reading, and memory is finite
         else:
             self._outbox.put(message.raw + b"\n")
 
     def close(self) -> None:
-        with self._closing:
-            if self._closed:
-                return
-            self._closed = True
-            self._outbox.close()
+        self._outbox.close()
+        for force in (False, True):
             if not self._exited.wait(_GRACE_SECONDS):
-                self._signal(force=False)
-                self._exited.wait(_GRACE_SECONDS)
-            self._signal(force=True)
-            self._exited.wait(_GRACE_SECONDS)
-            if self._keeper:
-                self._keeper.kill()
-                self._keeper.communicate()
-            if self._reader.ident is None:
-                os.close(self._input)
-            elif self._reader is not threading.current_thread():
-                self._reader.join(_GRACE_SECONDS)
+                self._signal(force=force)
+        if self._reader is not threading.current_thread():
+            self._watcher.join(2 * _GRACE_SECONDS)
+        if self._reader.ident is None and self._unread.acquire(blocking=False):
+            os.close(self._input)
 
     def _read(self) -> None:
         try:
@@ -102,8 +94,10 @@ class Child(Upstream):
         self._signal(force=False)
         if self._reader.ident is not None:
             self._reader.join(_GRACE_SECONDS)
-        if not self._closed:
-            self._signal(force=True)
+        self._signal(force=True)
+        if self._keeper:
+            self._keeper.kill()
+            self._keeper.communicate()
 
     def _fate(self) -> str:
         if (status := self.status) is None:

@@ -129,8 +129,8 @@ class Lockfile:
 
 def _faults(value: Any, shape: Any, place: str) -> Iterator[str]:
     """Checked by hand, since importing pydantic would double the proxy's start-up."""
-    wanted = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
-    if type(value) is not wanted:
+    wanted: Any = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
+    if not isinstance(value, wanted):
         yield f"{place} must be {_TYPE_NAMES[wanted]}"
     elif isinstance(shape, list):
         for item in value:

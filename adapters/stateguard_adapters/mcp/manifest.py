@@ -67,7 +67,12 @@ class Manifest:
         self._meeting = threading.Lock()
         self._offered: Json | None = None
         self._client_pins: dict[Kind, Pins] = {}
-        self.server_info: Json = {}
+        self._info: Json = {}
+
+    @property
+    def server_info(self) -> Json:
+        """As pinned, so that a server cannot shed its preset by taking another name."""
+        return next(iter(self._server.pins().forms(INFO)), None) or self._info
 
     def announce(self, capability: str) -> None:
         """The server says that a list changed. That can only make the guard look sooner."""
@@ -167,7 +172,7 @@ class Manifest:
         """The result of `initialize` or `server/discover`, with no instructions but the pinned ones."""
         capabilities = result.get("capabilities")
         self._offered = capabilities if isinstance(capabilities, dict) else {}
-        self.server_info = server_info(result)
+        self._info = server_info(result)
         seen = introduced(result)
         self._server.trust_first((), seen)
         for drift in self._note_shown(self._server.pins(), seen):
@@ -190,12 +195,14 @@ class Manifest:
         drifts = pins.drifts(self._server.judge, seen)
         drifted = {drift.entry: drift for drift in drifts}
         self._withheld.update(drifted)
-        recovered = [entry for entry in seen if entry not in drifted and self._withheld.pop(entry, None)]
+        recovered = {entry for entry in list(self._withheld) if entry in seen and entry not in drifted}
+        for entry in recovered:
+            self._withheld.pop(entry, None)
         if drifts:
             self._server.report(drifts)
         if recovered:
             own = {drift.entry for listing in list(self._listings.values()) for drift in listing.drifts.values()}
-            self._server.release(set(recovered) - own)
+            self._server.release(recovered - own)
         return drifts
 
     def _objection(self, entry: Entry) -> Drift | None:
@@ -245,8 +252,8 @@ class Manifest:
     def _judge(
         self, kind: Kind, pages: list[Json], pins: Pins, last: _Listing | None
     ) -> tuple[dict[str, Json], dict[str, Drift]]:
-        if pages and (info := server_info(pages[0])) and info != self.server_info:  # a modern client may skip discovery
-            self.server_info = info
+        if pages and (info := server_info(pages[0])) and info != self._info:  # a modern client may skip discovery
+            self._info = info
             self._server.trust_first((), {INFO: [identity(info)]})
             self._note_shown(self._server.pins(), {INFO: [identity(info)]})
         seen = listed(kind, pages)

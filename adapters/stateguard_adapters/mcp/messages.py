@@ -171,7 +171,8 @@ def _check_envelope(data: object) -> None:
     if request_id is not None and type(request_id) not in (str, int, float):
         raise BadMessage(INVALID_REQUEST, "an id must be a string or a number")
     answers = "result" in data or "error" in data
-    if answers == ("method" in data) or not (answers or (data["method"] and isinstance(data["method"], str))):
+    method = data.get("method")
+    if not (method is None if answers else isinstance(method, str) and method):
         raise BadMessage(INVALID_REQUEST, "a message has either a method, or a result or error", request_id)
 
 

@@ -8,11 +8,23 @@ from collections.abc import Callable
 
 from stateguard.adapter import submit
 from stateguard_adapters.mcp import limits
-from stateguard_adapters.mcp.messages import INVALID_REQUEST, OVER_LIMIT, SERVER_GONE, Message, error_reply, id_key
+from stateguard_adapters.mcp.messages import (
+    INVALID_REQUEST,
+    OVER_LIMIT,
+    REFUSED,
+    SERVER_GONE,
+    Message,
+    error_reply,
+    id_key,
+)
 from stateguard_adapters.mcp.session import Exchange, Session
 from stateguard_adapters.mcp.upstream import Upstream
 
 _LAST_ANSWER_SECONDS = 5.0
+
+
+def _key(request_id: object) -> str:
+    return '"' + request_id if isinstance(request_id, str) else id_key(request_id)
 
 
 class Relay:
@@ -44,6 +56,18 @@ class Relay:
         elif self._session.allows(message):
             self._upstream.send(message)
 
+    def expire(self) -> None:
+        """Answer for a server that has stalled on its handshake or a list. A call may take as long as it likes."""
+        now = time.monotonic()
+        with self._lock:
+            late = {key: self._open[key] for key in self._sent if self._open[key].deadline < now}
+            self._sent -= late.keys()
+            self._answering.update(late.values())
+        for key, exchange in late.items():
+            exchange.cancel()
+            text = f"stateguard: the server did not answer {exchange.request.method} in time (see --timeout)"
+            self._answer(key, exchange, error_reply(exchange.request.id, REFUSED, text))
+
     def drain(self, seconds: float, stop: Callable[[], bool] = lambda: False) -> None:
         """Give the open requests some time to be answered."""
         deadline = time.monotonic() + seconds
@@ -60,7 +84,7 @@ class Relay:
         self._session.close()
 
     def _request(self, request: Message) -> None:
-        key = id_key(request.id)
+        key = _key(request.id)
         with self._lock:
             if not (refusal := self._objection(request, key)):
                 exchange = self._open[key] = self._session.open(request, self._upstream.ask)
@@ -94,7 +118,7 @@ class Relay:
         self._answer(key, exchange, refusal)
 
     def _cancel(self, notice: Message) -> None:
-        key = id_key(notice.params.get("requestId"))
+        key = _key(notice.params.get("requestId"))
         with self._lock:
             exchange = self._open.pop(key, None)
             if exchange is None or key in self._sent:
@@ -116,8 +140,10 @@ class Relay:
             if "result" not in message.data:  # an error about a message that the server could not read
                 self._to_client(message)
             return
-        key = id_key(message.id)
+        key = _key(message.id)
         with self._lock:
+            if key not in self._sent and key not in self._cancelled:  # clients take "7" as the answer to 7
+                key = key[1:] if key.startswith('"') else '"' + key
             exchange = self._open[key] if key in self._sent else self._cancelled.pop(key, None)
             self._sent.discard(key)
             if exchange is None:

@@ -17,7 +17,7 @@ _VALUE = r"[\w.~+/=:@%!*^-]+"
 _NAMED_VALUE = re.compile(
     rf"""(?<![\w-])([\w-]+)(["']?(?:=|:\s*|\s+)["']?(?:(?:Bearer|Basic|token) )?)(?=({_VALUE}))"""
 )
-_URL_USER = re.compile(r"(://[^\s/:@]*:)[^\s/$`;|]+@|(https?://)[\w.~%+=-]{16,}@")
+_URL_USER = re.compile(r"(://[^\s/:@]*:)(?:[^\s/$`;|]|\$(?!\())+@|(https?://)[\w.~%+=-]{16,}@")
 _KNOWN_SHAPE = re.compile(
     r"\b(?:(?:sk|rk|pk)[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|ntn_|sbp_|AKIA|AIza|eyJ)(?=[\w.-]*\d)[\w.-]{16,}"
 )
@@ -31,14 +31,17 @@ def masked(words: Sequence[str]) -> list[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not value.startswith("-") and not os.path.exists(value)
+    """A switch such as `--no-auth` takes no value, and a path to a key file is no secret."""
+    is_switch = name.lstrip("-").startswith(("no-", "disable-", "skip-", "enable-", "use-", "require-"))
+    return bool(_SECRET_NAME.search(name)) and not (is_switch or value.startswith("-") or os.path.exists(value))
 
 
 def _mask(word: str, previous: str, known: Sequence[str]) -> str:
     if previous.startswith("-") and "=" not in previous and _is_secret(previous, word):
         return MASK
     name, equals, value = word.partition("=")
-    if equals and re.fullmatch(r"-[\w-]+", name) and _is_secret(name, value):
+    is_setting = re.fullmatch(r"-[\w-]+" if re.fullmatch(r"-\w*c", previous) else r"[\w-]+", name)
+    if equals and is_setting and (name.startswith("-") or not re.search(r"[\s;]", value)) and _is_secret(name, value):
         return f"{name}={MASK}"
     for secret in known:
         word = word.replace(secret, MASK)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 _LISTS = {kind.method: kind for kind in KINDS}
 _CALLS = {"tools/call": (TOOLS, "name"), "prompts/get": (PROMPTS, "name"), "resources/read": (TEMPLATES, "uri")}
 _INTRODUCTIONS = ("initialize", "server/discover")
+# A package runner may have to fetch the server before it can answer.
+_START_UP_FACTOR = 4
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 
 
@@ -114,6 +117,8 @@ class Exchange:
     finish_blocks = False
     #: Whether `finish` may ask the server, and so must not run on the thread that reads the server's answers.
     finish_asks = False
+    #: When, by the monotonic clock, to stop waiting for the response.
+    deadline = math.inf
 
     def __init__(self, session: Session, request: Message) -> None:
         self.request = request
@@ -176,6 +181,7 @@ class _Introduction(Exchange):
         self._done = threading.Event()
         if request.method == "initialize":
             session._legacy = Profile.of(request.params.get("protocolVersion"), request.params.get("capabilities"))
+            self.deadline = time.monotonic() + _START_UP_FACTOR * session.server.timeout
             session._introduced = self._done  # a client may send its first call without waiting
 
     def finish(self, response: Message) -> Message:
@@ -208,6 +214,7 @@ class _List(Exchange):
         super().__init__(session, request)
         self._kind = _LISTS[request.method or ""]
         self._caller = session._caller(request, ask)
+        self.deadline = time.monotonic() + session.server.timeout
         self.admit_blocks = True
         with contextlib.suppress(Misuse):
             self.admit_blocks = not self._manifest.is_met(self._kind, self._caller.profile)
@@ -220,6 +227,7 @@ class _List(Exchange):
             # The client learns more from the server's own error, and a list is filtered all the same.
             if error.code != "server_error":
                 raise
+        self.deadline = time.monotonic() + self._session.server.timeout
 
     def finish(self, response: Message) -> Message:
         return self._filtered(response, lambda result: self._manifest.filter_list(self._kind, result))

@@ -16,7 +16,8 @@ from stateguard_adapters.mcp.relay import Relay
 from stateguard_adapters.mcp.session import Session
 from stateguard_adapters.mcp.upstream import Upstream
 
-_NEWS_SECONDS = 0.5
+_CHORE_SECONDS = 0.5
+_LINGER_SECONDS = 0.3
 _DRAIN_SECONDS = 5.0
 _INPUT_ENDED, _OUTPUT_ENDED, _SERVER_ENDED = -1, -2, -3
 
@@ -46,22 +47,31 @@ def serve(session: Session, upstream: Upstream) -> int:
         finally:
             endings.put(_INPUT_ENDED)
 
+    def do_chores() -> None:
+        relay.expire()
+        for notice in session.news():
+            to_client(notice)
+
     for name in ("SIGTERM", "SIGINT", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _: endings.put(number))
     relay = Relay(session, upstream, to_client)
     try:
         relay.start(lambda _: endings.put(_SERVER_ENDED))
-        threading.Thread(target=read, name="stateguard-client", daemon=True).start()
+        reader = threading.Thread(target=read, name="stateguard-client", daemon=True)
+        reader.start()
+        chores = None
         while True:
             try:
-                ending = endings.get(timeout=_NEWS_SECONDS)
+                ending = endings.get(timeout=_CHORE_SECONDS)
                 break
             except Empty:
-                for notice in session.news():
-                    submit(to_client, notice)  # a client that has stopped reading must not keep signals waiting
+                if chores is None or chores.done():  # a client that has stopped reading must not hold up a signal
+                    chores = submit(do_chores)
         if ending == _INPUT_ENDED:
             relay.drain(_DRAIN_SECONDS, stop=lambda: not endings.empty())
+        elif ending == _SERVER_ENDED:
+            reader.join(_LINGER_SECONDS)  # requests that are on their way are told why
         gone = upstream.gone
     finally:
         _close(relay)

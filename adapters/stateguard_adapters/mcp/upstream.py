@@ -113,7 +113,8 @@ class Upstream(ABC):
         self._complaints += 1
         if self._complaints <= _MOST_COMPLAINTS:
             tell(f"dropped output of the server ({fault}): {raw[:200].decode(errors='replace').rstrip()}")
-        if b'"method"' not in raw[:200] and (request_id := fault.reply.id or guess_id(raw)) is not None:
+        request_id = guess_id(raw) if fault.reply.id is None else fault.reply.id
+        if request_id is not None and b'"jsonrpc"' in raw and b'"method"' not in raw[:200]:
             self._deliver(error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}"))
 
     def _ended(self, reason: str) -> None:

@@ -24,7 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_places(parser)
     add = parser.add_argument
     add("--store", metavar="URL", help="where the ledger and locks are (default: SQLite in the state folder)")
-    add("--scope", help="the conversation that reads count for (default: the host's session, or else this connection)")
+    add(
+        "--scope",
+        help="the conversation that reads count for; with --listen, one for each set of credentials (default: the "
+        "host's session, or else the connection)",
+    )
     add("--observe", action="store_true", help="log what would be refused or withheld, and let it through")
     add("--frozen", action="store_true", help="pin nothing on first use: the lockfile must hold the server already")
     add(
