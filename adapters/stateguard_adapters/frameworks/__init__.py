@@ -1,0 +1,1 @@
+"""What the decorators and the framework integrations share. Nothing in this package is public."""

@@ -1,0 +1,73 @@
+"""Recognise the file tools of Deep Agents and langchain-anthropic, and find the files behind their paths.
+
+Neither package says where a tool keeps its files, so this looks at the middleware that made the tool.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from functools import partial
+from typing import Any
+
+from langgraph.types import Command
+
+from stateguard_adapters.frameworks.declarations import Arguments
+from stateguard_adapters.frameworks.invocation import FileTool
+from stateguard_adapters.fs import File
+
+_WINDOW = re.compile(r"^@@ lines (\d+)-(\d+)", re.MULTILINE)
+
+
+def file_tool(tool: Any, arguments: Arguments) -> FileTool | None:
+    """None for any other tool, whatever its name, and for one that keeps its files in the graph's state."""
+    function = getattr(tool, "func", None)
+    if not inspect.isfunction(function):
+        return None
+    if function.__module__ == "deepagents.middleware.filesystem":
+        nothing = isinstance(limit := arguments.get("limit"), int) and limit <= 0
+        locate = partial(_in_backend, _maker(function).backend)
+        return FileTool("deepagents", tool.name, locate, lines=(lambda _: slice(0, 0)) if nothing else _window)
+    if function.__module__ == "langchain_anthropic.middleware.anthropic_tools":
+        middleware = _maker(function)
+        if hasattr(middleware, "root_path"):
+            name = f"{tool.name} {arguments.get('command')}"
+            # It reports an error as a plain text, and success as a Command.
+            locate = partial(_in_root, middleware)
+            return FileTool("langchain-anthropic", name, locate, succeeded=lambda result: isinstance(result, Command))
+    return None
+
+
+def _maker(function: Any) -> Any:
+    return function.__closure__[function.__code__.co_freevars.index("self")].cell_contents
+
+
+def _window(reply: str) -> slice | None:
+    found = _WINDOW.search(reply)
+    return slice(int(found[1]) - 1, int(found[2])) if found else None
+
+
+def _in_backend(backend: Any, path: str) -> File | None:
+    from deepagents.backends import CompositeBackend, FilesystemBackend
+    from deepagents.backends.utils import validate_path
+
+    try:
+        path = validate_path(path)
+        while isinstance(backend, CompositeBackend):
+            backend, path = backend._get_backend_and_key(path)
+        if not isinstance(backend, FilesystemBackend):
+            return None
+        backend._resolve_path(path)
+    except (ValueError, OSError, RuntimeError):
+        return None  # the tool rejects it too, and a refusal must not quote a file outside the root
+    # Links stay unresolved, so that one which is pointed elsewhere counts as a change.
+    return File(os.path.join(backend.cwd, path.lstrip("/") if backend.virtual_mode else path))
+
+
+def _in_root(middleware: Any, path: str) -> File | None:
+    try:
+        middleware._validate_and_resolve_path(path)
+    except (ValueError, OSError, RuntimeError):
+        return None
+    return File(os.path.join(middleware.root_path, path.lstrip("/")))

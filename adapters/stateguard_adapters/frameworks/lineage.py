@@ -1,0 +1,93 @@
+"""Recognise a conversation that has no id, by the tool calls in its history.
+
+The store's space `replies/` maps each call to the scope and turn of the model reply that made it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stateguard import Misuse
+from stateguard.adapter import digest, require_version
+from stateguard.tools import ToolGuard
+
+VERSION = 1
+_SPACE = "replies/"
+_SECONDS = 30 * 86400
+_MOST_LOOKUPS = 64
+# Providers make ids of 20 random characters or more. Scripts and small local servers count: call_0, call_1.
+_UNIQUE_LENGTH = 20
+
+
+class ModelCall(NamedTuple):
+    """A tool call as the model wrote it."""
+
+    id: str
+    tool: str = ""
+    arguments: object = None
+
+    def fingerprint(self) -> str:
+        """The same however a framework or its storage spells the arguments."""
+        arguments = self.arguments
+        if isinstance(arguments, str):
+            with contextlib.suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments)
+        return json.dumps([self.id, self.tool, arguments or None], sort_keys=True, default=str)
+
+
+class Reply(NamedTuple):
+    """Where a model reply belongs."""
+
+    scope: str
+    turn: str
+
+
+def turn_of(calls: Sequence[ModelCall]) -> str:
+    """Name a model reply by its calls, which a pause and a trip through JSON leave alone."""
+    return digest("".join(call.fingerprint() for call in calls).encode())[-32:]
+
+
+def new_scope(prefix: str) -> str:
+    """A scope that nothing else has."""
+    return f"{prefix}/{os.urandom(8).hex()}"
+
+
+def record(guard: ToolGuard, scope: str, calls: Sequence[ModelCall]) -> None:
+    """Note that one reply in this scope made these calls."""
+    if not calls:
+        return
+    guessable = [call for call in calls if len(call.id) < _UNIQUE_LENGTH]
+    if (earlier := find(guard, guessable)) and earlier.scope != scope:
+        warnings.warn(
+            "two conversations made the same tool call with the same id, so their histories cannot be told "
+            "apart: run each inside `with conversation(name):`",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    row = json.dumps({"version": VERSION, "scope": scope, "turn": turn_of(calls)}).encode()
+    guard.referee.store.put(_SPACE, dict.fromkeys(map(_key, calls), row), _SECONDS)
+
+
+def find(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
+    """The latest reply in a history that was recorded."""
+    for call in reversed(history[-_MOST_LOOKUPS:]):
+        if (stored := guard.referee.store.get(_SPACE, _key(call))) is None:
+            continue
+        try:
+            row = json.loads(stored)
+            require_version(row, VERSION, "the record of a model reply")
+            return Reply(row["scope"], row["turn"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise Misuse(f"the record of a model reply is damaged: {error}") from None
+    return None
+
+
+def _key(call: ModelCall) -> str:
+    # The id alone, where it will do: a history that the provider keeps shows nothing else of a call.
+    name = call.id if len(call.id) >= _UNIQUE_LENGTH else call.fingerprint()
+    return digest(name.encode(errors="replace"))

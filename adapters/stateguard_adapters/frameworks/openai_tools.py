@@ -1,0 +1,177 @@
+"""Guarded twins of the OpenAI Agents SDK's tools."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from agents import (
+    ApplyPatchOperation,
+    ApplyPatchResult,
+    ApplyPatchTool,
+    FunctionTool,
+    Tool,
+)
+from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
+from agents.sandbox.errors import SandboxError
+from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, get_function_tool_origin
+from agents.tool_context import ToolContext
+
+from stateguard import Refusal
+from stateguard.tools import ToolGuard
+from stateguard_adapters.frameworks import patches
+from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.invocation import Invocation, Locate, Outcome, shows_files
+from stateguard_adapters.frameworks.lineage import ModelCall
+from stateguard_adapters.frameworks.openai_runs import Run, parsed, run_of
+from stateguard_adapters.fs import File
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What `protect` was given."""
+
+    guard: ToolGuard
+    locate: Locate | None
+
+    def twin(self, tool: Tool, run: Run) -> Tool:
+        """A copy of the tool that is guarded as part of this run, or else the tool itself."""
+        if isinstance(tool, FunctionTool):
+            return self._function_twin(tool, run)
+        if isinstance(tool, SandboxApplyPatchTool):
+            return self._sandbox_twin(tool, run)
+        return tool
+
+    def of_function(self, frame: Frame, tool: FunctionTool, arguments: object) -> Invocation:
+        """One call of a function tool."""
+        return Invocation(
+            frame, parsed(arguments), functions=_functions(tool), server=_server(tool), locate=self.locate
+        )
+
+    def of_patch(
+        self, frame: Frame, run: Run, operations: Sequence[ApplyPatchOperation], locate: Locate | None
+    ) -> Invocation:
+        """One call of `apply_patch`."""
+        readers = [
+            tool.name
+            for tool in run.tools
+            if isinstance(tool, FunctionTool) and shows_files(self.guard, tool.name, _functions(tool), _server(tool))
+        ]
+        if not readers:
+            # It reads through a shell, unseen. A ledger that outlived the turn could never be put right.
+            frame = replace(frame, scope=f"{frame.scope}/{frame.turn}")
+        return Invocation(frame, {}, depends=patches.dependencies(operations, locate, readers) if locate else ())
+
+    def of_sandbox_patch(self, frame: Frame, run: Run, tool: SandboxApplyPatchTool, patch: str) -> Invocation:
+        """One call of a sandbox's `apply_patch`, guarded if the sandbox is a folder on this machine."""
+        try:
+            operations = tool.parse_custom_input(patch)
+        except ValueError:
+            operations = []  # the tool rejects it too
+        local = any(kind.__name__ == "UnixLocalSandboxSession" for kind in type(_bare(tool.session)).__mro__)
+        return self.of_patch(frame, run, operations, partial(_in_sandbox, tool) if local else None)
+
+    def _function_twin(self, tool: FunctionTool, run: Run) -> FunctionTool:
+        twin = copy.copy(tool)
+        # Go inside the SDK's invoker, which turns exceptions into replies. It also checks arguments
+        # before `needs_approval` sees them, and only as long as it is the outermost layer.
+        holder: Any = getattr(twin.on_invoke_tool, "_invoke", twin.on_invoke_tool)
+        is_sdk = hasattr(holder, "_invoke_tool_impl") and twin.on_invoke_tool is not tool.on_invoke_tool
+        inner = holder._invoke_tool_impl if is_sdk else tool.on_invoke_tool
+
+        async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+            call = ModelCall(context.tool_call_id, context.tool_name, arguments)
+            invocation = self.of_function(await run.frame(self.guard, call, tool.name), tool, arguments)
+            try:
+                return await invocation.arun(partial(inner, context, arguments), _outcome)
+            except Refusal as refusal:
+                setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # exempts it from an output schema
+                return str(refusal)
+
+        if is_sdk:
+            holder._invoke_tool_impl = functools.update_wrapper(invoke, inner, assigned=())
+        else:
+            twin.on_invoke_tool = invoke
+        return twin
+
+    def _sandbox_twin(self, tool: SandboxApplyPatchTool, run: Run) -> SandboxApplyPatchTool:
+        async def invoke(context: ToolContext[Any], patch: str) -> Any:
+            frame = await run.frame(self.guard, ModelCall(context.tool_call_id, tool.name, patch), tool.name)
+            invocation = self.of_sandbox_patch(frame, run, tool, patch)
+            try:
+                return await invocation.arun(lambda: _awaited(tool.on_invoke_tool(context, patch)), _outcome)
+            except Refusal as refusal:
+                return str(refusal)
+
+        twin = copy.copy(tool)
+        twin.on_invoke_tool = invoke
+        return twin
+
+
+class GuardedEditor:
+    """Stands in for the editor of an `ApplyPatchTool`."""
+
+    def __init__(self, protection: Protection, tool: ApplyPatchTool) -> None:
+        self._protection = protection
+        self._tool = tool
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["_tool"].editor, name)
+
+    async def create_file(self, operation: ApplyPatchOperation) -> ApplyPatchResult | str | None:
+        """Verify, then let the editor carry out the operation."""
+        assert operation.ctx_wrapper is not None
+        protection, run = self._protection, run_of(operation.ctx_wrapper)
+        frame = await run.frame(protection.guard, ModelCall(operation.call_id or "", "apply_patch"), self._tool.name)
+        invocation = protection.of_patch(frame, run, [operation], protection.locate)
+        carry_out = getattr(self._tool.editor, operation.type)
+        try:
+            result: ApplyPatchResult | str | None = await invocation.arun(
+                lambda: _awaited(carry_out(operation)), _outcome
+            )
+        except Refusal as refusal:
+            return ApplyPatchResult(status="failed", output=str(refusal))
+        return result
+
+    update_file = delete_file = create_file
+
+
+def _functions(tool: FunctionTool) -> list[object]:
+    return [getattr(tool, "__wrapped__", None)]
+
+
+def _server(tool: FunctionTool) -> str | None:
+    origin = get_function_tool_origin(tool)
+    return origin.mcp_server_name if origin else None
+
+
+def _bare(session: Any) -> Any:
+    return getattr(session, "_inner", session)
+
+
+def _in_sandbox(tool: SandboxApplyPatchTool, path: str) -> File | None:
+    try:
+        relative = tool._normalize_operation(ApplyPatchOperation("delete_file", path)).path
+        tool.session.normalize_path(relative)
+    except SandboxError:
+        return None  # the tool rejects it too, and a refusal must not quote a file outside the workspace
+    return File(os.path.join(tool.session.state.manifest.root, relative))
+
+
+async def _awaited(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+def _outcome(result: object) -> Outcome:
+    if isinstance(result, ApplyPatchResult):
+        return Outcome(result.status != "failed", result.output)
+    if isinstance(result, Mapping):  # the reply of an MCP tool, or an editor's
+        text = result.get("text", result.get("output"))
+        return Outcome(result.get("status") != "failed", text if isinstance(text, str) else None)
+    return Outcome(True, result if isinstance(result, str) else None)

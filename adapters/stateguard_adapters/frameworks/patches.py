@@ -1,0 +1,73 @@
+"""What the operations of an `apply_patch` call depend on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from stateguard.adapter import visible
+from stateguard.tools import Depends, Edit
+from stateguard_adapters.frameworks.invocation import Locate
+
+
+class Operation(Protocol):
+    """`agents.ApplyPatchOperation`."""
+
+    @property
+    def type(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def diff(self) -> str | None: ...
+    @property
+    def move_to(self) -> str | None: ...
+
+
+def hunks(diff: str) -> list[Edit]:
+    """Each hunk of a V4A diff as an edit anchored on its context. Empty if the diff is malformed."""
+    sections: list[tuple[list[str], list[str]]] = [([], [])]
+    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        if line.startswith(("@@", "***")):
+            sections.append(([], []))
+        elif line[:1] in ("", " ", "-", "+"):
+            old, new = sections[-1]
+            if line[:1] != "+":
+                old.append(line[1:])
+            if line[:1] != "-":
+                new.append(line[1:])
+        else:
+            return []
+    return [_edit(old, new) for old, new in sections if old != new]
+
+
+def _edit(old: list[str], new: list[str]) -> Edit:
+    # The last line may lack its line feed, so the anchor takes that in only where whole lines go.
+    return Edit("\n".join(old) + ("" if new else "\n"), "\n".join(new))
+
+
+def dependencies(operations: Sequence[Operation], locate: Locate, readers: Sequence[str]) -> list[Depends]:
+    """`readers` are the tools that clear a refusal; a shell's `cat` does not."""
+    found = [depends for operation in operations for depends in _of_one(operation, locate, readers)]
+    times = Counter(depends.resource.uri for depends in found)
+    once = {depends.resource.uri: depends for depends in found}
+    # Several steps on one file have no single predictable effect.
+    return [d if times[uri] == 1 else replace(d, effect="update", content=None, edits=()) for uri, d in once.items()]
+
+
+def _of_one(operation: Operation, locate: Locate, readers: Sequence[str]) -> Iterator[Depends]:
+    def advice(path: str) -> str:
+        return f"Read all of {visible(path)}" + (f" with {' or '.join(readers)}" if readers else "")
+
+    diff, moved = operation.diff or "", operation.move_to not in (None, operation.path)
+    if resource := locate(operation.path):
+        if operation.type == "create_file":
+            content = "\n".join(line[1:] for line in diff.removesuffix("\n").split("\n"))
+            yield Depends(resource, "replace", content=content, advice=advice(operation.path))
+        elif operation.type == "delete_file" or moved:
+            yield Depends(resource, "delete", advice=advice(operation.path))
+        else:
+            yield Depends(resource, "edit", edits=hunks(diff), advice=advice(operation.path))
+    if moved and operation.move_to and (destination := locate(operation.move_to)):
+        yield Depends(destination, "replace", advice=advice(operation.move_to))

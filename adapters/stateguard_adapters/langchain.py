@@ -1,0 +1,219 @@
+"""LangChain and LangGraph: `create_agent(..., middleware=[StateGuard()])`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command
+
+from stateguard import Refusal
+from stateguard.adapter import off_loop
+from stateguard.tools import ToolGuard
+from stateguard_adapters.frameworks import lineage
+from stateguard_adapters.frameworks.frame import Frame, entered, require_guard, scope_for
+from stateguard_adapters.frameworks.invocation import Invocation, Outcome, Root, beneath
+from stateguard_adapters.frameworks.langchain_files import file_tool
+from stateguard_adapters.frameworks.lineage import ModelCall
+
+__all__ = ["StateGuard"]
+
+_Result = ToolMessage | Command[Any]
+
+
+class _State(AgentState[Any]):
+    stateguard_scope: NotRequired[Annotated[str, PrivateStateAttr]]
+
+
+class StateGuard(AgentMiddleware[_State, Any, Any]):
+    """Guards the agent's tool calls, wherever it stands in the list of middleware.
+
+    `root` is the folder in which the relative paths of tools with a rule start.
+    """
+
+    state_schema = _State
+
+    def __init__(self, guard: ToolGuard | None = None, *, root: Root = None) -> None:
+        super().__init__()
+        self._guard = require_guard(guard)
+        self._locate = beneath(root)
+
+    def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
+        """Keep the scope in the state, so that it lasts as long as the checkpoints do."""
+        scope = self._scope(state)
+        checkpointed = get_config().get("configurable", {}).get("__pregel_checkpointer")
+        if checkpointed and _thread() is not None and "stateguard_scope" not in state:
+            scope = lineage.new_scope(scope)  # thread "1" of another checkpointer is another conversation
+        return {"stateguard_scope": scope_for(scope)}
+
+    async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
+        """The async twin."""
+        return await off_loop(partial(self.before_agent, state, runtime))
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        """Bind each call as the model makes it: nothing tells a middleware that another one asks for approval."""
+        response = handler(request)
+        self._note_reply(request, response)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        """The async twin."""
+        response = await handler(request)
+        await off_loop(partial(self._note_reply, request, response))
+        return response
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]) -> _Result:
+        """Hand on a tool that guards itself, since middleware further in may still pause or change the call."""
+        frame = self._frame(request)
+        if request.tool is None:  # middleware further in supplies it
+            return self._run(frame, None, request.tool_call, request.runtime, partial(handler, request))
+        with entered(frame):
+            try:
+                return handler(self._with_guarded_tools(request, frame))
+            except Refusal as refusal:
+                return _refused(request.tool_call, refusal)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Result]]
+    ) -> _Result:
+        """The async twin."""
+        frame = self._frame(request)
+        if request.tool is None:
+            return await self._arun(frame, None, request.tool_call, request.runtime, partial(handler, request))
+        with entered(frame):
+            try:
+                return await handler(self._with_guarded_tools(request, frame))
+            except Refusal as refusal:
+                return _refused(request.tool_call, refusal)
+
+    def _scope(self, state: Mapping[str, Any]) -> str:
+        if scope := state.get("stateguard_scope"):
+            return str(scope)
+        if (thread := _thread()) is not None:
+            return f"langchain/{thread}"
+        history = [call for message in state["messages"] for call in _calls(message)]
+        reply = lineage.find(self._guard, history)
+        return reply.scope if reply else lineage.new_scope("langchain")
+
+    def _note_reply(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
+        scope = self._scope(request.state)
+        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+        for message in response.result:
+            if not (calls := _calls(message)):
+                continue
+            if _thread() is None:
+                lineage.record(self._guard, scope, calls)
+            for call in calls:
+                runtime = ToolRuntime(
+                    request.state,
+                    request.runtime.context,
+                    get_config(),
+                    request.runtime.stream_writer,
+                    call.id,
+                    request.runtime.store,
+                )
+                frame = Frame(self._guard, scope, lineage.turn_of(calls), call.id, call.tool)
+                self._invocation(frame, tools.get(call.tool), call.arguments).bind(runtime)
+
+    def _frame(self, request: ToolCallRequest) -> Frame:
+        call = request.tool_call
+        replies = (_calls(message) for message in reversed(request.state["messages"]))
+        calls: Sequence[ModelCall] = next(filter(None, replies), ())
+        return Frame(self._guard, self._scope(request.state), lineage.turn_of(calls), call["id"] or "", call["name"])
+
+    def _invocation(self, frame: Frame, tool: BaseTool | None, given: Any) -> Invocation:
+        arguments = {name: value for name, value in given.items() if not isinstance(value, ToolRuntime)}
+        functions = [getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun")]
+        own = file_tool(tool, arguments)
+        return Invocation(frame, arguments, functions=functions, locate=self._locate, file_tool=own)
+
+    def _with_guarded_tools(self, request: ToolCallRequest, frame: Frame) -> ToolCallRequest:
+        def guarded(tool: BaseTool) -> BaseTool:
+            named = replace(frame, tool=tool.name)
+
+            def invoke(input: Any, *args: Any, **kwargs: Any) -> Any:
+                body = partial(tool.invoke, input, *args, **kwargs)
+                return self._run(named, tool, input, request.runtime, body) if _is_call(input) else body()
+
+            async def ainvoke(input: Any, *args: Any, **kwargs: Any) -> Any:
+                body = partial(tool.ainvoke, input, *args, **kwargs)
+                return await (self._arun(named, tool, input, request.runtime, body) if _is_call(input) else body())
+
+            twin = copy.copy(tool)
+            vars(twin).update(invoke=invoke, ainvoke=ainvoke)
+            return twin
+
+        # An approver may swap the tool for any other in `runtime.tools`.
+        runtime = replace(request.runtime, tools=[guarded(tool) for tool in request.runtime.tools])
+        return replace(request, tool=request.tool and guarded(request.tool), runtime=runtime)
+
+    def _run(
+        self, frame: Frame, tool: BaseTool | None, call: ToolCall, runtime: object, body: Callable[[], _Result]
+    ) -> _Result:
+        invocation = self._invocation(frame, tool, call["args"])
+        try:
+            return invocation.run(body, _outcome)
+        except Refusal as refusal:
+            return _refused(call, refusal)
+        except GraphInterrupt:  # the tool asks a person, and runs again from its start with the answer
+            invocation.bind(runtime)
+            raise
+
+    async def _arun(
+        self,
+        frame: Frame,
+        tool: BaseTool | None,
+        call: ToolCall,
+        runtime: object,
+        body: Callable[[], Awaitable[_Result]],
+    ) -> _Result:
+        invocation = self._invocation(frame, tool, call["args"])
+        try:
+            return await invocation.arun(body, _outcome)
+        except Refusal as refusal:
+            return _refused(call, refusal)
+        except GraphInterrupt:
+            await invocation.abind(runtime)
+            raise
+
+
+def _thread() -> object:
+    """The thread's id. A subgraph has none of its own: it inherits one, and is another agent all the same."""
+    settings = get_config().get("configurable", {})
+    return None if "|" in settings.get("checkpoint_ns", "") else settings.get("thread_id")
+
+
+def _calls(message: BaseMessage) -> list[ModelCall]:
+    calls = message.tool_calls if isinstance(message, AIMessage) else ()
+    return [ModelCall(call["id"] or "", call["name"], call["args"]) for call in calls]
+
+
+def _is_call(input: object) -> bool:
+    """False when one tool uses another from `runtime.tools` as a function."""
+    return isinstance(input, dict) and input.get("type") == "tool_call"
+
+
+def _outcome(result: object) -> Outcome:
+    if isinstance(result, Command) and isinstance(result.update, dict):
+        result = next((item for item in result.update.get("messages", ()) if isinstance(item, ToolMessage)), None)
+    return (
+        Outcome(result.status != "error", str(result.text)) if isinstance(result, ToolMessage) else Outcome(True, None)
+    )
+
+
+def _refused(call: ToolCall, refusal: Refusal) -> ToolMessage:
+    return ToolMessage(str(refusal), name=call["name"], tool_call_id=call["id"], status="error")

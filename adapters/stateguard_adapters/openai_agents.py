@@ -1,0 +1,152 @@
+"""The OpenAI Agents SDK: `agent = protect(Agent(...))`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from agents import (
+    Agent,
+    AgentHooks,
+    ApplyPatchTool,
+    FunctionTool,
+    Handoff,
+    ModelResponse,
+    RunContextWrapper,
+    Tool,
+)
+from agents._public_agent import get_public_agent
+from agents.run_internal.tool_execution import coerce_apply_patch_operations
+from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
+
+from stateguard import Misuse
+from stateguard.tools import ToolGuard
+from stateguard_adapters.frameworks.frame import require_guard
+from stateguard_adapters.frameworks.invocation import Invocation, Root, beneath
+from stateguard_adapters.frameworks.openai_runs import Run, model_calls, run_of
+from stateguard_adapters.frameworks.openai_tools import GuardedEditor, Protection
+
+__all__ = ["protect"]
+
+A = TypeVar("A", bound=Agent[Any])
+
+
+def protect(agent: A, guard: ToolGuard | None = None, *, root: Root = None) -> A:
+    """Guard an agent's tool calls, and those of the agents that it hands off to or uses as tools.
+
+    The agents are changed in place, since handoffs and tools refer to them; one that is protected already
+    keeps its settings. `root` is the folder in which the relative paths of an `ApplyPatchTool` and of tools
+    with a rule start.
+    """
+    if not isinstance(agent, Agent):
+        raise Misuse(f"protect takes an agents.Agent, not {type(agent).__name__}")
+    _protect(agent, Protection(require_guard(guard), beneath(root)))
+    return agent
+
+
+def _protect(agent: Agent[Any], protection: Protection) -> None:
+    if hasattr(agent, "_stateguard_protection"):
+        return
+    tools = [_with_guarded_editor(tool, protection) for tool in agent.tools]
+    if any(new is not old for new, old in zip(tools, agent.tools, strict=True)):
+        agent.tools = tools
+    agent.__class__ = _protected_class(type(agent), protection)
+    for other in _reachable(agent):
+        _protect(other, protection)
+
+
+def _reachable(agent: Agent[Any]) -> Iterator[Agent[Any]]:
+    for target in agent.handoffs:
+        other = (target._agent_ref and target._agent_ref()) if isinstance(target, Handoff) else target
+        if isinstance(other, Agent):
+            yield other
+    for tool in agent.tools:
+        if isinstance(tool, FunctionTool) and isinstance(tool._agent_instance, Agent):
+            yield tool._agent_instance
+
+
+def _needs_editor(tool: Tool) -> bool:
+    return isinstance(tool, ApplyPatchTool) and not isinstance(tool.editor, GuardedEditor)
+
+
+def _with_guarded_editor(tool: Any, protection: Protection) -> Any:
+    if not _needs_editor(tool):
+        return tool
+    if protection.locate is None:
+        raise Misuse("an ApplyPatchTool needs protect(agent, root=FOLDER): the folder that its editor works in")
+    twin = copy.copy(tool)
+    twin.editor = GuardedEditor(protection, tool)
+    return twin
+
+
+def _protected_class(kind: type[A], protection: Protection) -> type[A]:
+    """A subclass, so that `clone` keeps the protection. Only `get_all_tools` sees the tools of MCP servers."""
+
+    async def get_all_tools(agent: A, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        run, public = run_of(run_context), get_public_agent(agent)
+        if not isinstance(public.hooks, _Hooks):
+            public.hooks = _Hooks(protection, public.hooks)
+        for other in _reachable(agent):  # handoffs that form a cycle are added after the agent is made
+            _protect(other, protection)
+        run.tools = await kind.get_all_tools(agent, run_context)
+        if any(map(_needs_editor, run.tools)):
+            raise Misuse(f"give agent {agent.name!r} its ApplyPatchTool before protecting it")
+        return [protection.twin(tool, run) for tool in run.tools]
+
+    members = {"get_all_tools": get_all_tools, "_stateguard_protection": protection, "__module__": kind.__module__}
+    return type(kind.__name__, (kind,), members)
+
+
+class _Hooks(AgentHooks[Any]):
+    """Watches the model's replies, and passes every event on to the agent's own hooks."""
+
+    def __init__(self, protection: Protection, own: AgentHooks[Any] | None) -> None:
+        self._protection = protection
+        self._own = own or AgentHooks()
+        for name in dir(AgentHooks):
+            if name.startswith("on_") and name not in vars(_Hooks):
+                setattr(self, name, getattr(self._own, name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_own":  # while it is being copied
+            raise AttributeError(name)
+        return getattr(self._own, name)
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        await run_of(context).start(self._protection.guard, input_items)
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        run = run_of(context)
+        await run.note_reply(self._protection.guard, model_calls(response.output))
+        # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
+        for item in response.output:
+            if invocation := await self._awaiting_approval(context, run, item):
+                await invocation.abind(context)
+        await self._own.on_llm_end(context, agent, response)
+
+    async def _awaiting_approval(self, context: RunContextWrapper[Any], run: Run, item: Any) -> Invocation | None:
+        protection = self._protection
+        for call in model_calls([item]):
+            native = getattr(item, "type", None) == "apply_patch_call"
+            for tool in run.tools:
+                matches = isinstance(tool, ApplyPatchTool) if native else tool.name == call.tool
+                if not matches or getattr(tool, "needs_approval", False) is False:
+                    continue
+                frame = await run.frame(protection.guard, call, tool.name)
+                if isinstance(tool, SandboxApplyPatchTool):
+                    return protection.of_sandbox_patch(frame, run, tool, str(call.arguments))
+                if isinstance(tool, FunctionTool) and tool.qualified_name == _qualified(item):
+                    return protection.of_function(frame, tool, call.arguments)
+                if native:
+                    operations = coerce_apply_patch_operations(item, context_wrapper=context)
+                    return protection.of_patch(frame, run, operations, protection.locate)
+        return None
+
+
+def _qualified(call: Any) -> str:
+    namespace = getattr(call, "namespace", None)
+    return f"{namespace}.{call.name}" if namespace and namespace != call.name else str(call.name)

@@ -1,0 +1,249 @@
+import uuid
+from functools import partial
+from pathlib import Path
+
+import pytest
+from deepagents import create_deep_agent
+from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
+from deepagents.middleware import FilesystemMiddleware
+from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.tools import ToolRuntime, tool
+from langchain_anthropic.middleware import FilesystemClaudeMemoryMiddleware, FilesystemClaudeTextEditorMiddleware
+from langchain_core.tools import BaseTool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+from stateguard.tools import Rules, ToolGuard
+from stateguard_adapters.decorators import depends
+from stateguard_adapters.langchain import StateGuard
+from tests.support.frameworks import call
+from tests.support.frameworks.langchain_chat import Model
+from tests.support.frameworks.tools import RULES, file_tools
+
+NOTES = Path("work/notes.md")
+REFUSED = "stateguard refused"
+read = partial(call, "read_file", path=str(NOTES))
+write = partial(call, "write_file", path=str(NOTES), content="stale\n")
+
+
+def by_hand(text="by hand\n"):
+    return lambda: NOTES.write_text(text)
+
+
+@pytest.fixture
+def framework(workspace):
+    NOTES.parent.mkdir()
+    NOTES.write_text("one\ntwo\nthree\n")
+    return "langchain"
+
+
+def test_the_model_sees_the_same_schemas():
+    schemas = [
+        [tool(f, parse_docstring=False).tool_call_schema.model_json_schema() for f in file_tools(d)] for d in (0, 1)
+    ]
+    assert schemas[0] == schemas[1]
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize("guard_first", [False, True])
+@pytest.mark.parametrize("declared", [False, True], ids=["rules", "decorators"])
+def test_the_final_call_is_verified_in_any_order_of_middleware(new_chat, mode, guard_first, declared):
+    options = {"guard": ToolGuard(Rules.parse("" if declared else RULES)), "guard_first": guard_first, "mode": mode}
+    chat = new_chat(file_tools(declared), approve=["run_script", "write_file"], **options)
+    Path("job.sh").write_text("echo one\n")
+    # Only in a batch may the approver swap the tool as well as its arguments.
+    chat.say(read(), call("run_script", path="job.sh") if mode == "batched" else write(path="other.md"))
+    by_hand()()
+    swapped = {"tool": "write_file", "path": str(NOTES), "content": "stale\n"}
+    assert "stateguard refused write_file" in chat.resume(call("run_script", path="job.sh"), arguments=swapped)[0]
+    Path("job.sh").write_text("echo two\n")
+    assert "since approval was asked" in chat.resume()[0]
+
+
+@pytest.mark.parametrize("entry", ["sync", "async"])
+def test_an_interrupt_inside_a_tool_unlocks_and_binds(new_chat, guarded, entry):
+    def remove(path: str, runtime: ToolRuntime) -> str:
+        """Ask, then delete."""
+        if interrupt("Sure?"):
+            Path(path).unlink()
+        return "done"
+
+    chat = new_chat([depends("path", "delete")(remove) if guarded else remove], guarded=guarded, entry=entry)
+    chat.say(call("remove", path=str(NOTES)))
+    assert new_chat(guard=ToolGuard(Rules.parse("lock_timeout = 0"))).say(write()) == ["written"]
+    chat.resume()
+    assert NOTES.exists() == guarded
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_each_retry_is_verified(new_chat, place):
+    attempts = []
+
+    def write_file(path: str, content: str) -> str:
+        """Fail while a person edits."""
+        attempts.append(by_hand()())
+        raise OSError("busy")
+
+    retry = {place: [ToolRetryMiddleware(initial_delay=0, jitter=False)]}
+    chat = new_chat([file_tools(False)[0], write_file], guard=ToolGuard(Rules.parse(RULES)), **retry)
+    assert REFUSED in chat.say(read(), write())[1]
+    assert len(attempts) == 1
+
+
+def test_with_no_thread_a_conversation_is_known_by_its_history(new_chat):
+    first, second = new_chat(thread=None), new_chat(thread=None)
+    first.say(read())
+    by_hand()()
+    second.say(read())
+    assert REFUSED in first.say(write())[0]
+    assert second.say(write()) == ["written"]
+
+
+def test_histories_that_cannot_be_told_apart_cause_a_warning(new_chat):
+    new_chat(thread=None).say(read()._replace(id="call_0"))
+    with pytest.warns(RuntimeWarning, match="cannot be told apart"):
+        new_chat(thread=None).say(read()._replace(id="call_0"))
+
+
+def test_call_ids_that_repeat_in_every_turn_do_not_trap_the_model(new_chat):
+    steps = [read(), by_hand(), write(), read(), write(content="one\n"), write(content="two\n")]
+    chat = new_chat()
+    for step in steps:
+        step() if callable(step) else chat.say(step._replace(id="call_0"))
+    assert NOTES.read_text() == "two\n"
+
+
+def test_two_agents_in_one_graph_and_thread_have_their_own_ledgers(new_chat):
+    first, second = new_chat(), new_chat()
+
+    def both(state):
+        history = first.agent.invoke({"messages": ["go"]})["messages"]
+        by_hand()()
+        second.agent.invoke({"messages": ["go"]})
+        first.steps.append(write())
+        first.agent.invoke({"messages": [*history, "go on"]})
+
+    first.steps.append(read())
+    second.steps.append(read())
+    graph = StateGraph(MessagesState).add_node(both).add_edge(START, "both").compile()
+    graph.invoke({"messages": []}, {"configurable": {"thread_id": uuid.uuid4().hex}})
+    assert NOTES.read_text() == "by hand\n" and REFUSED in list(first.replies.values())[-1]
+
+
+def test_a_tool_class_can_be_decorated(new_chat):
+    class Remove(BaseTool):
+        name: str = "remove"
+        description: str = "Delete a file."
+        folder: Path
+
+        @depends(lambda self, name: self.folder / name, "delete")
+        def _run(self, name: str) -> str:
+            return "deleted"
+
+    chat = new_chat([Remove(folder=NOTES.parent)], approve=["remove"])
+    chat.say(call("remove", name="notes.md"))
+    by_hand()()
+    assert "since approval was asked" in chat.resume()[0]
+
+
+BACKENDS = {
+    "virtual": lambda: (FilesystemBackend("work"), "/notes.md"),
+    "real": lambda: (FilesystemBackend("work", virtual_mode=False), str(NOTES.absolute())),
+    "routed": lambda: (CompositeBackend(StateBackend(), {"/disk/": FilesystemBackend("work")}), "/disk/notes.md"),
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_deep_agents_keep_an_edit_made_during_approval(new_chat, guarded, backend):
+    backend, path = BACKENDS[backend]()
+    make = partial(create_deep_agent, backend=backend, interrupt_on={"write_file": True})
+    chat = new_chat([], guarded=guarded, make=make, entry="async")
+    chat.say(call("read_file", file_path=path), call("write_file", file_path=path, content="stale\n"))
+    by_hand()()
+    [reply] = chat.resume(call("read_file", file_path=path), call("write_file", file_path=path, content="new\n"))[:1]
+    assert NOTES.read_text() == ("by hand\n" if guarded else "stale\n")
+    assert (f"Read all of {path}." in reply) == guarded
+    chat.resume()
+    assert NOTES.read_text() == "new\n"
+
+
+def test_deep_agents_edits_deletes_and_partial_reads(new_chat):
+    chat = new_chat([], before=[FilesystemMiddleware(backend=FilesystemBackend("work"))])
+    look, remove = partial(call, "read_file", file_path="/notes.md"), partial(call, "delete", file_path="notes.md")
+    edit = call("edit_file", file_path="/notes.md", old_string="one", new_string="1")
+    replies = chat.say(look(), by_hand("one\ntwo\nTHREE\n"), edit, look(limit=2), look(limit=0), remove())
+    assert [REFUSED in reply for reply in replies] == [False, False, False, False, True]
+    assert NOTES.read_text() == "1\ntwo\nTHREE\n"
+    chat.say(look(offset=2), remove())
+    assert not NOTES.exists()
+
+
+def test_a_deep_agents_read_that_is_cut_by_size_clears_nothing_beyond_the_cut(new_chat):
+    text = "".join(f"{number} {'x' * 200}\n" for number in range(50))
+    NOTES.write_text(text)
+    files = FilesystemMiddleware(backend=FilesystemBackend("work"), tool_token_limit_before_evict=500)
+    look = partial(call, "read_file", file_path="/notes.md")
+    put = call("write_file", file_path="/notes.md", content="stale\n")
+    replies = new_chat([], before=[files]).say(look(), by_hand(text + "last\n"), look(), put)
+    assert "truncated" in replies[1] and REFUSED in replies[2]
+
+
+def test_files_that_deep_agents_keep_in_state_or_reject_are_left_to_them(new_chat):
+    events = []
+    backend = CompositeBackend(StateBackend(), {"/disk/": FilesystemBackend("work")})
+    chat = new_chat([], before=[FilesystemMiddleware(backend=backend)], guard=ToolGuard(audit=events.append))
+    replies = chat.say(
+        *(call("write_file", file_path=path, content="x") for path in ("/scratch.md", "/disk/../secret"))
+    )
+    assert "Error" not in replies[0] and "Error" in replies[1]
+    assert events == []
+
+
+def test_a_deep_agents_sub_agent_has_its_own_ledger(new_chat):
+    helper = new_chat()
+    look = partial(call, "read_file", file_path="/notes.md")
+    helper.steps.append(look())
+    spec = {"name": "helper", "description": "Looks.", "system_prompt": "Look.", "model": Model(chat=helper)}
+    subagents = [spec | {"middleware": [StateGuard()]}]
+    chat = new_chat([], make=partial(create_deep_agent, backend=FilesystemBackend("work"), subagents=subagents))
+    task = call("task", description="look", subagent_type="helper")
+    replies = chat.say(look(), by_hand(), task, call("write_file", file_path="/notes.md", content="stale\n"))
+    assert "by hand" in next(iter(helper.replies.values())) and REFUSED in replies[2]
+
+
+COMMANDS = {
+    "create": {"file_text": "new"},
+    "str_replace": {"old_str": "two", "new_str": "2"},
+    "insert": {"insert_line": 1, "new_str": "new"},
+    "delete": {},
+    "rename": {"new_path": "/moved.md"},
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_of_the_claude_text_editor_verifies_first(new_chat, guarded, command):
+    chat = new_chat([], guarded=guarded, before=[FilesystemClaudeTextEditorMiddleware(root_path="work")])
+    editor = partial(call, "str_replace_based_edit_tool", path="/notes.md")
+    changed = "one\ntwo, by hand\n"
+
+    def intact():
+        return NOTES.exists() and NOTES.read_text() == changed
+
+    chat.say(editor(command="view"), by_hand(changed), editor(command=command, **COMMANDS[command]))
+    assert intact() == guarded
+    chat.say(editor(command="view"), editor(command=command, **COMMANDS[command]))
+    assert not intact()
+
+
+def test_the_claude_memory_tools_own_writes_and_errors_raise_no_alarm(new_chat):
+    chat = new_chat([], before=[FilesystemClaudeMemoryMiddleware(root_path="work")])
+    memory = partial(call, "memory", path="/memories/a.md")
+    replies = chat.say(
+        memory(command="create", file_text="one"),
+        memory(command="str_replace", old_str="absent", new_str="x"),
+        memory(command="insert", insert_line=1, new_str="two"),
+        memory(command="create", file_text="three"),
+        lambda: Path("work/memories/a.md").write_text("by hand\n"),
+        memory(command="delete"),
+    )
+    assert [REFUSED in reply for reply in replies] == [False, False, False, False, True]

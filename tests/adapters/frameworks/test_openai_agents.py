@@ -1,0 +1,238 @@
+import asyncio
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+from agents import (
+    Agent,
+    AgentHooks,
+    ApplyPatchTool,
+    FunctionTool,
+    RunConfig,
+    Runner,
+    apply_diff,
+    function_tool,
+    handoff,
+)
+from agents.mcp import MCPServerStdio
+from agents.sandbox import Manifest, SandboxAgent, SandboxRunConfig
+from agents.sandbox.capabilities import Filesystem
+from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
+from pydantic import BaseModel
+
+from stateguard import Misuse
+from stateguard.tools import Rules, ToolGuard
+from stateguard_adapters.decorators import depends
+from stateguard_adapters.openai_agents import protect
+from tests.support.frameworks import call
+from tests.support.frameworks.tools import RULES, file_tools
+
+NOTES = Path("work/notes.md")
+REFUSED = "stateguard refused"
+QUIET = RunConfig(tracing_disabled=True)
+read = partial(call, "read_file", path=str(NOTES))
+write = partial(call, "write_file", path=str(NOTES), content="stale\n")
+
+
+def by_hand(text="by hand\n"):
+    return lambda: NOTES.write_text(text)
+
+
+@pytest.fixture
+def framework(workspace):
+    NOTES.parent.mkdir()
+    NOTES.write_text("one\ntwo\nthree\n")
+    return "openai_agents"
+
+
+def test_the_model_sees_the_same_schemas():
+    plain, declared = ([function_tool(function) for function in file_tools(flag)] for flag in (False, True))
+    assert [(t.description, t.params_json_schema) for t in plain] == [
+        (t.description, t.params_json_schema) for t in declared
+    ]
+
+
+@pytest.mark.parametrize("wrap", [lambda agent: agent, handoff], ids=["agent", "handoff"])
+def test_a_handoff_is_protected_and_keeps_the_ledger(new_chat, guarded, wrap):
+    writer = new_chat(file_tools(guarded), guarded=False)
+    writer.agent.name = "writer"
+    writer.steps.append(write())
+    new_chat(guarded=guarded, handoffs=[wrap(writer.agent)]).say(read(), by_hand(), call("transfer_to_writer"))
+    assert not writer.steps
+    assert NOTES.read_text() == ("by hand\n" if guarded else "stale\n")
+
+
+def test_an_agent_used_as_a_tool_has_its_own_ledger_and_approvals(new_chat):
+    helper = new_chat(file_tools(), guarded=False, approve=["write_file"])
+    helper.steps.extend([read(), write()])
+    parent = new_chat([*file_tools(), helper.agent.as_tool("helper", "Helps.")])
+    parent.say(read(), by_hand(), call("helper", input="go"), write())
+    assert parent.paused
+    by_hand("again\n")()
+    helper.steps.append(read())
+    assert REFUSED in parent.resume()[-1]
+    assert [REFUSED in reply for reply in helper.replies.values()] == [False, True, False]
+    assert NOTES.read_text() == "again\n"
+
+
+def test_a_clone_stays_protected_and_the_agents_own_hooks_still_run(new_chat):
+    events = []
+
+    class Recorder(AgentHooks):
+        async def on_llm_end(self, context, agent, response):
+            events.append("reply")
+
+        async def on_tool_end(self, context, agent, tool, result):
+            events.append(tool.name)
+
+    chat = new_chat()
+    chat.agent = chat.agent.clone(hooks=Recorder())
+    assert REFUSED in chat.say(read(), by_hand(), write())[1]
+    assert events == ["reply", "read_file", "reply", "write_file", "reply"]
+
+
+def test_a_history_passed_by_hand_keeps_the_ledger(new_chat):
+    chat = new_chat()
+    chat.steps.append(read())
+    history = Runner.run_sync(chat.agent, "go", run_config=QUIET).to_input_list()
+    chat.steps.extend([by_hand(), write()])
+    Runner.run_sync(chat.agent, [*history, {"role": "user", "content": "go on"}], run_config=QUIET)
+    assert NOTES.read_text() == "by hand\n" and not chat.steps
+
+
+def test_a_tool_shared_with_an_unprotected_agent_is_left_as_it_was(new_chat):
+    shared = [function_tool(function) for function in file_tools(False)]
+    assert REFUSED in new_chat(shared, guard=ToolGuard(Rules.parse(RULES))).say(read(), by_hand(), write())[1]
+    assert new_chat(shared, guarded=False).say(read(), by_hand("again\n"), write())[1] == "written"
+
+
+def test_the_sdk_still_asks_when_validation_changes_what_the_policy_would_see(new_chat):
+    @depends("path", "use")
+    def pay(path: str, amount: int) -> str:
+        return "paid"
+
+    async def is_large(context, arguments, call_id):
+        return arguments["amount"] == 1000
+
+    chat = new_chat([function_tool(pay, needs_approval=is_large)])
+    assert chat.say(call("pay", path=str(NOTES), amount=1)) == ["paid"]
+    chat.say(call("pay", path=str(NOTES), amount="1000"))
+    by_hand()()
+    assert chat.paused and "since approval was asked" in chat.resume()[0]
+
+
+def test_a_refusal_reaches_the_model_despite_an_output_schema_or_an_error_function(new_chat):
+    class Receipt(BaseModel):
+        size: int
+
+    @function_tool(output_type=Receipt, failure_error_function=None)
+    @depends("path", "replace", content="content")
+    def write_file(path: str, content: str):
+        return Receipt(size=len(content))
+
+    assert REFUSED in new_chat([file_tools()[0], write_file]).say(read(), by_hand(), write())[1]
+
+
+def test_a_tool_that_raises_is_not_believed(new_chat):
+    def write_file(path: str, content: str) -> str:
+        if content == "stale\n":
+            raise OSError("disk full")
+        return "written"
+
+    chat = new_chat([file_tools(False)[0], write_file], guard=ToolGuard(Rules.parse(RULES)))
+    assert chat.say(read(), write(), write(content="x"))[2] == "written"
+
+
+def test_a_hand_built_tool_is_guarded_by_its_rule(new_chat):
+    async def invoke(context, arguments):
+        return Path(json.loads(arguments)["path"]).write_text("stale\n")
+
+    built = FunctionTool("write_file", "Write.", function_tool(file_tools(False)[1]).params_json_schema, invoke)
+    chat = new_chat([file_tools(False)[0], built], guard=ToolGuard(Rules.parse(RULES)))
+    assert REFUSED in chat.say(read(), by_hand(), write())[1]
+
+
+async def test_a_rule_guards_the_tools_of_an_mcp_server(new_chat, guarded):
+    launch = {
+        "command": sys.executable,
+        "args": ["-m", "tests.support.frameworks.mcp_files"],
+        "env": {"PYTHONPATH": str(Path(__file__).parents[3])},
+    }
+    guard = ToolGuard(Rules.parse(RULES.replace("[[rule]]", '[[rule]]\nserver = "files"')))
+    asks = {"write_file": "always"}
+    async with MCPServerStdio(launch, name="files", client_session_timeout_seconds=120, require_approval=asks) as files:
+        chat = new_chat([], guarded=guarded, guard=guard, mcp_servers=[files], entry="async")
+        chat.steps.extend([read(), write()])
+        await chat.arun(None)
+        by_hand()()
+        await chat.arun({"approve": True})
+    assert NOTES.read_text() == ("by hand\n" if guarded else "stale\n")
+
+
+class Editor:
+    def create_file(self, operation):
+        (NOTES.parent / operation.path).write_text(apply_diff("", operation.diff, "create"))
+
+    def update_file(self, operation):
+        file = NOTES.parent / operation.path
+        file.write_text(apply_diff(file.read_text(), operation.diff))
+
+    async def delete_file(self, operation):
+        await asyncio.to_thread((NOTES.parent / operation.path).unlink)
+
+
+def patch(kind, diff=None):
+    return call(
+        "apply_patch", operation={"type": f"{kind}_file", "path": "notes.md"} | ({"diff": diff} if diff else {})
+    )
+
+
+@pytest.mark.parametrize("operation", [("create", "+new\n"), ("update", "@@\n-one\n+1\n"), ("delete",)], ids=repr)
+def test_apply_patch_is_bound_to_its_approval(new_chat, guarded, operation):
+    chat = new_chat([ApplyPatchTool(Editor(), needs_approval=True)], guarded=guarded, root="work")
+    chat.say(patch(*operation))
+    by_hand("one\nby hand\n")()
+    chat.resume()
+    assert (NOTES.exists() and NOTES.read_text() == "one\nby hand\n") == guarded
+
+
+def test_apply_patch_passes_beside_a_change_and_names_the_tool_that_reads(new_chat):
+    chat = new_chat([file_tools()[0], ApplyPatchTool(Editor())], root="work")
+    replies = chat.say(
+        read(), by_hand("one\ntwo\nTHREE\n"), patch("update", "@@\n-one\n+1\n two\n"), patch("create", "+x\n")
+    )
+    assert NOTES.read_text() == "1\ntwo\nTHREE\n"
+    assert "Read all of notes.md with read_file." in replies[2]
+    assert REFUSED not in str(chat.say(read(), patch("create", "+x\n"), patch("update", "-x\n+y\n"), patch("delete")))
+
+
+def test_apply_patch_does_not_trap_an_agent_that_reads_through_a_shell(new_chat):
+    chat = new_chat([ApplyPatchTool(Editor())], root="work")
+    chat.say(patch("create", "+x=1\n"), by_hand("x = 1\n"), patch("update", "-x = 1\n+x = 2\n"))
+    assert NOTES.read_text() == "x = 2\n"
+
+
+def test_apply_patch_needs_to_be_told_its_folder():
+    with pytest.raises(Misuse, match="root=FOLDER"):
+        protect(Agent("agent", tools=[ApplyPatchTool(Editor())]))
+
+
+async def test_a_local_sandboxs_patch_is_refused_whole(new_chat, guarded):
+    def ask_first(tools):
+        tools.apply_patch.needs_approval = True
+
+    text = "*** Begin Patch\n*** Add File: new.md\n+new\n*** Delete File: notes.md\n*** End Patch\n"
+    session = await UnixLocalSandboxClient().create(manifest=Manifest(root=str(NOTES.parent.absolute())))
+    async with session:
+        options = {
+            "capabilities": [Filesystem(configure_tools=ask_first)],
+            "sandbox": SandboxRunConfig(session=session),
+        }
+        chat = new_chat([], guarded=guarded, make=SandboxAgent, entry="async", **options)
+        chat.steps.append(call("apply_patch", patch=text))
+        await chat.arun(None)
+        by_hand()()
+        await chat.arun({"approve": True})
+        assert (NOTES.exists(), Path("work/new.md").exists()) == (guarded, not guarded)
