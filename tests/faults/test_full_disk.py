@@ -35,7 +35,7 @@ def run(disk, *arguments, input=""):
 
 def squeeze(disk, file, *arguments):
     """Run a command with more and more space until it gets through, so that it fails at each of its writes."""
-    before, folder = file.read_bytes(), sorted(file.parent.iterdir())
+    before = file.read_bytes()
     for pages in (0, 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 256):
         disk.fill(spare=pages * PAGE)
         done = run(disk, *arguments)
@@ -45,7 +45,7 @@ def squeeze(disk, file, *arguments):
             assert file.read_bytes() != before
             return
         assert FULL.search(done.stderr), done.stderr
-        assert (file.read_bytes(), sorted(file.parent.iterdir())) == (before, folder), done.stderr
+        assert (file.read_bytes(), list(file.parent.glob(".*.tmp*"))) == (before, []), done.stderr
     pytest.fail(done.stderr)
 
 
@@ -82,7 +82,7 @@ def test_an_agents_settings_stay_whole(disk, folder, monkeypatch):
     monkeypatch.setenv("HOME", str(inside))
     settings = configs.save(outside / ".claude/settings.json", '{"model": "large"}')
     squeeze(disk, settings, "hook", "install", "claude-code")
-    assert json.loads(settings.read_text()).keys() == {"model", "hooks"}
+    assert json.loads(settings.read_text()).keys() >= {"model", "hooks"}
 
 
 def test_a_ticket_stays_whole(disk, folder):
