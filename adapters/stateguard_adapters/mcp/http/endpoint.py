@@ -78,7 +78,7 @@ class Endpoint:
         for name, value in named:
             if name.startswith(_RELAYED):
                 headers[name] = f"{headers[name]}, {value}" if name in headers else value
-        reply = Reply(response.status_code, headers)
+        reply = Reply(response.status_code if 200 <= response.status_code < 600 else 502, headers)
         if reply.status == 200 and media_type(headers.get("content-type", "")) == EVENT_STREAM:
             reply.events = events = self._events(response)
             reply.on_close = partial(self._release, transport, response, events)

@@ -82,8 +82,10 @@ def _bind(host: str, port: int) -> socket.socket:
         bound = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
     except (OSError, TypeError) as error:
         raise Misuse(f"cannot listen on {host}:{port}: {error}") from None
-    # Connections inherit it. Without it, a reply's second packet waits 40 ms for the first to be acknowledged.
+    # Connections inherit these. Without the first, a reply's second packet waits 40 ms for an acknowledgement;
+    # without the second, a silent stream to a machine that has vanished stays open for good.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     return bound
 
 

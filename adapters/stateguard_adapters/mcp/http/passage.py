@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 
 from stateguard.adapter import off_loop
 from stateguard_adapters.mcp.http.callers import RESUME_SECONDS, Caller, Callers
@@ -50,7 +52,7 @@ class Passage:
                     return await self._client.reply(answer)
             elif message:
                 self._notice(message)
-            await self._forward()
+            await self._forward_in_time()
         except Rejected as failure:
             # A stream that breaks off is simply ended, if the client can ask for the rest.
             if not (self._client.streaming and self._resumable and failure.error["code"] == SERVER_GONE):
@@ -107,6 +109,19 @@ class Passage:
             exchange := self._caller.find(message.params.get("requestId"))
         ):
             exchange.cancel()
+
+    async def _forward_in_time(self) -> None:
+        """The handshake and lists have a deadline. A call may take as long as it likes."""
+        if self._own is None or self._own.deadline == math.inf:
+            return await self._forward()
+        method = self._own.request.method
+        try:
+            async with asyncio.timeout(self._own.deadline - time.monotonic()):
+                return await self._forward()
+        except TimeoutError:
+            if self._own:
+                self._resumable = False
+                raise Rejected(504, f"the server did not answer {method} in time", SERVER_GONE) from None
 
     async def _forward(self) -> None:
         reply = await self._caller.line.forward(self._client.verb, self._headers, self._message)
@@ -209,4 +224,6 @@ class Passage:
             self._own = None
         if exchange.request.method == "tools/list":
             self._caller.mirrors.learn(response.data)
-        return await asyncio.shield(self._caller.finish(exchange, response, repeatable=self._resumable))
+        if self._resumable:  # a client that goes away just now will ask for this response again
+            return await asyncio.shield(self._caller.finish(exchange, response, repeatable=True))
+        return await self._caller.finish(exchange, response)

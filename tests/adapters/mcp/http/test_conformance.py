@@ -1,0 +1,56 @@
+"""The official conformance suite, run against the SDK's own server: directly, and through the proxy."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.http_proxy import LEGACY, MODERN, eventually, listening
+from tests.support.programs import TOOLS, program
+
+SUITE = TOOLS / "conformance"
+CHECKS = {LEGACY: 84, MODERN: 152}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    program(SUITE / "node_modules/.bin/conformance")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def answers():
+        assert server.poll() is None
+        with socket.socket() as attempt:
+            return attempt.connect_ex(("127.0.0.1", port)) == 0
+
+    command = [sys.executable, "-m", "mcp_everything_server", "--port", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=SUITE / "everything-server", **quiet) as server:
+        try:
+            eventually(answers)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            server.kill()
+
+
+def scores(url, version, folder):
+    """Passed and failed checks, by scenario."""
+    programs = SUITE / "node_modules/.bin"
+    command = [programs / "conformance", "server", "--url", url, "--suite", "all", "--spec-version", version]
+    environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    output = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=250).stdout
+    print(output)
+    found = re.findall(r"^\S+ ([\w-]+): (\d+) passed, (\d+) failed", output, re.MULTILINE)
+    return {scenario: (int(passed), int(failed)) for scenario, passed, failed in found}
+
+
+@pytest.mark.parametrize("version", [LEGACY, MODERN])
+def test_the_suite_scores_the_same_through_the_proxy_as_directly(everything, version, tmp_path):
+    direct = scores(everything, version, tmp_path)
+    assert [sum(column) for column in zip(*direct.values(), strict=True)] == [CHECKS[version], 0]
+    with listening("--url", everything, "--lock", tmp_path / "pins.lock") as proxy:
+        assert scores(proxy.url, version, tmp_path) == direct
+    assert "test_simple_text" in (tmp_path / "pins.lock").read_text()
