@@ -1,0 +1,63 @@
+"""What a tool call does to files, in the same terms for every agent and tool."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+Effect = Literal["read", "incidental", "use", "edit", "update", "delete", "move", "replace"]
+#: The start and stop of a slice of lines.
+Cut = tuple[int | None, int | None]
+
+WRITES = ("edit", "update", "delete", "move", "replace")
+
+
+class Access:
+    """One effect on one absolute path. The effects are those of `Depends`, and `read`."""
+
+    def __init__(
+        self,
+        path: str,
+        effect: Effect,
+        *,
+        cuts: Sequence[Cut] = (),
+        content: str | None = None,
+        edits: Sequence[tuple[str, str, bool]] = (),
+        to: str | None = None,
+        streamed: bool = False,
+        late: bool = False,
+    ) -> None:
+        self.path = path
+        self.effect = effect
+        #: For a read, the slices that select its lines, one after the other.
+        self.cuts = cuts
+        self.content = content
+        self.edits = edits
+        self.to = to
+        #: The file takes a program's output for as long as that runs, as a log does.
+        self.streamed = streamed
+        #: The read comes after a part of the same command that may write.
+        self.late = late
+
+
+class Plan:
+    """All that is known of a call before it runs."""
+
+    def __init__(self, accesses: Sequence[Access] = ()) -> None:
+        self.accesses = list(accesses)
+        #: It runs a program that may change any file.
+        self.opaque = False
+        #: It leaves something running when it returns.
+        self.background = False
+        #: The arguments of each `stateguard` command in it.
+        self.own_commands: list[list[str]] = []
+
+
+def signature(path: str) -> str:
+    """A text that differs once a file has been written. It only ever chooses which files to look at."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -1,0 +1,118 @@
+"""Answer one run of a hook. The agents take a crash or a timeout for a pass, so either comes out as a refusal."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from stateguard import Misuse, Refusal, StateguardError
+from stateguard.adapter import home, visible
+from stateguard_adapters.hooks.agents import AGENTS, Event
+
+#: Stops the call in every agent, with stderr as the reason.
+BLOCK = 2
+_WARN = 1
+_SECONDS = 50  # Gemini CLI waits for 60
+
+
+def answer(agent: str, data: bytes) -> int:
+    """Handle a payload, print the agent's answer, and return the exit status. A pass prints nothing."""
+    try:
+        payload = _parsed(data)
+        if "cursor_version" in payload:  # Cursor runs Claude Code's hooks too, with tools of its own
+            print("{}")
+            return 0
+        if payload.get("hook_event_name") not in AGENTS[agent].phases and not _is_foreign(payload):
+            return 0
+        event = AGENTS[agent](payload)
+        if event.phase is None:
+            raise Misuse(f"`stateguard hook {agent}` was given another agent's event; install it again")
+    except Misuse as error:
+        print(trouble("this call", error), file=sys.stderr)
+        return BLOCK
+    try:
+        _handle(event)
+    except Exception as error:
+        if event.phase != "before":
+            print(f"stateguard could not record this step: {_cause(error)}", file=sys.stderr)
+            return _WARN
+        verdict = isinstance(error, Refusal) and str(error).startswith("stateguard refused")
+        if verdict and getattr(error, "code", "") != "store_unavailable":
+            print(json.dumps(event.denial(str(error))))
+        else:
+            reason = trouble(event.tool, error)
+            print(json.dumps({**event.denial(reason), "systemMessage": reason}))
+    return 0
+
+
+def answer_approved(line: bytes) -> int:
+    """Verify the shell line that Claude Code is about to run."""
+    from stateguard_adapters.hooks.approvals import REFUSAL, verify_approved
+
+    try:
+        verify_approved(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), line.decode(errors="replace"))
+    except Exception as error:
+        worded = str(error).startswith(REFUSAL)
+        print(error if worded else f"{REFUSAL}: {_cause(error)}", file=sys.stderr)
+        return BLOCK
+    return 0
+
+
+def trouble(tool: str, error: Exception) -> str:
+    """The refusal for a call that could not be checked."""
+    return f"stateguard refused {visible(tool)} because it could not check it. Stop and tell the user: {_cause(error)}"
+
+
+def _cause(error: Exception) -> str:
+    text = visible(str(error), lines=True).rstrip(".")
+    if isinstance(error, StateguardError):
+        if text.startswith("rules file"):
+            return f"{text}. To go on, correct that file or remove it."
+        if text.startswith("store ") or getattr(error, "code", "") == "store_unavailable":
+            return f"{text}. To go on, make {visible(home())} writable, or delete a damaged state.db in it."
+        return text + "."
+    way_out = "If it happens again, `stateguard hook uninstall AGENT` takes the hook out"
+    return f"internal error, {type(error).__name__}: {text}. {way_out}."
+
+
+def _parsed(data: bytes) -> dict[str, object]:
+    try:
+        payload = json.loads(data.decode(errors="surrogateescape").lstrip("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise Misuse(f"the hook's input is not JSON ({error})") from None
+    if not isinstance(payload, dict) or not isinstance(payload.get("hook_event_name"), str):
+        raise Misuse("the hook's input is not an object with a 'hook_event_name'")
+    return payload
+
+
+def _is_foreign(payload: dict[str, object]) -> bool:
+    return any(kind.phases.get(str(payload["hook_event_name"])) == "before" for kind in AGENTS.values())
+
+
+def set_deadline() -> None:
+    """Make a check that hangs raise an error before the agent stops waiting."""
+    import signal
+
+    def give_up(*_: object) -> None:
+        raise Misuse(f"checking took more than {_SECONDS} s")
+
+    if hasattr(signal, "alarm"):
+        signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(_SECONDS)
+
+
+def _handle(event: Event) -> None:
+    if event.phase != "turn":
+        from stateguard_adapters.hooks.flow import guard_call
+
+        guard_call(event)
+        return
+    from stateguard.adapter import default_store_url, open_store
+    from stateguard_adapters.hooks.session import Session
+
+    Session(open_store(default_store_url()), event.scope).next_turn()
+    if event.agent == "claude-code":
+        from stateguard_adapters.hooks.approvals import discard_notes
+
+        discard_notes(event.scope)

@@ -1,0 +1,127 @@
+"""Verify a Claude Code command again after its approval prompt, from `CLAUDE_CODE_SHELL_PREFIX`.
+
+The before-hook leaves a note of what the command relies on. It is a file, not a row of the store, since the prefix
+may run inside the agent's sandbox, where it can read the state folder but not write to it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from stateguard import Misuse
+from stateguard.adapter import digest, home, make_private_folder
+
+VERSION = 1
+REFUSAL = "stateguard refused this command after its approval, and nothing was done"
+
+_STARTED = ".started"
+_QUOTING = str.maketrans("", "", "'\"\\ \t\r\n")
+_BACKGROUND_SECONDS = 10
+_ABANDONED_SECONDS = 7 * 86400
+
+
+def _short(text: str) -> str:
+    return digest(text.encode(errors="replace"))[-16:]
+
+
+def _bare(command: str) -> str:
+    """A command without what the agent adds to put it into a shell line, whose format is no stable interface."""
+    return command.translate(_QUOTING).replace("</dev/null", "")
+
+
+def _notes() -> list[str]:
+    try:
+        return [home("approvals", name) for name in os.listdir(home("approvals"))]
+    except FileNotFoundError:
+        return []
+
+
+class Note:
+    """The note for one call. It holds digests: neither the command nor any content."""
+
+    def __init__(self, session: str, scope: str, call: str) -> None:
+        self._path = home("approvals", "-".join(map(_short, (session, scope, call))))
+
+    def leave(self, command: str, scope: str, rules: str | None, snapshots: Iterable[Mapping[str, Any]]) -> None:
+        """Write the note."""
+        bare = _bare(command)
+        data = {"length": len(bare), "command": _short(bare), "scope": scope, "rules": rules}
+        make_private_folder(os.path.dirname(self._path))
+        with open(self._path + ".new", "w", encoding="ascii") as stream:
+            json.dump({"version": VERSION, **data, "snapshots": list(snapshots)}, stream)
+        os.replace(self._path + ".new", self._path)
+
+    def collect(self, *, in_background: bool) -> float | None:
+        """Remove the note, and return when the prefix let the command start, if it could say so."""
+        with contextlib.suppress(OSError):
+            started = os.stat(self._path + _STARTED).st_ctime
+            os.unlink(self._path + _STARTED)
+            return started
+        with contextlib.suppress(OSError):
+            # A background command's after-hook can overtake its prefix.
+            (os.utime if in_background else os.unlink)(self._path)
+        return None
+
+
+def discard_notes(scope: str) -> None:
+    """At the end of a turn, remove the notes of commands that the person turned down."""
+    for path in _notes():
+        with contextlib.suppress(OSError):
+            own = f"-{_short(scope)}-" in os.path.basename(path)
+            if time.time() - os.stat(path).st_mtime > (_BACKGROUND_SECONDS if own else _ABANDONED_SECONDS):
+                os.unlink(path)
+
+
+def verify_approved(session: str, line: str) -> None:
+    """Raise a `Refusal` if the command in a shell line relies on something that changed while the person decided."""
+    commands = _bare(line)
+    matches = []
+    for path in _notes():
+        if os.path.basename(path).startswith(_short(session)) and "." not in os.path.basename(path):
+            with contextlib.suppress(FileNotFoundError), open(path, "rb") as stream:
+                note = json.load(stream)
+                if note["version"] > VERSION:
+                    raise Misuse(f"{path}: format version {note['version']} is newer; upgrade stateguard")
+                if _is_in(commands, note):
+                    matches.append((note["length"], os.fstat(stream.fileno()).st_mtime, path, note))
+    if not matches:
+        return  # a hook, a server, a command that the person typed, or one that relies on nothing
+    *_, path, note = max(matches, key=lambda match: match[:3])
+    try:
+        if note["snapshots"]:
+            _compare(note)
+    finally:
+        with contextlib.suppress(OSError):
+            os.replace(path, path + _STARTED)
+
+
+def _is_in(line: str, note: Mapping[str, Any]) -> bool:
+    start = 0
+    while start := line.find("eval", start) + 1:
+        end = start + len("val") + note["length"]
+        if line[end : end + 2] in ("", "&&") and _short(line[start + len("val") : end]) == note["command"]:
+            return True
+    return False
+
+
+def _compare(note: Mapping[str, Any]) -> None:
+    from stateguard import Snapshot
+    from stateguard_adapters.fs import File
+
+    pairs = [(Snapshot.from_data(data), File.from_uri(data["uri"]).snapshot()) for data in note["snapshots"]]
+    if all(before.matches(now) for before, now in pairs):
+        return
+    from stateguard import StateChanged
+    from stateguard.adapter import summary
+    from stateguard.tools import Rules, ToolGuard
+
+    referee = ToolGuard(note["rules"] or Rules()).referee
+    changes = [change for before, now in pairs for change in referee.changes(note["scope"], before, now)]
+    advice = "Read what changed. Once you have seen the result, decide again, keeping any change made by others."
+    text = f"{REFUSAL}: what it acts on has changed since approval was asked.\n\n{summary(changes)}\n\n{advice}"
+    referee.refuse(StateChanged(changes, text, code="changed_since_approval"), scope=note["scope"], tool="Bash")

@@ -1,0 +1,81 @@
+"""Reduce a plan to the accesses that can be verified, with one write for each file."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from stateguard_adapters.hooks.access import WRITES, Access, Plan
+from stateguard_adapters.hooks.shown import MOST_BYTES
+
+#: Each file that a call depends on takes a lock, and so a file descriptor.
+MOST_FILES = 128
+
+
+def narrow(plan: Plan, known: Collection[str], ignored: Collection[str] = ()) -> None:
+    """Change the plan in place. `known` and `ignored` hold real paths."""
+    by_file: dict[str, list[Access]] = {}
+    for access in _without_doubtful_moves(plan, known):
+        if os.path.realpath(access.path) not in ignored and _observable(access, known):
+            by_file.setdefault(os.path.realpath(access.path), []).append(access)
+    if len(by_file) <= MOST_FILES:
+        plan.accesses = [access for accesses in by_file.values() for access in _merged(accesses, plan.opaque)]
+        return
+    reads = [access for accesses in by_file.values() for access in accesses if access.effect == "read"]
+    effects = {path: {access.effect for access in accesses} - {"read"} for path, accesses in by_file.items()}
+    verified = [Access(path, "use") for path in effects if path in known and effects[path] - {"incidental"}]
+    plan.opaque |= any(effects.values())
+    plan.accesses = reads[:MOST_FILES] + verified
+
+
+def _without_doubtful_moves(plan: Plan, known: Collection[str]) -> Iterator[Access]:
+    """What the agent knows moves with a file only if nothing else in the call can touch either end."""
+    changing = [access for access in plan.accesses if access.effect not in ("read", "use")]
+    touches = Counter(os.path.realpath(path) for access in changing for path in (access.path, access.to) if path)
+    for access in plan.accesses:
+        if access.to is None:
+            yield access
+        elif os.path.isdir(access.path) and plan.opaque:
+            folder = os.path.join(os.path.realpath(access.path), "")
+            yield from (Access(path, "use") for path in known if path.startswith(folder))
+        elif plan.opaque or touches[os.path.realpath(access.path)] + touches[os.path.realpath(access.to)] > 2:
+            yield from (Access(access.path, "delete"), Access(access.to, "replace"))
+        else:
+            yield access
+
+
+def _observable(access: Access, known: Collection[str]) -> bool:
+    """A file that the agent has read is always verified. Of others, only those that a read could clear."""
+    if os.path.realpath(access.path) in known:
+        return True
+    if access.path.startswith(("/dev/fd/", "/dev/std", "/proc/", "/sys/")):
+        return False
+    try:
+        status = os.stat(access.path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    if stat.S_ISDIR(status.st_mode):
+        return access.effect == "move"
+    return stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES and os.access(access.path, os.R_OK)
+
+
+def _merged(accesses: list[Access], opaque: bool) -> list[Access]:
+    reads = [access for access in accesses if access.effect == "read"]
+    writes = [access for access in accesses if access.effect in WRITES]
+    others = {access.effect: access for access in accesses if access.effect in ("use", "incidental")}
+    if not writes:
+        return [*reads, *others.values()]
+    write = writes[-1]
+    if len(writes) > 1 or ("incidental" in others and write.effect == "replace"):
+        effects = {access.effect for access in writes}
+        # Without a foreign program in it, whatever the command leaves in the file is its own text.
+        content = next((access.content for access in reversed(writes) if opaque and access.effect == "replace"), None)
+        effect = "replace" if "replace" in effects else write.effect if write.effect == "delete" else "update"
+        write = Access(write.path, effect, content=content, streamed=write.streamed)
+    if write.effect == "delete" and len(writes) == 1 and not os.path.lexists(write.path):
+        return [*reads, Access(write.path, "read")]  # it loses nothing, and the agent learns that the file is gone
+    if write.effect == "edit" and "use" in others:  # an edit alone lets a change elsewhere in the file pass
+        return [*reads, others["use"], write]
+    return [*reads, write]

@@ -1,0 +1,54 @@
+"""The script that `CLAUDE_CODE_SHELL_PREFIX` names. Claude Code also starts hooks and MCP servers through it."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from stateguard import Misuse
+from stateguard.adapter import read_text, require_version
+
+VERSION = 1
+_MARK = "# stateguard: "
+_SCRIPT = """\
+#!/bin/sh
+# Verifies a Claude Code command again after its approval. `stateguard hook uninstall claude-code` removes it.
+{mark}
+case $1 in *"eval "*)
+    # If stateguard is gone, so are its hooks, and the shell must go on working.
+    if [ -n "$CLAUDE_CODE_SESSION_ID" ] && [ -x {program} ]; then
+        printf %s "$1" | {command} hook claude-code --approved || exit
+    fi
+esac
+{run}
+"""
+_RUN = """\
+case $1 in
+    *snapshot-zsh-*) case $SHELL in */zsh) exec "$SHELL" -c "$1" ;; *) exec zsh -c "$1" ;; esac ;;
+    *) case $SHELL in */bash) exec "$SHELL" -c "$1" ;; *) exec bash -c "$1" ;; esac ;;
+esac"""
+
+
+def script(command: Sequence[str], chained: str | None, replaced: str | None) -> str:
+    """`chained` is the person's own prefix, which runs next. `replaced` is the setting to put back on removal."""
+    run = _RUN
+    if chained:
+        program, dash, options = chained.rpartition(" -")  # as Claude Code splits it
+        run = f'exec {shlex.quote(program)}{dash}{options} "$1"' if dash else f'exec {shlex.quote(chained)} "$1"'
+    mark = _MARK + json.dumps({"version": VERSION, "chained": chained, "replaced": replaced})
+    return _SCRIPT.format(mark=mark, program=shlex.quote(command[0]), command=shlex.join(command), run=run)
+
+
+def remembered(path: str) -> dict[str, Any]:
+    """What an installed script says of the prefix that was there before it."""
+    for line in read_text(path, "shell prefix").splitlines():
+        if line.startswith(_MARK):
+            try:
+                data: dict[str, Any] = json.loads(line.removeprefix(_MARK))
+            except ValueError:
+                break
+            require_version(data, VERSION, path)
+            return data
+    raise Misuse(f"{path} was not written by stateguard, or is damaged; delete it and try again")

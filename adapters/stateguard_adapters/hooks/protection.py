@@ -1,0 +1,44 @@
+"""Refuse an agent's plain attempts to change what guards it. An agent that hides one inside a program gets through."""
+
+from __future__ import annotations
+
+import os
+
+from stateguard import Unverifiable
+from stateguard.adapter import home, visible
+from stateguard_adapters.hooks.access import Access, Plan
+
+PREFIX_NAME = "stateguard-prefix.sh"
+_NAMES = ("stateguard.lock", "stateguard.toml", PREFIX_NAME)
+_COMMANDS = (["approve"], ["forget"], ["pin"], ["unwrap"], ["hook", "uninstall"])
+
+
+def forbidden(tool: str, plan: Plan) -> Unverifiable | None:
+    """The refusal for a call that only the person may make."""
+    for arguments in plan.own_commands:
+        for command in _COMMANDS:
+            if arguments[: len(command)] == command and not {"-h", "--help"} & set(arguments):
+                return _refusal(tool, f"run `stateguard {' '.join(command)}`")
+    for access in plan.accesses:
+        if access.effect not in ("read", "use") and (path := _protected(access)):
+            return _refusal(tool, f"change {visible(path)}")
+    return None
+
+
+def _protected(access: Access) -> str | None:
+    state = os.path.join(os.path.realpath(home()), "")
+    for path in filter(None, (access.path, access.to)):
+        real = os.path.join(os.path.realpath(path), "")
+        names = {os.path.basename(name.rstrip(os.sep)).lower() for name in (path, real)}
+        takes_all = access.effect in ("delete", "move") and path is access.path
+        if names.intersection(_NAMES) or real.startswith(state) or (takes_all and state.startswith(real)):
+            return path
+    return None
+
+
+def _refusal(tool: str, deed: str) -> Unverifiable:
+    return Unverifiable(
+        f"stateguard refused {visible(tool)}, and nothing was done: only the user may {deed}, as that decides what "
+        "stateguard lets through. Do not try another way. Tell the user what you wanted to do, and why.",
+        code="protected",
+    )

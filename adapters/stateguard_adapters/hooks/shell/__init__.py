@@ -1,0 +1,22 @@
+"""Work out, without running it, which files a shell command shows, runs, overwrites and deletes.
+
+What cannot be parsed or resolved yields no access: the command is then only marked as opaque.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from stateguard_adapters.hooks.access import Plan
+from stateguard_adapters.hooks.shell.state import Shell, TooComplex
+from stateguard_adapters.hooks.shell.walk import Walker
+
+
+def analyse(command: str, folder: str, known: Collection[str] = ()) -> Plan:
+    """`known` holds the real paths that the agent has read. A command on a whole folder concerns only those."""
+    shell = Shell(folder, known, Walker())
+    try:
+        shell.show(shell.script(command))
+    except (TooComplex, RecursionError):
+        shell.plan.opaque = True
+    return shell.plan

@@ -1,0 +1,56 @@
+"""Find what is known of a program. One that is not known may change any file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+
+from stateguard_adapters.hooks.shell.state import Shell, Stream, Word
+
+Follow = Callable[[Shell, str, list[Word], Stream], Stream]
+
+# These change no file, and what they print is no read of one.
+_INERT = """: [ basename cksum cmp column comm cut date df diff dirname du exit false file fold free grep egrep fgrep
+    hexdump hostname id jq ls md5sum mktemp od paste pgrep printenv ps readlink realpath return rev rg rmdir seq
+    set sha1sum sha256sum sleep stat strings tac test tr tree true type umask uname uniq wc whereis which whoami"""
+# The module that follows each program. Only the one that is needed is imported.
+_MODULES = {
+    "readers": "awk bat batcat cat echo gawk head less mawk more nl printf pwd sed gsed tail",
+    "writers": "apply_patch applypatch chgrp chmod chown cp curl dd install ln mkdir mv rm rsync shred sort sponge tee "
+    "touch truncate unlink wget",
+    "git": "git",
+    "find": "find xargs",
+}
+
+
+def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """Follow a program, given by name or by path."""
+    program = os.path.basename(name)
+    path = shell.path(name) if "/" in name else _known_on_path(shell, name)
+    if path:
+        shell.access(path, "use")
+    # A project's own ./test or bin/install is not the system's.
+    if path and not path.startswith(("/bin/", "/usr/", "/opt/homebrew/")):
+        shell.plan.opaque = True
+    elif program in _INERT.split():
+        shell.take(arguments)
+        return [] if program in (":", "true") else [None]
+    elif module := next((module for module, names in _MODULES.items() if program in names.split()), None):
+        return _follower(module)(shell, program, arguments, stdin)
+    return _follower("runners")(shell, program, arguments, stdin)
+
+
+def _follower(module: str) -> Follow:
+    follower: Follow = import_module(f"stateguard_adapters.hooks.shell.{module}").follow
+    return follower
+
+
+def _known_on_path(shell: Shell, name: str) -> str | None:
+    if not any(path.endswith(os.sep + name) for path in shell.known):
+        return None
+    for folder in shell.variables.get("PATH", "").split(os.pathsep):
+        path = shell.path(os.path.join(folder, name))
+        if path and os.path.isfile(path) and os.access(path, os.X_OK):
+            return path if os.path.realpath(path) in shell.known else None
+    return None

@@ -1,0 +1,193 @@
+"""Programs that run a file or another command, and the builtins that change the shell."""
+
+from __future__ import annotations
+
+import os
+
+from stateguard_adapters.hooks.access import Access
+from stateguard_adapters.hooks.shell.state import INHERITED, Shell, Stream, Word, split_options, text_of, values
+
+_SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash")
+# For each: the options that take a value, and those that mean that no script file is run.
+_INTERPRETERS = {
+    "python": ("-c -m -W -X", "-c -m"),
+    "pypy": ("-c -m -W -X", "-c -m"),
+    "node": ("-e -p --eval --print -r --require --import --loader --env-file", "-e -p --eval --print -c --check"),
+    "ruby": ("-e -I -r", "-e -c"),
+    "perl": ("-e -E -I -M -m", "-e -E -c"),
+    "php": ("-r -d -c -S", "-r -l -S"),
+    "lua": ("-e -l", "-e"),
+    "Rscript": ("-e", "-e"),
+    "fish": ("-c", "-c -n"),
+    **dict.fromkeys(("tsx", "ts-node", "deno", "bun", "julia", "pwsh", "java", "tclsh", "expect"), ("-e", "-e")),
+}
+# For each: the options that take a value, and how many operands come before the command.
+_WRAPPERS = {
+    "env": ("-u --unset -C --chdir -S", 0),
+    "sudo": ("-u --user -g --group -h -p -C -D --chdir", 0),
+    "doas": ("-u", 0),
+    "timeout": ("-s --signal -k --kill-after", 1),
+    "nice": ("-n --adjustment", 0),
+    "ionice": ("-c -n", 0),
+    "stdbuf": ("-i -o -e", 0),
+    "time": ("-f -o --format --output", 0),
+    "exec": ("-a", 0),
+    "flock": ("-w --timeout -E", 1),
+    "taskset": ("", 1),
+    "watch": ("-n --interval", 0),
+    "npx": ("-p --package", 0),
+    "uvx": ("--from --with -p --python", 0),
+    **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "caffeinate", "bunx"), ("", 0)),
+}
+_RUN_VALUED = "--with -w -p --python --project --directory --extra --group --package --env-file -n --name --spec"
+_SUBCOMMANDS = {
+    **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "pipx", "conda", "pixi"), "run"),
+    **dict.fromkeys(("bundle", "npm", "pnpm", "yarn"), "exec"),
+}
+
+
+def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """Follow one of these programs, or one of which nothing is known."""
+    if program in ("cd", "pushd", "popd"):
+        return _change_folder(shell, program, arguments)
+    if program in ("read", "mapfile", "readarray", "getopts", "shift"):
+        shell.variables = {name: value for name, value in shell.variables.items() if name not in arguments}
+        shell.arguments = [None]
+        return []
+    if program == "wait":
+        shell.plan.background &= bool(arguments)
+        return []
+    if program == "eval":
+        source = text_of([piece for word in arguments for piece in (word, " ")])
+        return shell.unknown() if source is None else shell.script(source, stdin)
+    if program in _SHELLS:
+        return _shell(shell, arguments, stdin)
+    if program in _WRAPPERS:
+        return _wrapper(shell, program, arguments, stdin)
+    if program in _SUBCOMMANDS and arguments[:1] == [_SUBCOMMANDS[program]]:
+        return _project_runner(shell, arguments[1:], stdin)
+    if program in ("source", "."):
+        _run_file(shell, arguments[:1] or [None], stdin)
+    elif program in ("stateguard", "stateguard-runtime"):
+        shell.plan.own_commands.append([word or "" for word in arguments])
+    elif (language := program.rstrip("0123456789.").replace("nodejs", "node")) in _INTERPRETERS:
+        _interpreter(shell, language, arguments, stdin)
+    elif program in ("make", "gmake"):
+        _make(shell, arguments)
+    elif program == "go" and arguments[:1] == ["run"]:
+        _run_file(shell, [word for word in arguments if word and word.endswith(".go")] or [None], [])
+    shell.take(arguments)
+    return shell.unknown()
+
+
+def _change_folder(shell: Shell, program: str, arguments: list[Word]) -> Stream:
+    operands = split_options(arguments)[1]
+    if program == "popd":
+        shell.folder = shell.earlier_folders.pop() if shell.earlier_folders and not arguments else None
+        return [None]
+    word = operands[0] if operands else shell.variables.get("HOME") if program == "cd" else None
+    path = shell.variables.get("OLDPWD") if word == "-" else shell.path(word)
+    if program == "pushd":
+        shell.earlier_folders.append(shell.folder)
+    shell.variables.pop("OLDPWD", None)
+    if shell.folder:
+        shell.variables["OLDPWD"] = shell.folder
+    shell.folder = path and os.path.normpath(path)
+    return [None] if program == "pushd" or word == "-" else []
+
+
+def _run_file(shell: Shell, words: list[Word], stdin: Stream) -> None:
+    if not words or words[0] in ("-", "/dev/stdin"):
+        words = [piece.path for piece in stdin if isinstance(piece, Access)]
+    for word in words:
+        shell.access(word, "use")
+
+
+def _shell(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+    options, operands = split_options(arguments, "-o -O --rcfile --init-file", leading=True)
+    if "-n" in options:  # only checks the syntax
+        return [None]
+    if "-c" in options:
+        source, given = operands[0] if operands else None, operands[2:]
+    elif operands and operands[0] != "-" and "-s" not in options:
+        _run_file(shell, operands[:1], stdin)
+        return shell.unknown()
+    else:
+        _run_file(shell, [], stdin)
+        source, given, stdin = text_of(stdin), [None], []
+    if source is None:
+        return shell.unknown()
+    inner = shell.fork()
+    # Which of the other variables were exported is not known.
+    inner.variables = {name: value for name, value in shell.variables.items() if name in INHERITED}
+    inner.functions, inner.arguments = {}, given
+    return inner.script(source, stdin)
+
+
+def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    valued, skipped = _WRAPPERS[program]
+    options, command = split_options(arguments, valued, leading=True)
+    if program == "command" and values(options, "-v -V"):
+        return [None]
+    inner = shell if program in ("command", "builtin", "time") else shell.fork()
+    for folder in values(options, {"env": "-C --chdir", "sudo": "-D --chdir"}.get(program, "")):
+        inner.folder = inner.path(folder)
+    if program == "env" and "-S" in options:
+        return shell.unknown()
+    command = command[skipped:]
+    while command and command[0] and (command[0] == "-" or "=" in command[0]):
+        command = command[1:]
+    shell.plan.background |= program == "setsid"
+    return inner.run(command, stdin)
+
+
+def _project_runner(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+    options, command = split_options(arguments, _RUN_VALUED, leading=True)
+    inner = shell.fork()
+    for folder in values(options, "--directory"):
+        inner.folder = inner.path(folder)
+    if "-m" in options or (command and (command[0] or "").endswith(".py")):
+        command = ["python", *(["-m"] if "-m" in options else []), *command]
+    return inner.run(command, stdin) + shell.unknown()
+
+
+def _interpreter(shell: Shell, language: str, arguments: list[Word], stdin: Stream) -> None:
+    valued, inline = _INTERPRETERS[language]
+    if language in ("deno", "bun") and arguments[:1] == ["run"]:
+        arguments = arguments[1:]
+    if language in ("perl", "ruby"):  # a backup suffix is part of the option: -pi.bak
+        arguments = [
+            word.partition(".")[0] if word and word[0] == "-" and "i." in word[:6] else word for word in arguments
+        ]
+    if language in ("python", "pypy") and "-m" in arguments:
+        position = arguments.index("-m")
+        if not split_options(arguments[:position], valued)[1]:
+            _module(shell, arguments[position + 1 :])
+            return
+    options, operands = split_options(arguments, valued, leading=True)
+    if not values(options, inline):
+        _run_file(shell, operands[:1], stdin)
+        operands = operands[1:]
+    if language in ("perl", "ruby") and "-i" in options:
+        for word in operands:
+            shell.access(word, "update")
+
+
+def _module(shell: Shell, arguments: list[Word]) -> None:
+    if not arguments or not (name := arguments[0]):
+        return
+    if name == "stateguard":
+        shell.run(arguments, [])
+    for file in (name.replace(".", "/") + ".py", name.replace(".", "/") + "/__main__.py"):
+        if (path := shell.path(file)) and os.path.isfile(path):
+            shell.access(path, "use")
+
+
+def _make(shell: Shell, arguments: list[Word]) -> None:
+    options, _ = split_options(arguments, "-C --directory -f --file --makefile -I -o -W")
+    inner = shell.fork()
+    for folder in values(options, "-C --directory"):
+        inner.folder = inner.path(folder)
+    usual = [path for path in map(inner.path, ("GNUmakefile", "makefile", "Makefile")) if path and os.path.isfile(path)]
+    for file in values(options, "-f --file --makefile") or usual[:1]:
+        inner.access(file, "use")

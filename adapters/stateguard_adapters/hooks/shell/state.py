@@ -1,0 +1,159 @@
+"""The shell that a command is followed in, and what flows through its pipes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from stateguard_adapters.hooks.access import Access, Effect, Plan
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+    from stateguard_adapters.hooks.shell.walk import Walker
+
+#: An argument. None stands for any number of arguments that are not known until the command runs.
+Word = str | None
+#: Output, piece by piece: a known text, lines of a file (a `read`), or None for anything else.
+Stream = list[str | Access | None]
+
+_MOST_COMMANDS = 5000
+INHERITED = ("HOME", "PATH", "STATEGUARD_HOME")
+
+
+class TooComplex(Exception):
+    """Following the command any further would be guesswork, or would keep the agent waiting."""
+
+
+class Shell:
+    """A working folder and variables, either of which may be unknown, and the plan that is being filled in."""
+
+    def __init__(self, folder: str | None, known: Collection[str], walker: Walker) -> None:
+        self.folder = folder
+        self.known = known
+        self.walker = walker
+        self.plan = Plan()
+        self.variables = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        self.arguments: list[Word] = [None]
+        self.functions: dict[str, Node] = {}
+        self.earlier_folders: list[str | None] = []
+        #: The real paths that commands so far have taken as input.
+        self.inputs: set[str] = set()
+        #: The folders that commands so far have made.
+        self.made: set[str] = set()
+        self._budget = iter(range(_MOST_COMMANDS))
+
+    def fork(self) -> Shell:
+        """A subshell."""
+        child = object.__new__(Shell)
+        vars(child).update(vars(self))
+        child.variables, child.functions = dict(self.variables), dict(self.functions)
+        child.earlier_folders = list(self.earlier_folders)
+        return child
+
+    def join(self, branch: Shell) -> None:
+        """Go on after a branch that may or may not have run: whatever it changed is no longer known."""
+        if branch.folder != self.folder:
+            self.folder = None
+        self.variables = {name: value for name, value in self.variables.items() if branch.variables.get(name) == value}
+
+    def spend(self) -> None:
+        """Count one command. Loops and functions multiply them."""
+        if next(self._budget, None) is None:
+            raise TooComplex
+
+    def script(self, source: str, stdin: Stream | None = None) -> Stream:
+        """Follow shell source, and return its output."""
+        return self.walker.script(self, source, stdin or [])
+
+    def run(self, words: Sequence[Word], stdin: Stream) -> Stream:
+        """Follow one command, and return its output."""
+        return self.walker.command(self, words, stdin)
+
+    def path(self, word: Word) -> str | None:
+        """The absolute path that an argument names, if that is known."""
+        if not word or "\0" in word or (self.folder is None and not os.path.isabs(word)):
+            return None
+        return os.path.join(self.folder or "", word)
+
+    def access(self, word: Word, effect: Effect, **details: Any) -> None:
+        """Note an effect on the file that an argument names."""
+        if (path := self.path(word)) is None:
+            self.plan.opaque = True
+            return
+        if effect == "replace" and details.get("content") is None and os.path.realpath(path) in self.inputs:
+            effect = "update"  # as in `sort f > new && mv new f`, which starts from the present text
+        self.plan.accesses.append(Access(path, effect, **details))
+
+    def take(self, words: Iterable[Word]) -> None:
+        """Note that a command may take these files as its input."""
+        self.inputs.update(os.path.realpath(path) for path in map(self.path, words) if path and os.path.isfile(path))
+
+    def open(self, words: Sequence[Word], stdin: Stream) -> Stream:
+        """The lines of these files, or of the standard input."""
+        self.take(words)
+        stream: Stream = []
+        late = self.plan.opaque or bool(self.plan.accesses)
+        for word in words or ["-"]:
+            path = self.path(word)
+            stream += stdin if word == "-" else [Access(path, "read", late=late) if path else None]
+        return stream
+
+    def show(self, stream: Stream) -> None:
+        """Note output that goes to the model."""
+        self.plan.accesses += [piece for piece in stream if isinstance(piece, Access)]
+
+    def is_folder(self, path: str) -> bool:
+        """Whether a folder is there now, or will be by this point of the command."""
+        inside = os.path.join(os.path.normpath(path), "")
+        return os.path.isdir(path) or any(os.path.join(made, "").startswith(inside) for made in self.made)
+
+    def below(self, folder: str) -> list[str]:
+        """The files in a folder, at any depth, that the agent has read."""
+        prefix = os.path.join(os.path.realpath(folder), "")
+        return [path for path in self.known if path.startswith(prefix)]
+
+    def unknown(self) -> Stream:
+        """The output of a program that may do anything."""
+        self.plan.opaque = True
+        return [None]
+
+
+def text_of(stream: Sequence[str | Access | None]) -> str | None:
+    """The whole output, if it is known."""
+    texts = [piece for piece in stream if isinstance(piece, str)]
+    return "".join(texts) if len(texts) == len(stream) else None
+
+
+def split_options(
+    words: Sequence[Word], valued: str = "", *, leading: bool = False
+) -> tuple[dict[str, list[Word]], list[Word]]:
+    """Options with their values, and operands. `valued` lists the options that take a value, as in "-n --lines".
+
+    With `leading`, the options end at the first operand, as they do for a program that runs another.
+    """
+    takes_value = valued.split()
+    options: dict[str, list[Word]] = {}
+    operands: list[Word] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            operands += rest
+        elif word is None or word == "-" or not word.startswith("-"):
+            operands += [word, *rest] if leading else [word]
+        elif word.startswith("--"):
+            name, equals, value = word.partition("=")
+            options.setdefault(name, []).append(next(rest, None) if name in takes_value and not equals else value)
+        else:
+            for end, letter in enumerate(word[1:], 2):
+                if "-" + letter in takes_value:
+                    options.setdefault("-" + letter, []).append(word[end:] or next(rest, None))
+                    break
+                options.setdefault("-" + letter, []).append("")
+    return options, operands
+
+
+def values(options: dict[str, list[Word]], names: str) -> list[Word]:
+    """The values given for any spelling of an option. An option without a value has an empty one."""
+    return [value for name in names.split() for value in options.get(name, ())]

@@ -1,0 +1,219 @@
+"""Expand words as bash does: quotes, variables, braces, the tilde and globs.
+
+In between, a word is a pattern: a text in which a backslash makes the next character literal, and a NUL
+separates the fields that an unquoted variable splits into.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from tree_sitter import Node
+
+from stateguard_adapters.hooks.shell.state import Shell, TooComplex, Word, text_of
+from stateguard_adapters.hooks.shell.syntax import text
+
+_EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion", "process_substitution")
+_LITERAL = str.maketrans({character: "\\" + character for character in "\\*?[]{},.~"})
+_UNQUOTED = str.maketrans({character: "\\" + character for character in "\\{},~"} | dict.fromkeys(" \t\n", "\0"))
+_C_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
+_MOST_WORDS = 20_000
+_LONGEST_VALUE = 1 << 22
+
+
+def expand(shell: Shell, nodes: Iterable[Node]) -> list[Word]:
+    """The arguments that these words become."""
+    words: list[Word] = []
+    for group in _adjoining(nodes):
+        if len(group) == 1 and text(group[0]) in ('"$@"', '"${@}"'):
+            words += shell.arguments
+        elif (pattern := _joined(shell, group, split=True)) is None:
+            words.append(None)
+        else:
+            quoted = any(quote in text(node) for node in group for quote in "'\"")
+            for field in (field for choice in _braces(pattern) for field in choice.split("\0")):
+                if field or (quoted and not pattern):
+                    words += _matches(shell, _tilde(shell, field))
+    return words
+
+
+def value(shell: Shell, node: Node) -> Word:
+    """A word that is neither split nor matched against files, as in an assignment."""
+    pattern = _pattern(shell, node, split=False)
+    if pattern is not None and len(pattern) > _LONGEST_VALUE:
+        raise TooComplex
+    pattern = pattern and _tilde(shell, pattern)
+    return pattern and _plain(pattern)
+
+
+def heredoc(shell: Shell, node: Node) -> Word:
+    """The text of a here-document."""
+    parts = {child.type: child for child in node.children}
+    if "heredoc_body" not in parts or "heredoc_start" not in parts:
+        return None
+    body = parts["heredoc_body"]
+    # The grammar leaves leading white space out of the body.
+    lead = (node.text or b"")[: body.start_byte - node.start_byte]
+    indentation = lead[len(lead.rstrip()) :].partition(b"\n")[2].decode()
+    if any(quote in text(parts["heredoc_start"]) for quote in "'\"\\"):
+        content: Word = text(body)
+    else:
+        content = None if "`" in text(body) else _interpolated(shell, body, 0, "$`\\")
+    if content is None:
+        return None
+    content = indentation + content
+    return re.sub(r"(?m)^\t+", "", content) if "<<-" in parts else content
+
+
+def c_escapes(source: str) -> Word:
+    """Undo the common backslash escapes. A text with any other is not known."""
+    pieces = re.split(r"(?s)\\(.?)", source) if "\\" in source else [source]
+    if not _C_ESCAPES.keys() >= set(pieces[1::2]):
+        return None
+    return "".join(_C_ESCAPES[piece] if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def _adjoining(nodes: Iterable[Node]) -> list[list[Node]]:
+    """The grammar breaks some words in two, as at an escaped line feed."""
+    groups: list[list[Node]] = []
+    for node in nodes:
+        gap = node.start_byte - groups[-1][-1].end_byte if groups else 1
+        skipped = _before(node, gap).replace(b"\\\n", b"") if gap > 1 else b" " * gap
+        if b"\\ " in skipped:  # it also takes an escaped space for a plain one
+            raise TooComplex
+        if skipped or gap < 0:
+            groups.append([node])
+        else:
+            groups[-1].append(node)
+    return groups
+
+
+def _before(node: Node, count: int) -> bytes:
+    parent = node.parent or node
+    end = node.start_byte - parent.start_byte
+    return (parent.text or b"")[end - count : end] if end >= count else b" "
+
+
+def _joined(shell: Shell, nodes: Iterable[Node], split: bool) -> Word:
+    return text_of([_pattern(shell, node, split) for node in nodes])
+
+
+def _pattern(shell: Shell, node: Node, split: bool) -> Word:
+    kind = node.type
+    if kind in ("concatenation", "command_name"):
+        return _joined(shell, node.children, split)
+    if kind in ("word", "number", "brace_expression", "variable_name"):
+        return None if any(child.type in _EXPANSIONS for child in node.children) else text(node).replace("\\\n", "")
+    if kind in _EXPANSIONS:
+        found = _substituted(shell, node)
+        return found and found.translate(_UNQUOTED if split else _LITERAL)
+    if kind == "string":
+        found = _interpolated(shell, node, 1, '$`\\"')
+    elif kind == "raw_string":
+        found = text(node)[1:-1]
+    elif kind == "ansi_c_string":
+        found = c_escapes(text(node)[2:-1])
+    else:
+        found = text(node) if kind in ("==", "=~") else None
+    return found and found.translate(_LITERAL)
+
+
+def _interpolated(shell: Shell, node: Node, margin: int, escapable: str) -> Word:
+    def literal(data: bytes) -> str:
+        source = data.decode(errors="replace")
+        if "\\" not in source:
+            return source
+        return re.sub(r"(?s)\\(.)", lambda m: "" if m[1] == "\n" else m[1] if m[1] in escapable else m[0], source)
+
+    source = node.text or b""
+    position, pieces = source.find(b'"') + 1 if margin else 0, []
+    for child in node.children:
+        if child.type in _EXPANSIONS:
+            start = child.end_byte - len((child.text or b"").lstrip()) - node.start_byte  # it may include a space
+            pieces += [literal(source[position:start]), _substituted(shell, child)]
+            position = child.end_byte - node.start_byte
+    return text_of([*pieces, literal(source[position : len(source) - margin])])
+
+
+def _substituted(shell: Shell, node: Node) -> Word:
+    if node.type in ("command_substitution", "process_substitution"):
+        output = text_of(shell.walker.statements(shell.fork(), node.children, []))
+        return output.rstrip("\n") if output is not None and node.type == "command_substitution" else None
+    name = text(node).strip().removeprefix("$").removeprefix("{").removesuffix("}")
+    if name == "PWD":
+        return shell.folder
+    if len(name) == 1 and name in "123456789":
+        given = shell.arguments[: int(name)]
+        return given[-1] if len(given) == int(name) and None not in given else None
+    return shell.variables.get(name)
+
+
+def _braces(pattern: str) -> list[str]:
+    if "{" not in pattern:
+        return [pattern]
+    done: list[str] = []
+    waiting = [pattern]
+    for _ in range(_MOST_WORDS):
+        if not waiting:
+            return done
+        word = waiting.pop()
+        if found := _first_braces(word):
+            start, end, choices = found
+            waiting += [word[:start] + choice + word[end:] for choice in reversed(choices)]
+        else:
+            done.append(word)
+    raise TooComplex
+
+
+def _first_braces(word: str) -> tuple[int, int, list[str]] | None:
+    groups: list[list[int]] = []
+    found = None
+    for mark in re.finditer(r"(?s)\\.|[{,}]", word):
+        if mark[0] == "{":
+            groups.append([mark.end()])
+        elif mark[0] == "," and groups:
+            groups[-1].append(mark.end())
+        elif mark[0] == "}" and groups:
+            starts = groups.pop()
+            choices = [word[start : end - 1] for start, end in zip(starts, [*starts[1:], mark.end()], strict=True)]
+            choices = choices if len(choices) > 1 else _sequence(choices[0])
+            if choices and (found is None or starts[0] <= found[0]):
+                found = starts[0] - 1, mark.end(), choices
+    return found
+
+
+def _sequence(source: str) -> list[str]:
+    if not (ends := re.fullmatch(r"([0-9]{1,4})\.\.([0-9]{1,4})", source)):
+        return []
+    first, last = int(ends[1]), int(ends[2])
+    width = max(map(len, ends.groups())) if any(end != str(int(end)) for end in ends.groups()) else 0
+    step = 1 if first <= last else -1
+    return [str(number).zfill(width) for number in range(first, last + step, step)]
+
+
+def _tilde(shell: Shell, pattern: str) -> Word:
+    if not pattern.startswith("~"):
+        return pattern
+    home = shell.variables.get("HOME") if pattern[:2] in ("~", "~/") else None
+    return home and home.translate(_LITERAL) + pattern[1:]
+
+
+def _plain(pattern: str) -> str:
+    return re.sub(r"(?s)\\(.)", r"\1", pattern) if "\\" in pattern else pattern
+
+
+def _matches(shell: Shell, pattern: Word) -> list[Word]:
+    if pattern is None or not ("*" in pattern or "?" in pattern or "[" in pattern):
+        return [pattern and _plain(pattern)]
+    if not set("*?[") & set(re.sub(r"(?s)\\.", "", pattern)):
+        return [_plain(pattern)]
+    if "[:" in pattern or (shell.folder is None and not os.path.isabs(pattern)):
+        return [None]
+    import glob
+
+    wanted = re.sub(r"(?s)\\(.)|\[\^", lambda mark: glob.escape(mark[1]) if mark[1] else "[!", pattern)
+    found = sorted(islice(glob.iglob(wanted, root_dir=shell.folder), _MOST_WORDS))
+    return [*(found or [_plain(pattern)])]

@@ -1,0 +1,50 @@
+"""Which lines of a file reached the model. Agents cut long results, and a command may never get as far as its `cat`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from itertools import takewhile
+
+from stateguard_adapters.hooks.access import Cut
+
+MOST_BYTES = 16 << 20
+
+
+def file_lines(path: str) -> list[str] | None:
+    """The lines of a regular file, without their line feeds. None if it is missing, unreadable or too large."""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > MOST_BYTES:
+            return None
+        with open(path, "rb") as stream:
+            text = stream.read().decode(errors="replace").removeprefix("\ufeff")
+    except OSError:
+        return None
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def shown_lines(lines: Sequence[str], cuts: Sequence[Cut], output: str) -> list[slice | None]:
+    """The runs at the start and the end of the lines asked for that stand in the output. None is the whole file."""
+    asked = range(len(lines))
+    for cut in cuts:
+        asked = asked[slice(*cut)]
+    wanted = lines[asked.start : asked.stop]
+    if "\n".join(wanted).strip() in output:
+        head = len(wanted)
+    else:
+        printed = _printed(output)
+        found = [line.strip() in printed for line in wanted]
+        for edge in (0, -1):  # the output of the next or the previous command may be on the same line
+            found[edge] = wanted[edge].strip() in output
+        head, tail = (sum(takewhile(bool, side)) for side in (found, found[::-1]))
+    if head == len(wanted):
+        return [None] if head == len(lines) else [slice(asked.start, asked.stop)] if head else []
+    runs = (slice(asked.start, asked.start + head), slice(asked.stop - tail, asked.stop))
+    return [run for run in runs if any(line.strip() for line in lines[run])]
+
+
+def _printed(output: str) -> set[str]:
+    """Each line of the output, as it is and without a line number."""
+    lines = {line.strip() for line in output.removeprefix("\ufeff").split("\n")}
+    unnumbered = {line.lstrip("0123456789") for line in lines if line[:1].isdigit()}
+    return lines | {rest.strip() for rest in unnumbered} | {rest[1:].strip() for rest in unnumbered}

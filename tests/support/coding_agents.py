@@ -1,0 +1,90 @@
+"""What the real coding agents and their simulations share: a home, a project, and each one's tool calls."""
+
+import os
+
+from tests.support.programs import stateguard
+
+
+class Agent:
+    """`play` takes a generator that yields tool calls and gets their results, as `ScriptedModel` describes."""
+
+    def __init__(self, root):
+        self.home, self.folder = root / "home", root / "project"
+        for folder in (self.home, self.folder, root / "tmp"):
+            folder.mkdir()
+        self.environment = {
+            "HOME": str(self.home),
+            "PATH": os.defpath,
+            "SHELL": "/bin/bash",
+            "TMPDIR": str(root / "tmp"),
+        }
+        self.environment["PYTHONPYCACHEPREFIX"] = str(root.parent / "bytecode")
+        self.guarded = False
+
+    def guard(self, *options):
+        done = stateguard("hook", "install", self.name, *options, env=self.environment, cwd=self.folder)
+        assert done.returncode == 0, done.stderr
+        self.guarded = True
+
+    def on_approval(self, arguments):
+        """Called while a permission prompt is open. The answer is yes, unless this returns False."""
+
+
+class ClaudeCodeTools:
+    name = "claude-code"
+
+    def read(self, name, **options):
+        return "Read", {"file_path": str(self.folder / name), **options}
+
+    def write(self, name, content):
+        return "Write", {"file_path": str(self.folder / name), "content": content}
+
+    def edit(self, name, old, new):
+        return "Edit", {"file_path": str(self.folder / name), "old_string": old, "new_string": new}
+
+    def shell(self, command, **options):
+        return "Bash", {"command": command, **options}
+
+    def background(self, command):
+        return self.shell(command, run_in_background=True)
+
+
+class CodexTools:
+    name = "codex"
+
+    def read(self, name):
+        return self.shell(f"cat {name}")
+
+    def write(self, name, content):
+        return self.patch(f"*** Add File: {name}", *("+" + line for line in content.splitlines()))
+
+    def edit(self, name, old, new):
+        return self.patch(f"*** Update File: {name}", "@@", f"-{old}", f"+{new}")
+
+    def patch(self, *lines):
+        return "apply_patch", "\n".join(["*** Begin Patch", *lines, "*** End Patch\n"])
+
+    def shell(self, command, **options):
+        return "exec_command", {"cmd": command, **options}
+
+    def background(self, command):
+        return self.shell(command, yield_time_ms=250)
+
+
+class GeminiTools:
+    name = "gemini"
+
+    def read(self, name, **options):
+        return "read_file", {"file_path": name, **options}
+
+    def write(self, name, content):
+        return "write_file", {"file_path": name, "content": content}
+
+    def edit(self, name, old, new):
+        return "replace", {"file_path": name, "old_string": old, "new_string": new, "instruction": "edit"}
+
+    def shell(self, command, **options):
+        return "run_shell_command", {"command": command, **options}
+
+    def background(self, command):
+        return self.shell(command, is_background=True)
