@@ -6,6 +6,7 @@ import errno
 import functools
 import os
 import stat
+import sys
 from typing import Any
 
 from stateguard_adapters.fs.paths import Folder
@@ -29,6 +30,7 @@ def in_one_step(source: Folder, old: str, destination: Folder, new: str, flag: i
     """Call renameat2. False if this kernel or file system does not offer it."""
     if not linux() or source.fd is None or destination.fd is None or not _renameat2():
         return False
+    sys.audit("os.rename", old, new, source.fd, destination.fd)  # as os.rename does: ctypes would hide the call
     if _renameat2()(source.fd, os.fsencode(old), destination.fd, os.fsencode(new), flag) == 0:
         return True
     import ctypes

@@ -5,37 +5,62 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from stateguard import Misuse
 from stateguard.adapter import digest, home, visible
 from stateguard_adapters.fs.paths import Folder, beneath
 from stateguard_adapters.fs.reading import read_entry
 
+# pathspec lets a pattern match all that lies beneath a match, where git judges each entry by itself. So a mark
+# is put at the end of each pattern and path. Its wildcards stop at a line feed, so another stands in for that.
+_END, _LINE_FEED = "\ud800", "\ud801"
+
+
+class _Rule(NamedTuple):
+    regex: str
+    negated: bool
+    folders_only: bool
+
 
 class Patterns:
     """Lines in the syntax of .gitignore. With `lenient`, one that is not valid matches nothing, as in git."""
 
     def __init__(self, lines: Iterable[str], *, lenient: bool = False) -> None:
-        from pathspec import GitIgnoreSpec
-
-        patterns: list[Any] = []
+        rules: list[_Rule] = []
         for line in lines:
             try:
-                patterns += GitIgnoreSpec.from_lines([_one_line(line)], backend="simple").patterns
+                rules += filter(None, [_rule(line)])
             except (ValueError, re.error) as error:
                 if not lenient:
                     raise Misuse(f"'{visible(line)}' is not a valid pattern") from error
-        self._spec = GitIgnoreSpec(patterns, backend="simple")
+        # By whether the entry is a folder: the rules that apply, last first, and one expression for them all.
+        self._rules = ([rule for rule in reversed(rules) if not rule.folders_only], rules[::-1])
+        self._any = [re.compile("|".join(f"({rule.regex})" for rule in some) or "(?!)") for some in self._rules]
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if the last pattern that matches is a plain one, False if it is negated, None if there is none."""
-        return self._spec.check_file(_one_line(path) + "/" * is_folder).include
+        found = self._any[is_folder].match(path.replace("\n", _LINE_FEED) + _END)
+        return not self._rules[is_folder][found.lastindex - 1].negated if found and found.lastindex else None
 
 
-def _one_line(text: str) -> str:
-    """The matcher's wildcards stop at a line feed, which a name may hold."""
-    return text.replace("\n", "\ue000")
+def _rule(line: str) -> _Rule | None:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+    text = line.replace("\n", _LINE_FEED).rstrip(" ")
+    if (len(text) - len(text.rstrip("\\"))) % 2:  # the last backslash escapes what follows it
+        if not line.endswith(" "):
+            raise ValueError("nothing follows the backslash")
+        text += " "
+    if text.startswith("#") or not text.removeprefix("!").strip("/"):
+        return None
+    body = re.sub(r"(?<![^/])\*\*$", "**/*", text.removesuffix("/"))
+    regex, plain = GitIgnoreSpecPattern.pattern_to_regex(body + _END)
+    if regex is None:
+        raise ValueError("it matches nothing")
+    regex = re.sub(r"\(\?P<\w+>", "(?:", regex)  # the groups that count are those around whole rules
+    re.compile(regex)
+    return _Rule(regex, not plain, text.endswith("/"))
 
 
 def literal(path: str) -> str:
@@ -47,7 +72,11 @@ def pattern_list(patterns: str | Iterable[str], what: str) -> tuple[str, ...]:
     """Accept one pattern or several, and refuse those that could never match."""
     found = (patterns,) if isinstance(patterns, str) or not isinstance(patterns, Iterable) else tuple(patterns)
     for pattern in found:
-        if not isinstance(pattern, str) or not pattern.strip() or pattern.startswith("#"):
+        if (
+            not isinstance(pattern, str)
+            or pattern.removeprefix("!").strip(" /") in ("", ".")
+            or pattern.startswith("#")
+        ):
             raise Misuse(f"{what} takes patterns such as '*.py' or 'build/', not {pattern!r}")
         if ".." in pattern.split("/"):
             raise Misuse(f"{what}: '{visible(pattern)}' leads out of the folder that it is relative to")
@@ -98,7 +127,12 @@ class Selection:
             return False
         if is_folder:
             return self.counts_folders
-        return self._include is None or bool(self._include.verdict(path, False))
+        if self._include is None:
+            return True
+        verdict = self._include.verdict(path, False)
+        while verdict is None and (path := path.rpartition("/")[0]):  # a folder includes what it holds
+            verdict = self._include.verdict(path, True)
+        return bool(verdict)
 
     def reaches(self, path: str, is_folder: bool) -> bool:
         """Whether an entry anywhere in the tree is a member, or a folder that could hold one."""

@@ -1,0 +1,27 @@
+"""Whatever a script's first line says, the command that is made from it runs the copy."""
+
+import sys
+
+from stateguard_adapters.fs.launchers import launch, shebang
+
+SEEDS = [
+    b"#!/bin/sh\n",
+    b"#! /usr/bin/env -S python3 -u -W ignore\nprint()",
+    b"#!/bin/bash -eu\r\n",
+    b"#!/usr/bin/env node",
+]
+
+
+def one_input(data: bytes) -> None:
+    if words := shebang(data):
+        command = launch(words, "/copy", "/original", data)
+        assert len(words) <= 2 and command[: len(words)] == words
+        assert {"/copy", ". /copy"} & set(command[len(words) :])
+
+
+if __name__ == "__main__":
+    import atheris
+
+    atheris.instrument_all()
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()
