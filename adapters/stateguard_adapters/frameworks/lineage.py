@@ -9,10 +9,10 @@ import contextlib
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from stateguard import Misuse
+from stateguard import Misuse, Unverifiable
 from stateguard.adapter import digest, require_version
 from stateguard.tools import ToolGuard
 
@@ -70,11 +70,27 @@ def record(guard: ToolGuard, scope: str, calls: Sequence[ModelCall]) -> None:
             stacklevel=1,
         )
     row = json.dumps({"version": VERSION, "scope": scope, "turn": turn_of(calls)}).encode()
-    guard.referee.store.put(_SPACE, dict.fromkeys(map(_key, calls), row), _SECONDS)
+    with _refusing(guard):
+        guard.referee.store.put(_SPACE, dict.fromkeys(map(_key, calls), row), _SECONDS)
 
 
 def find(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
     """The latest reply in a history that was recorded."""
+    with _refusing(guard):
+        return _latest(guard, history)
+    return None
+
+
+@contextlib.contextmanager
+def _refusing(guard: ToolGuard) -> Iterator[None]:
+    """Without the store a later call would pass as the first of its conversation. Observe mode only logs that."""
+    try:
+        yield
+    except Unverifiable as error:
+        guard.referee.refuse(error, scope=guard.scope)
+
+
+def _latest(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
     for call in reversed(history[-_MOST_LOOKUPS:]):
         if (stored := guard.referee.store.get(_SPACE, _key(call))) is None:
             continue

@@ -8,7 +8,7 @@ from agents import apply_diff
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stateguard import Misuse
+from stateguard import Misuse, Unverifiable
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.invocation import preset
@@ -47,3 +47,17 @@ def test_version_1_of_the_record_of_replies_opens():
 def test_a_newer_record_of_replies_is_refused():
     with pytest.raises(Misuse, match="upgrade stateguard"):
         lineage.find(stored(version=2), [CALL])
+
+
+def test_a_store_that_is_down_ends_the_run_unless_the_guard_only_observes(monkeypatch):
+    def down(*_):
+        raise Unverifiable("the store is down")
+
+    enforcing, observing = ToolGuard(), ToolGuard(mode="observe")
+    for guard in (enforcing, observing):
+        monkeypatch.setattr(type(guard.referee.store), "get", down)
+        monkeypatch.setattr(type(guard.referee.store), "put", down)
+    with pytest.raises(Unverifiable, match="down"):
+        lineage.record(enforcing, "scope", [CALL])
+    lineage.record(observing, "scope", [CALL])
+    assert lineage.find(observing, [CALL]) is None

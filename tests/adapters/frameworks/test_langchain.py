@@ -18,22 +18,13 @@ from stateguard_adapters.decorators import depends
 from stateguard_adapters.langchain import StateGuard
 from tests.support.frameworks import call
 from tests.support.frameworks.langchain_chat import Model
+from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
 from tests.support.frameworks.tools import RULES, file_tools
-
-NOTES = Path("work/notes.md")
-REFUSED = "stateguard refused"
-read = partial(call, "read_file", path=str(NOTES))
-write = partial(call, "write_file", path=str(NOTES), content="stale\n")
-
-
-def by_hand(text="by hand\n"):
-    return lambda: NOTES.write_text(text)
 
 
 @pytest.fixture
 def framework(workspace):
-    NOTES.parent.mkdir()
-    NOTES.write_text("one\ntwo\nthree\n")
+    make_notes()
     return "langchain"
 
 

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -27,23 +26,15 @@ from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.decorators import depends
 from stateguard_adapters.openai_agents import protect
 from tests.support.frameworks import call
+from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
 from tests.support.frameworks.tools import RULES, file_tools
 
-NOTES = Path("work/notes.md")
-REFUSED = "stateguard refused"
 QUIET = RunConfig(tracing_disabled=True)
-read = partial(call, "read_file", path=str(NOTES))
-write = partial(call, "write_file", path=str(NOTES), content="stale\n")
-
-
-def by_hand(text="by hand\n"):
-    return lambda: NOTES.write_text(text)
 
 
 @pytest.fixture
 def framework(workspace):
-    NOTES.parent.mkdir()
-    NOTES.write_text("one\ntwo\nthree\n")
+    make_notes()
     return "openai_agents"
 
 

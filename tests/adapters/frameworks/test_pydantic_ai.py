@@ -1,5 +1,4 @@
 from functools import partial
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -12,22 +11,13 @@ from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.decorators import depends
 from tests.support.frameworks import call
 from tests.support.frameworks.mcp_files import server
+from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
 from tests.support.frameworks.tools import RULES, file_tools
-
-NOTES = Path("work/notes.md")
-REFUSED = "stateguard refused"
-read = partial(call, "read_file", path=str(NOTES))
-write = partial(call, "write_file", path=str(NOTES), content="stale\n")
-
-
-def by_hand(text="by hand\n"):
-    return lambda: NOTES.write_text(text)
 
 
 @pytest.fixture
 def framework(workspace):
-    NOTES.parent.mkdir()
-    NOTES.write_text("one\ntwo\nthree\n")
+    make_notes()
     return "pydantic_ai"
 
 
@@ -98,7 +88,7 @@ def test_a_lone_model_parameter_is_bound(new_chat):
 def test_a_call_that_a_tool_dispatches_stays_in_the_conversation(new_chat):
     async def batch(ctx: RunContext) -> str:
         part = ToolCallPart("write_file", {"path": str(NOTES), "content": "stale\n"})
-        return await ctx.tool_manager.handle_call(part)
+        return await ctx.tool_manager.handle_call(part, wrap_validation_errors=False)
 
     assert REFUSED in new_chat([*file_tools(), batch]).say(read(), by_hand(), call("batch"))[1]
 
