@@ -5,7 +5,7 @@ VENV := .venv/.ready
 PYTEST_ARGS ?=
 
 .DEFAULT_GOAL := test
-.PHONY: demo test tools lint clean
+.PHONY: demo test tools lint docs clean
 
 # Each file adds its outside programs to TEST_TOOLS, or brings a target of its own.
 TEST_TOOLS :=
@@ -34,6 +34,9 @@ lint: $(VENV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)
+	$(BIN)/python -m tests.docs.command_reference
 
 clean:
 	rm -rf .venv .tools dist

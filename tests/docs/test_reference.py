@@ -1,0 +1,28 @@
+"""The reference pages say what the code does."""
+
+import argparse
+import importlib
+import re
+
+import pytest
+
+from stateguard.cli import COMMANDS
+from tests.docs.command_reference import PAGE, reference
+from tests.support.programs import ROOT
+
+
+def test_the_command_reference_is_current():
+    assert PAGE.read_text().split() == reference().split(), "run `make docs`"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_argument_has_help(name):
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"stateguard.cli.{name}").configure(parser)
+    assert [action.dest for action in parser._actions if not action.help] == []
+
+
+def test_every_refusal_code_is_documented():
+    source = "\n".join(path.read_text() for folder in ("src", "adapters") for path in (ROOT / folder).rglob("*.py"))
+    documented = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
+    assert set(re.findall(r'\bcode="(\w+)"', source)) - set(documented) == set()
