@@ -103,6 +103,7 @@ def test_a_stream_that_breaks_off_is_taken_up_where_it_stopped(server):
         lambda request: request.reply(202),
         lambda request: request.reply(200, b"<html>"),
         lambda request: request.reply(502, b"<html>"),
+        lambda request: request.reply(200, b"\x1f\x8b", {"Content-Encoding": "gzip"}),
         lambda request: setattr(request, "close_connection", True),
     ],
 )
@@ -174,6 +175,18 @@ def test_a_certificate_must_be_trusted(tmp_path):
         assert "CERTIFICATE_VERIFY_FAILED" in stateguard(*command).stderr
         assert server.seen == []
         assert stateguard(*command, env=os.environ | {"SSL_CERT_FILE": str(tmp_path / "cert.pem")}).returncode == 0
+
+
+def test_a_forward_proxy_of_the_environment_is_used_except_for_loopback(server):
+    """The test's server stands in for the forward proxy, so the name is never looked up."""
+    environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    environment["HTTP_PROXY"] = f"me:word@127.0.0.1:{server.server_port}"
+    for name, url, path in (
+        ("far", "http://tracker.invalid/mcp", "http://tracker.invalid/mcp"),
+        ("near", server.url, "/mcp"),
+    ):
+        assert stateguard("pin", "--name", name, "--url", url, env=environment).returncode == 0
+        assert (server.seen[-1].path, "Proxy-Authorization" in server.seen[-1].headers) == (path, name == "far")
 
 
 @pytest.mark.parametrize("over_http", [False, True])

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import json
+import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,6 +47,7 @@ def increment_together(urls, increments):
     def work(number):
         client = client_of(urls[0], [LEGACY, MODERN][number % 2], str(number))
         turns, done, refusals = itertools.cycle(urls[::-1] if number < CLIENTS / 2 else urls), 0, 0
+        chance = random.Random(number)
         while done < increments:
             client.url = next(turns)
             value = json.loads(text_of(client.call("read_record", id="count")))["value"]
@@ -53,6 +56,8 @@ def increment_together(urls, increments):
             client.url = next(turns)
             stale = refused(client.call("write_record", id="count", value=value + 1))
             done, refusals = done + (not stale), refusals + stale
+            if stale:  # backing off orders nothing; it only keeps the retries from taking minutes
+                time.sleep(chance.uniform(0, 1))
         return refusals
 
     with ThreadPoolExecutor(CLIENTS) as pool:
