@@ -64,7 +64,7 @@ def acquire(store: Store, names: Iterable[str], timeout: float, call: str = "") 
                     name = f"{name}#{outer_id}"
                 elif time.monotonic() < deadline:
                     time.sleep(pause)
-                    pause = min(pause * 1.5, 0.005)
+                    pause = min(pause * 1.5, 0.01)  # no higher, or those who waited longest would starve
                 else:
                     message = f"{label(wanted)} is still locked by another call after {timeout:g} s"
                     raise Unverifiable(message, uri=wanted, code="busy")
