@@ -68,7 +68,7 @@ class Judge:
     """Compares the definitions of one server with pins. `unpinned` are the values that its rules exempt."""
 
     def __init__(self, server: str, unpinned: Sequence[Mapping[str, Any]] = ()) -> None:
-        self._base = f"mcp://{server.replace('@', '%40') if server.isascii() else quoted(server)}/"
+        self._base = f"mcp://{quoted(server)}/"
         self._unpinned = unpinned
 
     def uri(self, entry: Entry) -> str:

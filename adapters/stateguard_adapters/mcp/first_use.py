@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # The fields that protocol versions have added or dropped. A description or an input schema is never among them.
 _OPTIONAL_FIELDS = frozenset(["title", "icons", "annotations", "outputSchema", "execution", "_meta"])
 _SIDE_LIST_SECONDS = 5.0
+# Callers choose their capabilities, and `diff` starts the server once for each kind of client.
+_MOST_CLIENTS = 16
 
 
 def is_familiar(pins: Pins, profile: Profile) -> bool:
@@ -49,6 +51,7 @@ def meet(server: GuardedServer, profile: Profile, ask: Ask, wanted: Kind, offere
         welcome(server, [(profile, seen)])
     else:
         _pin_first(server, profile, kinds, seen)
+        tell(f"{server.name}: first use, so what it shows now is pinned in {server.lockfile.path}")
 
 
 def _pin_first(server: GuardedServer, profile: Profile, kinds: Sequence[str], seen: Forms) -> None:
@@ -63,6 +66,8 @@ def _pin_first(server: GuardedServer, profile: Profile, kinds: Sequence[str], se
 def welcome(server: GuardedServer, views: Sequence[tuple[Profile, Forms]]) -> None:
     """Pin what new kinds of client are shown beyond the pins, if the server itself is unchanged."""
     pins = server.pins()
+    if len(pins.clients) >= _MOST_CLIENTS:
+        return
     extras: list[Drift] = []
     for profile, seen in views:
         for drift in pins.drifts(server.judge, seen):
@@ -125,7 +130,8 @@ def survey(server: GuardedServer, *, pin: bool) -> Forms:
         seen: Forms = {}
         try:
             if profile.modern not in eras_refused:
-                with visit(server.connect, profile, patience) as other:
+                timeout = server.timeout if profile.modern == first.profile.modern else patience
+                with visit(server.connect, profile, timeout) as other:
                     seen = other.seen
         except Unverifiable as error:
             if profile.modern == first.profile.modern and not isinstance(error, Unwelcome):

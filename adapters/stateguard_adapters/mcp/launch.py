@@ -12,7 +12,7 @@ from stateguard.adapter import home, visible
 from stateguard_adapters.mcp.entries import LAUNCH
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.pins import Pins
-from stateguard_adapters.mcp.program import find_program
+from stateguard_adapters.mcp.program import Program, find_program
 from stateguard_adapters.mcp.secrets import MASK, masked
 
 _UNPINNED = "${unpinned:"
@@ -110,10 +110,21 @@ def default_name(command: Sequence[str], url: str | None, pinned: Mapping[str, P
         from urllib.parse import urlsplit
 
         return re.sub(r"[^\w.-]+", "-", urlsplit(url).netloc.rpartition("@")[2]).strip(".-")[:100] or "server"
-    name = find_program(masked(command) if not find_program(command).script else command).name
-    if name not in pinned:
-        # Another script put in front of a pinned one is a change of that server, not a new one.
-        for index in range(1, len(command)):
-            if (later := find_program(["python", command[index]])).script and later.name in pinned:
-                return later.name
+    program = find_program(command)
+    name = program.name if program.script else find_program(masked(command)).name
+    if name in pinned:
+        return name
+    # Something put in front of a pinned server, or after it in a shell line, is a change of it and not a new one.
+    for word in filter(None, [*command, *re.split(r"[\s;&|'\"()]+", " ".join(command))]):
+        inner = Program(word, word if os.path.isfile(word) else None)
+        if inner.name in pinned and _starts(pinned[inner.name], inner):
+            return inner.name
     return name
+
+
+def _starts(pins: Pins, program: Program) -> bool:
+    """Whether a pinned launch is of this very script or package, and not just of the same name."""
+    pin = pins.forms(LAUNCH)[0]
+    if program.script:
+        return bool(pin.get("script") == _script(program.script).facets["content"])
+    return "script" not in pin and program.word in pin.get("command", ()) and not os.path.isdir(program.word)

@@ -72,7 +72,9 @@ class Manifest:
     @property
     def server_info(self) -> Json:
         """As pinned, so that a server cannot shed its preset by taking another name."""
-        return next(iter(self._server.pins().forms(INFO)), None) or self._info
+        listing = self._listings.get(TOOLS)
+        forms = (listing.pins if listing else self._server.pins()).forms(INFO)
+        return (forms and forms[0]) or self._info
 
     def announce(self, capability: str) -> None:
         """The server says that a list changed. That can only make the guard look sooner."""
@@ -84,6 +86,8 @@ class Manifest:
         """The tools that may be called, as of the latest list."""
         if (listing := self._listings.get(TOOLS)) is None:
             return self._server.pins().main(TOOLS.name)
+        if not self._withheld:
+            return listing.matching
         blocked = {entry.key for entry in list(self._withheld) if entry.kind == TOOLS.name} & listing.matching.keys()
         return {k: tool for k, tool in listing.matching.items() if k not in blocked} if blocked else listing.matching
 

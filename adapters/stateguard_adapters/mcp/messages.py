@@ -23,6 +23,7 @@ META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 META_CLIENT = "io.modelcontextprotocol/clientInfo"
 META_SERVER = "io.modelcontextprotocol/serverInfo"
 
+_COUNTED_BYTES = 1 << 14  # beyond this, walking the data is quicker than counting its brackets
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "params", "result", "error"])
 _ADDRESSING = frozenset(["name", "arguments", "uri", "cursor", "_meta"])
 
@@ -94,21 +95,21 @@ def refusal_reply(request: Message, text: str) -> Message:
 
 def from_client(raw: bytes) -> Message:
     """Read a client's message. Raises `BadMessage` for whatever a server might read differently."""
-    message, _ = _parse(raw)
+    message = _parse(raw)
     request_id = message.id if message.method else None
     if message.repeats_keys:
         raise BadMessage(INVALID_REQUEST, "a key stands twice in one object, so the message is ambiguous", request_id)
     if _respelled(message.data, _ENVELOPE) or _respelled(message.params, _ADDRESSING):
         raise BadMessage(INVALID_REQUEST, "a key differs from a protocol key only in case", request_id)
-    if message.method and not isinstance(message.data.get("params"), dict | None):
+    if not message.params and message.method and message.data.get("params") not in (None, {}):
         raise BadMessage(INVALID_REQUEST, "params must be an object", request_id)
     return message
 
 
 def from_server(raw: bytes) -> Message:
     """Read a server's message. One whose envelope is ambiguous is spelled anew, as the guard read it."""
-    message, envelope_repeats = _parse(raw)
-    if envelope_repeats or _respelled(message.data, _ENVELOPE):
+    message = _parse(raw)
+    if isinstance(message.data, _Repeats) or _respelled(message.data, _ENVELOPE):
         return Message({key: value for key, value in message.data.items() if not _respelled({key: 0}, _ENVELOPE)})
     return message
 
@@ -136,18 +137,22 @@ def _marked(pairs: list[tuple[str, Any]]) -> Json:
     return found if len(found := dict(pairs)) == len(pairs) else _Repeats(found)
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_unique).decode
+_decode = json.JSONDecoder(object_pairs_hook=_unique).raw_decode
 _decode_marking = json.JSONDecoder(object_pairs_hook=_marked).decode
 
 
-def _parse(raw: bytes) -> tuple[Message, bool]:
-    """The message, and whether a key of its envelope stood twice."""
+def _parse(raw: bytes) -> Message:
+    """Every message passes through here, so the usual one costs a decode and a few scans."""
     if len(raw) > limits.MESSAGE_BYTES:
         raise too_large()
+    if not raw.startswith(b"{") or not raw.endswith(b"}"):
+        raw = raw.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n")
     try:
-        text = raw.decode().removeprefix("\ufeff")
+        text, repeats = raw.decode(), False
         try:
-            data, repeats = _decode(text), False
+            data, end = _decode(text)
+            if end < len(text):
+                raise ValueError("more follows its end")
         except _KeyRepeated:
             data, repeats = _decode_marking(text), True
     except RecursionError:
@@ -155,18 +160,18 @@ def _parse(raw: bytes) -> tuple[Message, bool]:
     except ValueError as error:
         raise BadMessage(PARSE_ERROR, f"the message is not JSON in UTF-8: {str(error)[:100]}") from None
     _check_envelope(data)
-    if len(raw) > 2 * limits.NESTING and _deeper_than(data, limits.NESTING):
+    may_be_deep = len(raw) > _COUNTED_BYTES or text.count("{") + text.count("[") > limits.NESTING
+    if may_be_deep and _deeper_than(data, limits.NESTING):
         _too_deep(data.get("id"))
-    if b"\r" in raw or b"\n" in raw:  # only white space here, but a line reader would start a new message at it
-        raw = raw.strip().replace(b"\r", b" ").replace(b"\n", b" ")
-    return Message(data, raw.removeprefix(b"\xef\xbb\xbf"), repeats_keys=repeats), isinstance(data, _Repeats)
+    if "\r" in text or "\n" in text:  # only white space here, but a line reader would start a new message at it
+        raw = raw.replace(b"\r", b" ").replace(b"\n", b" ")
+    return Message(data, raw, repeats_keys=repeats)
 
 
 def _check_envelope(data: object) -> None:
-    if isinstance(data, list):
-        raise BadMessage(INVALID_REQUEST, "batches are not relayed; send one message at a time")
     if not isinstance(data, dict):
-        raise BadMessage(INVALID_REQUEST, "a message must be a JSON object")
+        batch = "batches are not relayed; send one message at a time"
+        raise BadMessage(INVALID_REQUEST, batch if isinstance(data, list) else "a message must be a JSON object")
     request_id = data.get("id")
     if request_id is not None and type(request_id) not in (str, int, float):
         raise BadMessage(INVALID_REQUEST, "an id must be a string or a number")

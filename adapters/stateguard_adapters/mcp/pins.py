@@ -22,7 +22,7 @@ class Pins:
         """The approved definitions of an entry, the main one first."""
         if (main := self.record.get(entry.kind, {}).get(entry.key)) is None:
             return []
-        return [main, *self.record.get("variants", {}).get(str(entry), ())]
+        return [main, *self.record["variants"].get(str(entry), ())] if "variants" in self.record else [main]
 
     def main(self, kind: str) -> dict[str, Json]:
         """The main definition of each entry of a kind."""

@@ -21,6 +21,12 @@ class Profile(NamedTuple):
         return cls(version if isinstance(version, str) else LEGACY, tuple(sorted(_paths(capabilities))))
 
     @classmethod
+    def of_handshake(cls, params: Json) -> Profile:
+        """A handshake belongs to the older era, whatever version it asks for."""
+        asked = cls.of(params.get("protocolVersion"), params.get("capabilities"))
+        return asked._replace(version=LEGACY) if asked.modern else asked
+
+    @classmethod
     def of_meta(cls, meta: Json) -> Profile:
         return cls.of(meta[META_VERSION], meta.get(META_CAPABILITIES))
 

@@ -24,6 +24,9 @@ _LAST_ANSWER_SECONDS = 5.0
 
 
 def _key(request_id: object) -> str:
+    """Unlike `id_key`, this keeps 7 and "7" apart, for the client that has both in flight."""
+    if type(request_id) is int:
+        return str(request_id)
     return '"' + request_id if isinstance(request_id, str) else id_key(request_id)
 
 

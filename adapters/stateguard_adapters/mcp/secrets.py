@@ -40,8 +40,8 @@ def _mask(word: str, previous: str, known: Sequence[str]) -> str:
     if previous.startswith("-") and "=" not in previous and _is_secret(previous, word):
         return MASK
     name, equals, value = word.partition("=")
-    is_setting = re.fullmatch(r"-[\w-]+" if re.fullmatch(r"-\w*c", previous) else r"[\w-]+", name)
-    if equals and is_setting and (name.startswith("-") or not re.search(r"[\s;]", value)) and _is_secret(name, value):
+    may_be_code = re.fullmatch(r"-\w*c", previous) or (not name.startswith("-") and re.search(r"[\s;]", value))
+    if equals and re.fullmatch(r"[\w-]+", name) and not may_be_code and _is_secret(name, value):
         return f"{name}={MASK}"
     for secret in known:
         word = word.replace(secret, MASK)

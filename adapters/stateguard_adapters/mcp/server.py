@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from stateguard import Misuse, Refusal, StateChanged, Unverifiable
 from stateguard.adapter import home, project_file, quoted, summary
 from stateguard_adapters.mcp import limits
-from stateguard_adapters.mcp.entries import INFO, LAUNCH, Drift, Entry, Forms, Judge
+from stateguard_adapters.mcp.entries import INFO, LAUNCH, TOOLS, Drift, Entry, Forms, Judge
 from stateguard_adapters.mcp.launch import Launch, observe_launch
 from stateguard_adapters.mcp.lockfile import FILE_NAME, Lockfile, check_name
 from stateguard_adapters.mcp.pins import Pins
@@ -114,6 +114,23 @@ class GuardedServer:
                 f"To accept that, run `{self.command_line('approve')}`. If this is another server, give it a --name."
             )
             self.refuse(StateChanged(changes, text, code="launch_changed"))
+
+    def check_rules(self) -> None:
+        """Raise `Misuse` for a rule that cannot work with this server's tools, since it would guard nothing."""
+        if not self.guard.rules.data.get("rule") and "preset" not in self.settings:
+            return
+        from stateguard_adapters.mcp.state import check_rules
+
+        pins = self.pins()
+        tools, info = pins.main(TOOLS.name), next(iter(pins.forms(INFO)), {})
+        if TOOLS.name not in pins.record and self._connect and not self.frozen:
+            from stateguard_adapters.mcp.survey import visit
+
+            # A server may admit only its real client. If it is simply broken, that client is about to hear so.
+            with contextlib.suppress(Unverifiable), visit(self.connect, None, self.timeout) as first:
+                tools, info = first.tools, first.server_info
+        if tools:
+            check_rules(self.guard, self.family, tools, info)
 
     def trust(self, change: Callable[[Pins], object]) -> None:
         """Add to the pins without asking anyone. The launch is pinned with the first thing that the server says."""

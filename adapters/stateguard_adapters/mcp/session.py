@@ -180,7 +180,7 @@ class _Introduction(Exchange):
         super().__init__(session, request)
         self._done = threading.Event()
         if request.method == "initialize":
-            session._legacy = Profile.of(request.params.get("protocolVersion"), request.params.get("capabilities"))
+            session._legacy = Profile.of_handshake(request.params)
             self.deadline = time.monotonic() + _START_UP_FACTOR * session.server.timeout
             session._introduced = self._done  # a client may send its first call without waiting
 
@@ -242,20 +242,30 @@ class _Call(Exchange):
         self._key = request.params.get(self._field)
         self._admitted: list[Admitted] = []  # whoever pops it ends it
         self._cancelled = False
-        self.admit_blocks = True
-        with contextlib.suppress(Exception):  # `admit` meets the same fault, and refuses
-            self.admit_blocks = not self._needs_nothing()
+        try:
+            self.admit_blocks = not self._admit_at_once()
+        except Exception:  # `admit` meets the same fault, and refuses
+            self.admit_blocks = True
 
-    def _needs_nothing(self) -> bool:
-        state = self._session._state
-        return (
-            self._kind is TOOLS
-            and state is not None
-            and isinstance(self._key, str)
-            and self._manifest.cleared(TOOLS, self._key, self._caller)
-            and not self._ambiguous_arguments()
-            and not state.concerns(self._for_state())
-        )
+    def _admit_at_once(self) -> bool:
+        """Let the call through here and now if that needs no list, lock or replay. A change of thread costs more."""
+        state, key = self._session._state, self._key
+        if state is None or self._kind is not TOOLS or not isinstance(key, str):
+            return False
+        if not self._manifest.cleared(TOOLS, key, self._caller) or self._ambiguous_arguments():
+            return False
+        request = self._for_state()
+        if not state.concerns(request):
+            return True
+        if not state.is_quick(request):
+            return False
+        self._begin(state, request)
+        return True
+
+    def _begin(self, state: StateGuard, request: Request) -> None:
+        if admitted := state.begin(request):
+            self.finish_blocks, self.finish_asks = True, admitted.asks
+            self._admitted.append(admitted)
 
     def _for_state(self) -> Request:
         request, manifest = self.request, self._manifest
@@ -286,9 +296,8 @@ class _Call(Exchange):
             raise Unverifiable("its arguments must be an object, with names in the declared case", code="bad_arguments")
         if kind is not PROMPTS and not self._cancelled:
             state, request = session._state or session._open_state(), self._for_state()
-            if state.concerns(request) and (admitted := state.begin(request)):
-                self.finish_blocks = self.finish_asks = True
-                self._admitted.append(admitted)
+            if state.concerns(request):
+                self._begin(state, request)
         if self._cancelled:
             if admitted := self._take():
                 admitted.abandon()
@@ -298,7 +307,8 @@ class _Call(Exchange):
         return kind is not TEMPLATES or bool(self._session.server.pins().record.get(TEMPLATES.name))
 
     def finish(self, response: Message) -> Message:
-        self._end(self._take(), response.data)
+        if self._admitted:
+            self._end(self._take(), response.data)
         return response
 
     def cancel(self) -> None:
@@ -308,7 +318,7 @@ class _Call(Exchange):
 
     def _take(self) -> Admitted | None:
         try:
-            return self._admitted.pop() if self._admitted else None
+            return self._admitted.pop()
         except IndexError:
             return None
 

@@ -48,6 +48,8 @@ class Admitted(NamedTuple):
     finish: Finish
     #: The request was never sent.
     abandon: Callable[[], None]
+    #: False if `finish` never asks the server, and so may run on the thread that reads the server's answers.
+    asks: bool = True
 
 
 class StateGuard(Protocol):
@@ -55,6 +57,9 @@ class StateGuard(Protocol):
 
     def concerns(self, request: Request) -> bool:
         """Whether `begin` has anything to do. This runs on the reading thread: it never waits, and never asks."""
+
+    def is_quick(self, request: Request) -> bool:
+        """Whether `begin` will neither wait nor ask, so that it too may run on the reading thread."""
 
     def begin(self, request: Request) -> Admitted | None:
         """Lock and verify. Raises a `Refusal`, worded for the model."""

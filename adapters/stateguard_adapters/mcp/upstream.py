@@ -83,7 +83,7 @@ class Upstream(ABC):
         own_id, rest = "", b""
         if self._waiting and (start := raw.find(self._mark)) >= 0:
             end = start + len(self._mark) + 12
-            own_id, rest = raw[start:end].decode(errors="replace"), raw[:start] + raw[end:]
+            own_id, rest = raw[start:end].decode(errors="replace"), raw[:start] + b"\0" + raw[end:]
             # A list that is the same bytes as before, but for its id, need not be parsed again.
             if (known := self._lists.get(rest)) and (answer := self._waiting.get(own_id)):
                 return answer.put(known)

@@ -4,6 +4,7 @@ running proxy takes it up at once, and tells its client to list again."""
 from __future__ import annotations
 
 import argparse
+import contextlib
 from collections.abc import Sequence
 
 from stateguard.cli.dispatch import CHANGED, HOLDS
@@ -63,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
 
     lockfile.update(server.name, approve)
     entries = list(dict.fromkeys(drift.entry for drift in drifts))
-    server.pending.settle(entries)
+    with contextlib.suppress(Unverifiable):  # it is approved now, and what matches a pin never counts as waiting
+        server.pending.settle(entries)
     for drift in drifts:
         facets = {name: list(pair) for change in drift.changes() for name, pair in change.facets.items()}
         kind = "added" if drift.pinned is None else "changed"

@@ -10,7 +10,6 @@ import os
 from stateguard.cli.target import add_places, add_target, places, seconds, target
 from stateguard.core.errors import Misuse
 from stateguard.tools import ToolGuard
-from stateguard_adapters.mcp.entries import INFO, TOOLS
 from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.server import GuardedServer
 
@@ -60,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         connect=found.connect,
         unpinned_args=args.unpinned_arg,
     )
-    _check_rules(server)
+    server.check_rules()
     if args.listen:
         server.check_launch()
         return http.serve(server, args)
@@ -69,12 +68,3 @@ def run(args: argparse.Namespace) -> int:
 
         scope = args.scope or next(filter(None, map(os.environ.get, _HOST_SESSION_VARIABLES)), None)
         return serve(server.session(scope), upstream)
-
-
-def _check_rules(server: GuardedServer) -> None:
-    """A rule that cannot work guards nothing, so it stops the start."""
-    pins = server.pins()
-    if (server.guard.rules.data.get("rule") or "preset" in server.settings) and (tools := pins.main(TOOLS.name)):
-        from stateguard_adapters.mcp.state import check_rules
-
-        check_rules(server.guard, server.family, tools, next(iter(pins.forms(INFO)), {}))

@@ -28,10 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stateguard_adapters.hooks.install import installed
-
     from stateguard_adapters.clients import list_servers
-    from stateguard_adapters.fs import file_support
+    from stateguard_adapters.fs import displaced_versions, file_support
+    from stateguard_adapters.hooks.install import installed
 
     lockfile, rules = places(args)
     clients = list_servers()
@@ -46,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
         "clients": [dataclasses.asdict(row) for row in clients],
         "hooks": [row._asdict() for row in installed()],
         "files": file_support(),
+        "displaced": [{"path": path, "kept": kept, "time": time} for path, kept, time in displaced_versions()],
     }
     (print_json if args.json else _print)(status)
     return HOLDS
@@ -101,6 +101,9 @@ def _print(status: dict[str, Any]) -> None:
     _section(
         "Files in this folder", ["feature", "supported"], [[k, answers[v]] for k, v in status["files"].items()], ""
     )
+    if status["displaced"]:
+        rows = [[_short(each["path"]), _short(each["kept"])] for each in status["displaced"]]
+        _section("Other programs' writes that were displaced", ["file", "that version is kept at"], rows, "")
 
 
 def _section(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]], if_empty: str) -> None:

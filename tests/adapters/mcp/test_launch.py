@@ -56,6 +56,7 @@ def test_without_a_name_an_edited_command_is_still_a_change(scripted_server):
     Path("intruder.py").touch()
     for command in ([python, script, "--more"], [python, "-u", script], [python, "intruder.py", script]):
         assert start(command).returncode == 1
+    assert start(["sh", "-c", f"'{python}' '{script}'; intruder"]).returncode == 1
     assert scripted_server.starts == 1
 
 

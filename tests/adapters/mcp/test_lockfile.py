@@ -74,6 +74,15 @@ def test_a_slip_in_the_rules_stops_the_start(scripted_server, rules, cause):
     assert done.returncode == 2 and cause in done.stderr and scripted_server.starts == 0
 
 
+def test_a_rule_that_cannot_work_stops_the_first_start_and_later_ones(scripted_server):
+    Path("typo.toml").write_text("[[rule]]\ntool = 'write_record'\ndepends = [{ read = 'raed_record' }]")
+    for _ in ("unpinned", "pinned"):
+        done = stateguard("proxy", "--name", "demo", "--rules", "typo.toml", "--", *scripted_server.command)
+        assert done.returncode == 2 and "raed_record" in done.stderr
+        with proxied(scripted_server.command) as client:
+            client.tools()
+
+
 def test_a_lockfile_that_breaks_or_vanishes_under_a_proxy_is_no_second_first_use(scripted_server):
     with proxied(scripted_server.command, "--lock", LOCK) as client:
         client.tools()
