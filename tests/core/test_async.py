@@ -86,3 +86,23 @@ async def test_cancelling_on_the_way_in_leaves_no_lock_behind(fetch_is_async):
     go_on.set()
     async with guard.use(ticket):
         pass
+
+
+def test_a_loop_that_stops_after_a_cancel_leaves_no_lock_behind():
+    guard, reached, go_on = Guard(lock_timeout=30), threading.Event(), threading.Event()
+    ticket = guard.check(Value("slow", int), Value("async", int))
+    stalling = [Value("slow", lambda: reached.set() or int(not go_on.wait())), Value("async", asyncio.Event().wait)]
+
+    async def give_up():
+        task = asyncio.create_task(guard.use(ticket, resources=stalling).__aenter__())
+        await asyncio.to_thread(reached.wait)
+        task.cancel()
+        await asyncio.wait([task])
+
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(give_up())
+    go_on.set()
+    with guard.use(ticket) as held:
+        assert held[stalling[1]] == 0
+    loop.run_until_complete(asyncio.sleep(0.01))  # lets the abandoned fetch be cancelled
+    loop.close()

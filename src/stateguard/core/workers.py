@@ -110,4 +110,9 @@ def on_loop(awaitable: Awaitable[T]) -> T:
 
     future = asyncio.run_coroutine_threadsafe(wait(), caller.loop)
     caller.awaited.append(future)
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(0.1):
+        if not caller.loop.is_running():  # or this thread would keep its locks for ever
+            future.cancel()
     return future.result()
