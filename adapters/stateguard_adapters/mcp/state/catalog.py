@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from stateguard import Misuse
-from stateguard.adapter import suggestion, visible
+from stateguard.adapter import quoted, suggestion, visible
 from stateguard.tools import Rules
 from stateguard_adapters.mcp.messages import Json
-from stateguard_adapters.mcp.state import names, reply
+from stateguard_adapters.mcp.state import listings, names, reply
 from stateguard_adapters.mcp.state.replay import DEFAULT_SECONDS, RESOURCE, Read
 
 #: Each preset, with the name that its server gives itself and the tools by which a renamed copy is known.
@@ -32,8 +32,13 @@ def load_preset(name: str) -> Rules:
 class Catalog:
     """What is worked out once for a manifest. The user's rules come before the preset's."""
 
-    def __init__(self, rules: Rules, server: str, tools: Mapping[str, Json], server_info: Json) -> None:
+    def __init__(
+        self, rules: Rules, server: str, tools: Mapping[str, Json], server_info: Json, *, inside: bool = False
+    ) -> None:
         self.server = server
+        #: The start of the name of all that is locked. A guard `inside` the server has locks of its own: the
+        #: call that it guards may hold those of a proxy.
+        self.base_uri = f"mcp://{quoted(server)}" + ";inside" * inside
         self.tools = tools
         self.own_rules = rules
         settings: Mapping[str, Any] = rules.data.get("server", {}).get(server, {})
@@ -45,6 +50,8 @@ class Catalog:
             raise Misuse(f"rules file {rules.path}: there is no preset '{visible(self.preset)}'{hint}")
         self.presets = [] if self.preset == NO_PRESET else [load_preset(self.preset)]
         self.rules = rules.then(*self.presets)
+        #: By a tool and the names of its arguments, whether such a call could name something.
+        self.names_something: dict[tuple[str, ...], bool] = {}
         self._rules: dict[str, Mapping[str, Any]] = {}
 
     def _recognise(self, name: object) -> str:
@@ -85,6 +92,8 @@ class Catalog:
         """Whether any write could come to depend on a reply of this tool."""
         if not self.may_repeat(tool):
             return False
+        if tool == RESOURCE and not self.tools:
+            return True  # they have not been listed yet
         return tool in self._declared_reads or (self._any_inferred and "shows" not in self.rule(tool))
 
     def read_dependencies(self, tool: str) -> list[Json]:
@@ -104,7 +113,13 @@ class Catalog:
 
     def value_of(self, tool: str, body: Any) -> Any:
         """The body of a tool's reply as data."""
-        return reply.value_of(body, self.rule(tool).get("match"))
+        value = reply.value_of(body, self.rule(tool).get("match"))
+        if tool in self._declared_reads or tool == RESOURCE or names.tool_name(tool).verb not in names.LISTS:
+            return value
+        texts = [value] if isinstance(value, str) else value
+        if isinstance(texts, list) and texts and all(isinstance(text, str) for text in texts):
+            return listings.items_in("\n\n".join(texts))
+        return value
 
     def kind_of(self, tool: str) -> str:
         """What a tool's plain `id` identifies: `task` for `update_task_priority`, if some read is about tasks."""

@@ -82,6 +82,7 @@ class _Dependency:
             if record := self._record(known_as, built, members, locator, name, tokens):
                 record.only, record.ignore = rule.get("only"), rule.get("ignore", ())
                 record.verify = rule.get("verify", True)
+                write.verified.add(name)
                 yield record
 
     def _rows(self, used: list[str]) -> list[Json]:

@@ -16,6 +16,7 @@ from stateguard_adapters.mcp.state.fields import STAMP, TEXT, Field, fields_of, 
 _Name = tuple[str, ...]
 # What a server keeps up to date beside the fields that are written.
 _DERIVED = {"size", "length", "byte", "count", "word", "line", "by", "editor", "history", "preview", "snippet"}
+_TEXTS = (TEXT, TEXT + "[]")
 _MOST_NAME_CHARACTERS = 40
 
 
@@ -24,7 +25,9 @@ class Effects:
 
     def __init__(self, tool: str, arguments: Json, address: Collection[str]) -> None:
         self.verb = names.tool_name(tool).verb
-        given = {name: value for name, value in arguments.items() if name not in address and value is not None}
+        given = {name: value for name, value in arguments.items() if name not in address}
+        if self.verb not in names.OVERWRITES:  # null is how an optional argument is left out
+            given = {name: value for name, value in given.items() if value is not None}
         found = fields_of(given) if given else {}
         self._written = {_path(name): field for name, field in found.items() if "~" not in name}
         self._values = [value for field in self._written.values() for value in field.values]
@@ -37,7 +40,7 @@ class Effects:
         """Whether the write may overwrite this field."""
         if "~" in name and field.label and names.words(field.label)[-1:] in self._names:
             return True
-        if name == TEXT:
+        if name in _TEXTS:
             return bool(self._written)
         return not self._names.isdisjoint(_path(name))
 
@@ -54,14 +57,14 @@ class Effects:
         kept = old.values if old and "[]" in name else []
         if self.verb in names.SETS and (written := self._written_to(name)):
             return _among(new.values, [*written.values, *kept])
-        if name.endswith("[]") and not set(self._values).isdisjoint([*new.values, *kept]):
+        if name.endswith("[]") and name not in _TEXTS and not set(self._values).isdisjoint([*new.values, *kept]):
             return _among(new.values, [*self._values, *kept, "[]"])
         if self.verb not in names.SETS:
             return True  # `close` or `reschedule` could do anything
         if self.verb not in names.OVERWRITES and not self.is_placed(after):
             return True
-        if name == TEXT:
-            return old is None or self._fills_in(old.values[0], new.values[0])
+        if name in _TEXTS:
+            return old is None or self._fills_in("\n".join(old.values), "\n".join(new.values))
         return self._is_side_effect(name, new) or not (before or self._is_below_written(name))
 
     def _written_to(self, name: str) -> Field | None:

@@ -156,7 +156,7 @@ class ServedFile:
         self._path = path
         self.local = local
         self.remote = local is None
-        self.uri = local.uri if local else f"mcp://{quoted(call.catalog.server)}/{quoted(path.lstrip('/'))}"
+        self.uri = local.uri if local else f"{call.catalog.base_uri}/{quoted(path.lstrip('/'))}"
 
     def identity(self) -> str:
         return self.local.identity() if self.local else self.uri

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,22 +15,23 @@ from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state.catalog import Catalog
 from stateguard_adapters.mcp.state.remembered import Remembered
 from stateguard_adapters.mcp.state.replay import MOST_REPLAYS, RESOURCE, Read, Replays
-from stateguard_adapters.mcp.state.targets import sole_reads, targets
+from stateguard_adapters.mcp.state.targets import may_name_something
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.state.files import FileCall, Folders
     from stateguard_adapters.mcp.state.write import Write
 
-_MOST_LOCKS = 256
+_MOST_ITEMS = 256
 _MOST_CHECKED = 4 << 20
 
 
 class ServerState:
     """Implements `StateGuard`. All that a verdict needs is in the store, so any process can take any call."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, *, inside: bool = False) -> None:
         self._setting = setting
+        self._inside = inside
         self._remembered = Remembered(setting.guard.referee, setting.scope)
         self._guard = setting.guard
         self._known: Catalog | None = None
@@ -41,8 +43,12 @@ class ServerState:
         if rule.get("shows") or rule.get("depends") or rule.get("baseline"):
             return True
         if catalog.is_inferred(tool):
-            return bool(targets(catalog, tool, arguments) or sole_reads(catalog, tool))
+            return may_name_something(catalog, tool, arguments)
         return catalog.is_worth_remembering(tool)
+
+    def is_quick(self, request: Request) -> bool:
+        catalog, (tool, _) = self._catalog(request), _call_of(request)
+        return catalog.is_read(tool) and catalog.rule(tool).keys().isdisjoint(("shows", "depends", "baseline"))
 
     def begin(self, request: Request) -> Admitted:
         catalog, (tool, arguments) = self._catalog(request), _call_of(request)
@@ -65,7 +71,7 @@ class ServerState:
             )
             running = self._guard.begin(call)
             if write and write.unread:
-                write.note("blind_write", uris=write.unread)
+                write.note("blind_write", uris=write.unread[:_MOST_ITEMS])
         # A read that had to ask the person something cannot be repeated behind their back.
         remember = catalog.is_worth_remembering(tool) and "inputResponses" not in request.params
         started = time.time()
@@ -78,12 +84,14 @@ class ServerState:
             if remember and response is not None:
                 self._remembered.add(catalog, Read(tool, arguments), response, started)
 
-        return Admitted(finish, running.abandon if running else lambda: None)
+        return Admitted(finish, running.abandon if running else lambda: None, asks=running is not None)
 
     def _catalog(self, request: Request) -> Catalog:
         catalog, guard = self._known, self._setting.guard
         if catalog is None or catalog.tools is not request.tools:
-            catalog = Catalog(guard.rules, self._setting.server, request.tools, request.server_info)
+            catalog = Catalog(
+                guard.rules, self._setting.server, request.tools, request.server_info, inside=self._inside
+            )
             self._guard, self._known = guard.with_presets(*catalog.presets), catalog
         return catalog
 
@@ -101,9 +109,11 @@ class ServerState:
         try:
             infer(write) if inferred else declare(write)
             reads = {one.resource.read.key for one in write.depends if isinstance(one.resource, Record)}
-            if len(reads) > MOST_REPLAYS or len(write.locks) > _MOST_LOCKS:
-                cause = f"it names too many things to check ({len(write.locks)}); act on fewer in each call"
+            if len(reads) > MOST_REPLAYS or len(write.depends) > _MOST_ITEMS:
+                cause = f"it names too many things to check ({len(write.depends)}); act on fewer in each call"
                 raise Unverifiable(cause, code="bad_arguments")
+            # A bulk write of things that were never read is let through without a lock on each.
+            write.locks = write.verified | (write.locks if len(write.locks) <= _MOST_ITEMS else set())
         except Unverifiable as cause:
             write.depends, write.locks = [], set()
             write.cannot_verify(cause)
@@ -138,10 +148,9 @@ class ServerState:
         try:
             if write and not ok:
                 return  # what a failed call did to a record cannot be told from what others did
-            if write:
-                write.response = response
-                for step in write.afterwards:
-                    step()
+            if write and response:
+                with contextlib.suppress(Unverifiable):  # the ledger meets the same fault, and reports it
+                    write.succeeded(response)
             # Holding a large text against the file would cost more than the read did.
             text = reply.text_of(response) if response and ok and reply.size_of(response) <= _MOST_CHECKED else None
             if files and response is not None:

@@ -40,13 +40,13 @@ def _records(write: Write, target: Target, *, quiet: bool) -> list[Record]:
     if target.acted_on:
         write.locks.add(name)
         # Whoever names the item by its id must wait for whoever names it by its title.
-        write.locks.update(write.name_of([one.locator.keys[0][1]]) for one in usable if len(one.locator.keys) == 1)
+        aliases = [write.name_of([one.locator.keys[0][1]]) for one in usable if len(one.locator.keys) == 1]
+        write.verified.update([name, *aliases] if usable else [])
         if not usable and not quiet:
             _without_a_sighting(write, target, search, bool(sightings))
     records = _choose(write, usable, target.acted_on)
     if records:
-        kept = [record.read.key for record in records]
-        write.afterwards.append(lambda: write.remembered.write_note(_wrote(target), [time.time(), kept]))
+        write.refreshes[_wrote(target)] = [record.read.key for record in records]
     # The item may be part of something that was read whole, which then changes with it.
     wholes = [one for one in usable if one.locator != WHOLE and is_about_one_thing(catalog, one.reply)]
     kept_up = [Record(write, one.reply.read, shown=one.reply, verify=False, inferred=True) for one in wholes]
@@ -55,9 +55,10 @@ def _records(write: Write, target: Target, *, quiet: bool) -> list[Record]:
 
 def _sightings(write: Write, target: Target, search: Search) -> list[Sighting]:
     """The latest sighting by each tool, newest first."""
-    wrote, kept = write.remembered.note(_wrote(target)) or (0, ())
+    replies = list(write.recent.naming(target.token))
+    wrote, kept = (replies and write.remembered.note(_wrote(target))) or (0, ())
     found: dict[str, Sighting] = {}
-    for reply in write.recent.naming(target.token):
+    for reply in replies:
         # An earlier write of its own has made stale every reply but those that were brought up to date.
         outdated = reply.started < wrote <= time.time() and reply.read.key not in kept
         if not (outdated or reply.baseline or reply.read.tool in found) and (sighting := search.in_reply(reply)):
@@ -72,9 +73,12 @@ def _wrote(target: Target) -> str:
 def _without_a_sighting(write: Write, target: Target, search: Search, withheld: bool) -> None:
     name = write.name_of([target.token])
     tools = list(filter(search.could_show, [*write.catalog.reads, RESOURCE]))
+    creates, key = write.effects.verb in names.CREATES, names.key_name(target.argument)
     if withheld:
         write.refuse_once(name, "the read that showed you what it changes may no longer be repeated")
-    elif write.without_a_reply(name, [target.token], tools) and write.effects.verb not in names.CREATES:
+    elif creates and not (key and key.sure):
+        return  # the title of a new thing
+    elif write.without_a_reply(name, [target.token], tools) and not creates:
         write.unread.append(name)
 
 
@@ -105,6 +109,7 @@ def _sole_records(write: Write, tools: list[str]) -> list[Record]:
     write.locks.add(name)
     for reply in write.recent.to(tools):
         if not reply.baseline and agree(write.catalog, reply.read, write.tool, write.arguments, direct=True):
+            write.verified.add(name)
             return [Record(write, reply.read, shown=reply, inferred=True)]
     if write.without_a_reply(name, [], tools):
         write.unread.append(name)

@@ -23,7 +23,7 @@ _ARGUMENT_TYPES = {
     **dict.fromkeys(("head", "tail", "offset", "limit", "last"), _NUMBER),
     **dict.fromkeys(("all", "unless"), ("boolean",)),
 }
-_SINGLE_VALUE = ("string", *_NUMBER, "boolean")
+SINGLE_VALUE = ("string", *_NUMBER, "boolean")
 
 
 class Finding(NamedTuple):
@@ -105,7 +105,7 @@ def _check_arguments(catalog: Catalog, tool: str, rule: Rule, *, shows: bool = T
                 yield "repeated_argument", f"'{path}' is given two meanings", True
         for text in (*part.get("args", {}).values(), *part.get("key", {}).values()):
             for path in sources(text):
-                if problem := schema.fault(path, _SINGLE_VALUE):
+                if problem := schema.fault(path, SINGLE_VALUE):
                     yield "unknown_argument", f"'{path}' does not fit {tool}: {problem}", True
 
 
@@ -143,7 +143,7 @@ def _check_dependency(catalog: Catalog, tool: str, depends: Rule) -> Iterator[_F
         yield from faults
         return
     args, schema = correspondence(catalog, tool, dict(depends)), Schema(catalog.schema(read))
-    for name, types in (*((name, _SINGLE_VALUE) for name in args), *((name, ()) for name in depends.get("fixed", ()))):
+    for name, types in (*((name, SINGLE_VALUE) for name in args), *((name, ()) for name in depends.get("fixed", ()))):
         if problem := ("only a top-level argument can be given" if "." in name else schema.fault(name, types)):
             yield "unknown_argument", f"'{name}' does not fit {read}: {problem}", True
     given = {name.removesuffix("[]") for name in (*args, *depends.get("fixed", ()))}

@@ -59,7 +59,7 @@ class Moving:
                 time.sleep(pause)
                 doubtful -= self._moved(self._now, self._look(f"again {index}"))
         if learnt := sorted(clocks.difference(known, doubtful)):
-            self._write.remembered.write_note("moving " + self._place, [*known, *learnt][-_MOST_LEARNT:])
+            self._write.remembered.write_notes({"moving " + self._place: [*known, *learnt][-_MOST_LEARNT:]})
             self._write.note("learnt", read=self._tool, fields=learnt)
         return clocks - doubtful
 
@@ -74,7 +74,7 @@ class Moving:
         name = f"refused {self._place} {sorted(fields)}"
         refused_at = self._write.remembered.note(name)
         if refused_at in (None, row):
-            self._write.remembered.write_note(name, row)
+            self._write.remembered.write_notes({name: row})
             return False
         second, third = self._look("again 0"), self._look("once more")
         if not fields <= self._moved(self._now, second) & self._moved(second, third):

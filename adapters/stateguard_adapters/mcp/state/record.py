@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 from stateguard import Snapshot, Unverifiable
-from stateguard.adapter import digest, quoted, visible
+from stateguard.adapter import digest, visible
 from stateguard.tools import Depends
 from stateguard_adapters.mcp.state import names, reply, stamps
 from stateguard_adapters.mcp.state.fields import Field, covers, fields_of, steps
@@ -68,8 +68,9 @@ class Record:
     _no_news: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
-        name = digest(repr(((self.known_as or self.read).key, *self.locator)).encode())[7:23]
-        self.uri = f"mcp://{quoted(self.write.catalog.server)}/{quoted(self.read.tool)}/{name}"
+        self.uri = (self.known_as or self.read).uri(self.write.catalog.base_uri)
+        if self.locator != WHOLE:
+            self.uri += "#" + digest(ascii(tuple(self.locator)).encode())[7:23]
 
     def depend(self, effect: Literal["use", "update", "delete"] = "update", *, required: bool = False) -> None:
         """Put what the agent saw in the ledger, and make the write depend on it."""
@@ -159,6 +160,8 @@ class Record:
     def _settle(self, believed: Snapshot, after: Snapshot) -> Snapshot:
         """What the agent knows after its write. A field that was stale, or that someone else wrote, stays stale."""
         before = self._before
+        if believed.hints.get("dropped"):
+            return after if after.exists else believed
         if before is None or believed.exists != bool(before):
             return believed
         if not after.exists:

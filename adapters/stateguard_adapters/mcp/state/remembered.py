@@ -7,18 +7,18 @@ Most are never needed, so remembering one is a single store write with nothing p
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import Referee, digest, quoted
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state import fields, items, reply
+from stateguard_adapters.mcp.state.dropped import REPLY_SECONDS, Dropped
 from stateguard_adapters.mcp.state.replay import RESOURCE, Read
 
 if TYPE_CHECKING:
@@ -28,12 +28,11 @@ VERSION = 1
 MOST_CALLS = 512
 MOST_BYTES = 32 << 20
 MOST_ROW_BYTES = 1 << 20
-SECONDS = 7 * 86400
+MOST_SECONDS = 3 * 86400
 _MOST_HELD_BYTES = 16 << 20
 _MOST_NOTES = 2048
-_SWEEP_EVERY = 64
-_SCOPE_SECONDS = 3660 * 86400
-_FILTER_BITS = 1 << 19
+_SWEEP_ROWS = 64
+_SWEEP_SECONDS = 3600
 _EVERYTHING = "*"
 
 # Replies too large for a row stay in this process, shared by all its sessions. The latest is always held.
@@ -58,17 +57,30 @@ class Reply(NamedTuple):
     baseline: bool = False
 
 
+class _Row:
+    """What this process has worked out about a row, which never changes."""
+
+    __slots__ = ("answered", "call", "key", "names", "size")
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        _, self.call, answered, size = key.split("/")
+        self.answered = float(answered)
+        self.size = int(size.partition(".")[0])
+        self.names: set[str] | None = None
+
+
 class Remembered:
     """One scope's replies. What is dropped leaves its names in a Bloom filter, so that its loss is noticed."""
 
     def __init__(self, referee: Referee, scope: str) -> None:
         self._referee = referee
+        self._scope = scope
         self._store = referee.store
         self._space = "reads/" + quoted(scope)
-        self._about = "scope/" + quoted(scope)
-        self._count = itertools.count()
-        self._unswept_bytes = 0
-        self._names: dict[str, set[str]] = {}
+        self._unswept_rows = self._unswept_bytes = 0
+        self._swept_at = 0.0
+        self._rows: dict[str, _Row] = {}
         self._missed = False
 
     def add(self, catalog: Catalog, read: Read, response: Json, started: float, *, baseline: bool = False) -> None:
@@ -88,40 +100,44 @@ class Remembered:
         if len(stored) > MOST_ROW_BYTES:
             body = reply.body_of(response)
             stored = _encode({name: part for name, part in row.items() if name != "digests"}).encode()
-        key = f"r/{'b' * baseline}{read.key}/{time.time():.6f}/{len(stored)}.{os.urandom(3).hex()}"
+        call, answered = read.key, time.time()
+        key = f"r/{'b' * baseline}{call}/{answered:.6f}/{len(stored)}.{os.urandom(3).hex()}"
         if body and size > MOST_ROW_BYTES:
             _hold(key, size, body)
         try:
             self._own_up()
-            self._store.put(self._space, {key: stored}, SECONDS)
+            self._store.put(self._space, {key: stored}, REPLY_SECONDS)
+            if not baseline:
+                self._referee.note("check", scope=self._scope, tool=read.tool, uris=[read.uri(catalog.base_uri)])
+            self._unswept_rows += 1
             self._unswept_bytes += len(stored)
-            if next(self._count) % _SWEEP_EVERY == 0 or self._unswept_bytes > MOST_BYTES // 8:
+            is_due = self._unswept_rows >= _SWEEP_ROWS or self._unswept_bytes > MOST_BYTES // 8
+            if is_due or answered - self._swept_at > _SWEEP_SECONDS:
                 self._sweep(catalog)
         except Unverifiable as cause:
             self._missed = True
-            self._referee.note("unrecorded", "warning", tool=read.tool, code=cause.code)
+            self._referee.note("unrecorded", "warning", scope=self._scope, tool=read.tool, code=cause.code)
 
     def latest(self, catalog: Catalog, before: float) -> Recent:
         """For each call, the last reply that was given before a time."""
         self._own_up()
-        now, rows = time.time(), {}
-        for key in sorted(self._store.keys(self._space, "r/"), key=_answered):
-            if not before < _answered(key) <= now:  # a time in the future comes from another clock
-                rows[_call(key)] = key
-        recent = Recent(self, catalog)
-        names = {key: self._names.get(key) or _names(catalog, recent.load(key)) for key in rows.values()}
-        recent.names = dict(sorted(names.items(), key=lambda pair: _answered(pair[0]), reverse=True))
-        self._names = names
+        now, recent, calls = time.time(), Recent(self, catalog), set()
+        for row in reversed(self._index(self._store.keys(self._space, "r/"))):
+            # A time in the future comes from another clock.
+            if row.call not in calls and not before < row.answered <= now:
+                calls.add(row.call)
+                row.names = recent.names[row.key] = row.names or _names(catalog, recent.load(row.key))
         return recent
 
     def load(self, catalog: Catalog, key: str) -> Reply:
         """One reply. A row that is gone or damaged counts as a lost reply to any tool."""
+        about = _Row(key)
         try:
             row = json.loads(self._store.get(self._space, key) or b"")
             if row["version"] > VERSION:
                 raise Misuse(f"remembered reads have format version {row['version']}; upgrade stateguard to use them")
             read = Read(str(row["tool"]), dict(row["arguments"]))
-            found = Reply(key, read, float(row["started"]), _answered(key), baseline=len(_call(key)) > len(read.key))
+            found = Reply(key, read, float(row["started"]), about.answered, baseline=len(about.call) > len(read.key))
             if "failed" in row:
                 return found._replace(failed=True)
             if "digests" in row:
@@ -129,7 +145,7 @@ class Remembered:
             body = row.get("body") or _held.get(key, (0, None))[1]
             return found._replace(value=catalog.value_of(read.tool, body)) if body else found._replace(lost=True)
         except (ValueError, LookupError, TypeError):
-            return Reply(key, Read(_EVERYTHING, {}), 0, _answered(key), lost=True)
+            return Reply(key, Read(_EVERYTHING, {}), 0, about.answered, lost=True)
 
     def note(self, name: str) -> Any:
         """A note, or None."""
@@ -137,46 +153,50 @@ class Remembered:
             return json.loads(self._store.get(self._space, _note_key(name)) or b"")
         return None
 
-    def write_note(self, name: str, value: Any) -> None:
-        """Write a note. None deletes it."""
-        self._store.put(self._space, {_note_key(name): None if value is None else _encode(value).encode()}, SECONDS)
+    def write_notes(self, notes: Mapping[str, Any]) -> None:
+        """Write notes. None deletes one."""
+        rows = {_note_key(name): None if value is None else _encode(value).encode() for name, value in notes.items()}
+        self._store.put(self._space, rows, REPLY_SECONDS)
 
     def dropped(self) -> Dropped:
-        """What the replies that are gone had named."""
-        since = self._store.get(self._about, "reads-since")
-        expired = since is not None and time.time() - float(since) > SECONDS
-        return Dropped(self._store.get(self._about, "reads-dropped") or b"", expired)
+        return Dropped(self._store, self._scope)
 
     def _own_up(self) -> None:
         if self._missed:
-            self._store.put(self._about, {"reads-since": b"0"}, _SCOPE_SECONDS)
+            self.dropped().note_gap()
             self._missed = False
 
     def _sweep(self, catalog: Catalog) -> None:
-        self._unswept_bytes = 0
-        if self._store.get(self._about, "reads-since") is None:
-            self._store.swap(self._about, "reads-since", None, repr(time.time()).encode(), _SCOPE_SECONDS)
+        now = self._swept_at = time.time()
+        self._unswept_rows = self._unswept_bytes = 0
         keys = self._store.keys(self._space)
-        calls: dict[str, list[str]] = {}
-        for key in keys:
-            if key.startswith("r/"):
-                calls[_call(key)] = [*calls.pop(_call(key), ()), key]
-        # A write that is waiting needs a reply from before it arrived, and the first one will do.
-        doomed = [key for rows in calls.values() for key in rows[1:-3]]
-        doomed += [key for key in keys if key.startswith("n/")][:-_MOST_NOTES]
+        calls: dict[str, list[_Row]] = {}
+        for row in self._index(key for key in keys if key.startswith("r/")):
+            calls[row.call] = rows = calls.pop(row.call, [])
+            rows.append(row)
+        doomed: list[_Row] = []
         names: set[str] = set()
-        size = 0
+        size, oldest = 0, now
         for count, rows in enumerate(reversed(calls.values())):
-            size += sum(map(_size, {rows[0], *rows[-3:]}))
-            if count >= MOST_CALLS or size > MOST_BYTES:
-                names |= self._names.get(rows[-1]) or _names(catalog, self.load(catalog, rows[-1]), in_brief=True)
+            # A write that is waiting needs a reply from before it arrived, and the first one will do.
+            doomed += rows[1:-3]
+            last = rows[-1]
+            size += sum(row.size for row in {rows[0], *rows[-3:]})
+            if count >= MOST_CALLS or size > MOST_BYTES or now - last.answered > MOST_SECONDS:
+                names |= last.names or _names(catalog, self.load(catalog, last.key), in_brief=True)
                 doomed += rows
-        while names:
-            stored = self._store.get(self._about, "reads-dropped")
-            if self._store.swap(self._about, "reads-dropped", stored, _with(stored, names), _SCOPE_SECONDS):
-                break
-        if doomed:
-            self._store.put(self._space, dict.fromkeys(doomed), 0)
+            else:
+                oldest = min(oldest, last.answered)
+        dropped = self.dropped()
+        dropped.add(names)
+        dropped.note_oldest(oldest)
+        notes = [key for key in keys if key.startswith("n/")]
+        self._store.put(self._space, dict.fromkeys([*(row.key for row in doomed), *notes[:-_MOST_NOTES]]), 0)
+
+    def _index(self, keys: Iterable[str]) -> list[_Row]:
+        known = self._rows
+        self._rows = rows = {key: known.get(key) or _Row(key) for key in keys}
+        return list(rows.values())
 
 
 class Recent:
@@ -186,7 +206,7 @@ class Recent:
         self._remembered = remembered
         self._catalog = catalog
         self._loaded: dict[str, Reply] = {}
-        self._dropped: Dropped | None = None
+        self._dropped = remembered.dropped()
         self.names: dict[str, set[str]] = {}
 
     def load(self, key: str) -> Reply:
@@ -204,10 +224,9 @@ class Recent:
 
     def may_have_lost(self, tokens: Iterable[str], tools: Iterable[str]) -> bool:
         """Whether a reply that is no longer known could have shown something. `tools` are those that might."""
-        dropped = self._dropped = self._dropped or self._remembered.dropped()
-        tokens, tools = list(tokens), [*tools, _EVERYTHING]
+        dropped, tokens, tools = self._dropped, list(tokens), [*tools, _EVERYTHING]
         unknown = {_anything_of(tool) for tool in tools}
-        if dropped.expired or any(map(dropped.has, unknown)):
+        if dropped.has_gap or any(map(dropped.has, unknown)):
             return True
         suspects = (self.load(key) for key, names in self.names.items() if not unknown.isdisjoint(names))
         if any(suspect.lost for suspect in suspects):
@@ -217,15 +236,6 @@ class Recent:
     def _having(self, wanted: set[str]) -> Iterator[Reply]:
         found = (self.load(key) for key, names in self.names.items() if not wanted.isdisjoint(names))
         return (one for one in found if not one.lost)
-
-
-class Dropped(NamedTuple):
-    bits: bytes
-    #: Replies have expired or gone unrecorded, and left no names behind.
-    expired: bool
-
-    def has(self, name: str) -> bool:
-        return bool(self.bits) and all(self.bits[index] & bit for index, bit in _bits(name))
 
 
 def _names(catalog: Catalog, found: Reply, *, in_brief: bool = False) -> set[str]:
@@ -252,19 +262,6 @@ def _anything_of(tool: str) -> str:
     return "anything of " + tool
 
 
-def _bits(name: str) -> list[tuple[int, int]]:
-    hashed = int(fields.key_token(name)[7:39], 16)
-    places = ((hashed >> shift) % _FILTER_BITS for shift in range(0, 128, 32))
-    return [(place // 8, 1 << place % 8) for place in places]
-
-
-def _with(stored: bytes | None, names: Iterable[str]) -> bytes:
-    bits = bytearray(stored or _FILTER_BITS // 8)
-    for index, bit in (place for name in names for place in _bits(name)):
-        bits[index] |= bit
-    return bytes(bits)
-
-
 def _hold(key: str, size: int, body: Any) -> None:
     with _held_lock:
         while _held and size + sum(held for held, _ in _held.values()) > _MOST_HELD_BYTES:
@@ -274,15 +271,3 @@ def _hold(key: str, size: int, body: Any) -> None:
 
 def _note_key(name: str) -> str:
     return "n/" + digest(name.encode(errors="replace"))[7:39]
-
-
-def _call(key: str) -> str:
-    return key.split("/")[1]
-
-
-def _answered(key: str) -> float:
-    return float(key.split("/")[2])
-
-
-def _size(key: str) -> int:
-    return int(key.split("/")[3].partition(".")[0])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stateguard import Unverifiable
-from stateguard.adapter import digest, visible
+from stateguard.adapter import digest, quoted, visible
 from stateguard_adapters.mcp.messages import Ask, Json
 from stateguard_adapters.mcp.state import reply
 
@@ -32,6 +32,10 @@ class Read(NamedTuple):
     def key(self) -> str:
         """The same for the same call."""
         return digest(_encode(self).encode())[7:31]
+
+    def uri(self, base: str) -> str:
+        """Its name in the ledger and the audit log, which must hold no argument's value."""
+        return f"{base}/{quoted(self.tool)}/{self.key[:16]}"
 
     @property
     def advice(self) -> str:

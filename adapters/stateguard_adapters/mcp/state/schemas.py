@@ -73,6 +73,18 @@ class Schema:
             forms = self._elements(self._properties(forms).get(name))
         return [".".join(path) for path in islice(self._leaves(forms, ()), _MOST_FIELDS) if path]
 
+    def example(self) -> Json:
+        """Arguments with a made-up value for everything that could be a key, two levels deep."""
+
+        def make(schema: Any, depth: int) -> Any:
+            forms = self._elements(schema)
+            if known := self._properties(forms):
+                return {name: make(inner, depth + 1) for name, inner in known.items()} if depth < 2 else {}
+            return "example" if (_types(forms) or {"string"}) & {"string", "integer", "number"} else None
+
+        made = make(self._start, 0)
+        return made if isinstance(made, dict) else {}
+
     def _leaves(self, forms: list[Json], path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         known = self._properties(forms)
         if not known or len(path) == _MOST_DEPTH:

@@ -9,10 +9,11 @@ from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state import names
 from stateguard_adapters.mcp.state.catalog import Catalog
 from stateguard_adapters.mcp.state.fields import token
-from stateguard_adapters.mcp.state.items import objects
+from stateguard_adapters.mcp.state.items import is_leaf, objects
 from stateguard_adapters.mcp.state.names import KeyName
 
 _MOST_KEY_CHARACTERS = 2048
+_MOST_ANSWERS = 4096
 _ID_WORDS = {"id", "uuid", "guid", "key", "number"}
 
 
@@ -43,8 +44,10 @@ def key_of(catalog: Catalog, tool: str, argument: str) -> KeyName | None:
     """What an argument identifies: by the look of its name, or because it is named after a kind of thing."""
     if key := names.key_name(argument):
         return None if key.kind in ("page", "line") and key.kind not in catalog.kinds else key
-    noun = "".join(names.words(argument)[-1:])
-    is_a_kind = noun in catalog.read_nouns or noun in names.tool_name(tool).nouns or noun in names.CONTAINERS
+    noun, name = "".join(names.words(argument)[-1:]), names.tool_name(tool)
+    if name.verb in names.CREATES and noun in name.nouns[-1:]:
+        return None  # the new thing itself, as in `post_note(note)`
+    is_a_kind = noun in catalog.read_nouns or noun in name.nouns or noun in names.CONTAINERS
     return KeyName(False, noun) if is_a_kind and catalog.as_kind(noun) else None
 
 
@@ -54,6 +57,18 @@ def kinds_of(catalog: Catalog, tool: str, key: KeyName) -> frozenset[str]:
     own = catalog.kind_of(tool)
     kinds = {own} if own in catalog.kinds else set(map(catalog.as_kind, names.tool_name(tool).nouns))
     return frozenset(filter(None, [*kinds, key.kind])) if any(kinds) else frozenset()
+
+
+def may_name_something(catalog: Catalog, tool: str, arguments: Json) -> bool:
+    """Whether inference could find anything for a call. This is asked of every call, so answers are kept."""
+    if not all(map(is_leaf, arguments.values())):
+        return bool(targets(catalog, tool, arguments) or sole_reads(catalog, tool))
+    answers, form = catalog.names_something, (tool, *arguments)
+    if (answer := answers.get(form)) is None:
+        answer = bool(targets(catalog, tool, dict.fromkeys(arguments, 0)) or sole_reads(catalog, tool))
+        if len(answers) < _MOST_ANSWERS and arguments.keys() <= catalog.parameters(tool).keys():
+            answers[form] = answer
+    return answer
 
 
 def targets(catalog: Catalog, tool: str, arguments: Json) -> list[Target]:

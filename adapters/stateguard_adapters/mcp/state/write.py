@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+import time
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any, NoReturn
 
 from stateguard import Unverifiable
-from stateguard.adapter import digest, quoted
+from stateguard.adapter import digest
 from stateguard.tools import Depends
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state.catalog import Catalog
@@ -15,6 +16,8 @@ from stateguard_adapters.mcp.state.effects import Effects
 from stateguard_adapters.mcp.state.remembered import Recent, Remembered
 from stateguard_adapters.mcp.state.replay import Replays
 from stateguard_adapters.mcp.state_seam import Setting
+
+_RETRY_SECONDS = 600
 
 
 class Write:
@@ -43,8 +46,10 @@ class Write:
         self.depends: list[Depends] = []
         #: Things that it changes and that the agent has not read.
         self.unread: list[str] = []
-        #: What to do once it has succeeded, while its locks are still held.
-        self.afterwards: list[Callable[[], None]] = []
+        #: The locks of the things that it is verified against.
+        self.verified: set[str] = set()
+        #: For each thing that it has named, the reads that are brought up to date with it.
+        self.refreshes: dict[str, list[str]] = {}
         #: The server's response, once it has succeeded.
         self.response: Json | None = None
 
@@ -59,7 +64,7 @@ class Write:
 
     def name_of(self, tokens: Iterable[str]) -> str:
         """What is locked for a record. It comes from the record's keys alone, so every route to it agrees."""
-        return f"mcp://{quoted(self.catalog.server)}/{digest(' '.join(sorted(tokens)).encode())[7:23]}"
+        return f"{self.catalog.base_uri}/{digest(' '.join(sorted(tokens)).encode())[7:23]}"
 
     def note(self, event: str, level: str = "info", **fields: Any) -> None:
         self.setting.guard.referee.note(event, level, scope=self.setting.scope, tool=self.tool, **fields)
@@ -77,12 +82,18 @@ class Write:
 
     def refuse_once(self, name: str, cause: str) -> None:
         """Refuse where the agent may be unable to make any read that would clear it."""
-        if self.remembered.note("told " + name) is None:
-            self.remembered.write_note("told " + name, True)
-            self.cannot_verify(Unverifiable(cause, uri=name, code="forgotten"))
-        else:
+        if time.time() - (self.remembered.note("told " + name) or 0) < _RETRY_SECONDS:
             self.unread.append(name)
-            self.afterwards.append(lambda: self.remembered.write_note("told " + name, None))
+        else:
+            self.remembered.write_notes({"told " + name: time.time()})
+            self.cannot_verify(Unverifiable(cause, uri=name, code="forgotten"))
+
+    def succeeded(self, response: Json) -> None:
+        """Call this while the locks are still held."""
+        self.response = response
+        notes: Json = {name: [time.time(), reads] for name, reads in self.refreshes.items()}
+        if notes := notes | {"told " + name: None for name in (*self.verified, *self.unread)}:
+            self.remembered.write_notes(notes)
 
 
 class _Unobservable:

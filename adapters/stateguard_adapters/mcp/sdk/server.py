@@ -1,0 +1,162 @@
+"""The guard of server state as middleware of the server itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from stateguard import Misuse, Refusal, Unverifiable
+from stateguard.adapter import digest, off_loop, submit
+from stateguard.tools import ToolGuard
+from stateguard_adapters.mcp import limits
+from stateguard_adapters.mcp.entries import TOOLS
+from stateguard_adapters.mcp.listing import list_pages
+from stateguard_adapters.mcp.messages import META_CLIENT, Ask, Json, Message, refusal_reply
+from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
+from stateguard_adapters.mcp.state import check_rules
+from stateguard_adapters.mcp.state.guard import ServerState
+from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
+
+Server = TypeVar("Server")
+
+_CREDENTIALS = ("authorization", "api-key", "x-api-key")
+_MOST_SESSIONS = 256
+
+
+def guard_server(
+    server: Server,
+    *,
+    name: str | None = None,
+    guard: ToolGuard | None = None,
+    scope: Callable[[Any], str] | None = None,
+) -> Server:
+    """Refuse each client's writes to what has changed since that client read it. Returns the same server.
+
+    It takes an `MCPServer`, a low-level `Server` or a `FastMCP`. `name`, by default the server's own, is what
+    rules and locks call it. `scope` names the conversation that a `ServerRequestContext` belongs to.
+    """
+    inner: Any = getattr(server, "_mcp_server", server)
+    if not isinstance(getattr(inner, "middleware", None), list) or not hasattr(inner, "name"):
+        raise Misuse(f"guard_server takes a server of mcp 2.4 or later, or of FastMCP 4, not {type(server).__name__}")
+    if any(isinstance(layer, _Middleware) for layer in inner.middleware):
+        raise Misuse("this server is guarded already")
+    # Outermost, so that a replay meets the same access checks as the caller's own read.
+    inner.middleware.insert(0, _Middleware(name or inner.name, guard or ToolGuard(), scope))
+    return server
+
+
+class _Middleware:
+    def __init__(self, name: str, guard: ToolGuard, scope: Callable[[Any], str] | None) -> None:
+        self._name = name
+        self._guard = guard
+        self._scope = scope
+        self._prefix = f"mcp/{name}/"
+        self._tools: Mapping[str, Json] | None = None
+        self._sessions: dict[str, StateGuard] = {}
+        self._connections: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._claimed = self._warned = False
+        self._mutex = threading.Lock()
+
+    async def __call__(self, context: Any, call_next: Any) -> Any:
+        if context.method not in ("tools/call", "resources/read") or context.request_id is None:
+            return await call_next(context)
+        message = Message({"id": context.request_id, "method": context.method, "params": dict(context.params or {})})
+
+        async def send(method: str, params: Json) -> Any:
+            meta = message.modern_meta
+            return await call_next(replace(context, method=method, params={**params, "_meta": meta}, meta=meta))
+
+        named = self._scope(context) if self._scope else None
+        try:
+            admit = partial(self._admit, context, named, message, asker(send), time.time())
+            admitted = await off_loop(admit, undo=lambda taken: taken and taken.abandon())
+        except Refusal as refusal:
+            return _refuse(message, str(refusal))
+        if admitted is None:
+            return await call_next(context)
+        try:
+            result = await call_next(context)
+        except Exception as error:
+            await off_loop(partial(admitted.finish, error_response(error)))
+            raise
+        except BaseException:
+            submit(admitted.finish, None)
+            raise
+        await off_loop(partial(admitted.finish, as_response(result)))
+        return result
+
+    def _admit(self, context: Any, named: str | None, message: Message, ask: Ask, arrived: float) -> Admitted | None:
+        try:
+            tools = self._list(ask)
+            state = self._session(self._scope_of(context, message) if named is None else f"{self._prefix}={named}")
+        except (Unverifiable, Misuse) as cause:
+            text = f"stateguard refused {message.method}, and nothing was done: {cause}"
+            self._guard.referee.refuse(Unverifiable(text, code=getattr(cause, "code", "unverifiable")))
+            return None
+        request = Request(context.method, message.params, arrived, ask, tools, {"name": self._name})
+        return state.begin(request) if state.concerns(request) else None
+
+    def _list(self, ask: Ask) -> Mapping[str, Json]:
+        """The tools that this caller is offered now: the same object for as long as they are the same."""
+        pages = list_pages(ask, TOOLS, limits.ANSWER_SECONDS)
+        tools, known = {tool["name"]: tool for page in pages for tool in page["tools"]}, self._tools
+        if known is not None and tools == known:
+            return known
+        if known is None:  # later lists may be cut down to what one caller is allowed
+            check_rules(self._guard, self._name, tools, {"name": self._name})
+        self._tools = tools
+        return tools
+
+    def _session(self, scope: str) -> StateGuard:
+        with self._mutex:
+            state = self._sessions.pop(scope, None) or ServerState(Setting(self._guard, self._name, scope), inside=True)
+            self._sessions[scope] = state
+            if len(self._sessions) > _MOST_SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+            return state
+
+    def _scope_of(self, context: Any, message: Message) -> str:
+        """Over HTTP, the caller's credentials and conversation; otherwise its connection."""
+        if (headers := getattr(context.request, "headers", None)) is None:
+            return self._scope_of_connection(_connection_of(context.session) or self)
+        conversation = headers.get("stateguard-scope") or (not message.modern_meta and headers.get("mcp-session-id"))
+        if not conversation:
+            conversation = message.modern_meta.get(META_CLIENT)
+            if not self._warned:
+                self._guard.referee.note("shared_scope", "warning", server=self._name)
+            self._warned = True
+        return f"{self._prefix}={digest(ascii([*map(headers.get, _CREDENTIALS), conversation]).encode())[7:39]}"
+
+    def _scope_of_connection(self, connection: object) -> str:
+        with self._mutex:
+            if connection not in self._connections:
+                if self._claimed:
+                    self._connections[connection] = f"{self._prefix}={os.urandom(16).hex()}"
+                else:  # a server on stdio has one connection, and may be a restart of an earlier one
+                    self._connections[connection], release = self._guard.claim_scope(self._prefix + "~served/")
+                    weakref.finalize(self, release)
+                    self._claimed = True
+            return self._connections[connection]
+
+
+def _connection_of(session: Any) -> object:
+    """An object that lasts as long as a connection. The SDK makes sessions anew for each request, and offers none."""
+    with contextlib.suppress(AttributeError):  # a client in this process, which calls the server directly
+        return session._request_outbound._inner._back_notify.__self__
+    return getattr(getattr(session, "_connection", None), "outbound", None)
+
+
+def _refuse(message: Message, text: str) -> Json:
+    response = refusal_reply(message, text).data
+    if "error" in response:
+        from mcp import MCPError
+
+        raise MCPError(code=response["error"]["code"], message=text)
+    return dict(response["result"])

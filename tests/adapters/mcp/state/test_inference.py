@@ -1,0 +1,371 @@
+"""Which reads a write without a rule is taken to depend on."""
+
+import json
+import time
+
+import pytest
+
+from tests.support.toy_server import Agent, ToyServer, record_server
+
+
+@pytest.fixture(params=["", "keep_content = false"])
+def rules(request):
+    return request.param
+
+
+SHAPES = {
+    "a bare list": lambda rows: rows,
+    "an envelope": lambda rows: {"total": len(rows), "data": {"items": rows}},
+    "an envelope of its own": lambda rows: {"backlog": rows},
+    "a connection": lambda rows: {"tasks": {"edges": [{"cursor": "c", "node": row} for row in rows]}},
+    "a block each": tuple,
+    "lines of JSON": lambda rows: "\n".join(map(json.dumps, rows)),
+    "JSON in prose": lambda rows: f"Found {len(rows)}:\n```json\n{json.dumps(rows, indent=2)}\n```\nThat is all.",
+    "printed by Python": str,
+    "a map": lambda rows: {str(row["id"]): {"title": row["title"]} for row in rows},
+    "prefixed keys": lambda rows: [{"taskId": row["id"], "projectId": 2, "title": row["title"]} for row in rows],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_named_item_is_found_in_a_reply_of_any_shape(shape, rules):
+    server, titles = ToyServer(), {1: "one", 2: "two"}
+
+    @server.read
+    def searchTasks(query, page=1):
+        return SHAPES[shape]([{"id": id, "title": title} for id, title in titles.items()])
+
+    @server.write
+    def updateTask(task_id, title):
+        titles[int(task_id)] = title
+
+    agent = Agent(server, rules)
+    agent.call("searchTasks", query="o")
+    titles[1], titles[3] = "a sibling changed", "a new sibling"
+    assert not agent.refusal("updateTask", task_id="2", title="mine")
+    assert not agent.refusal("updateTask", task_id=2, title="mine again")
+    titles[2] = "theirs"
+    refusal = agent.refusal("updateTask", task_id=2, title="mine")
+    assert ("text was not kept" if rules else "-mine again\n+theirs") in refusal
+    agent.call("searchTasks", query="o")
+    assert not agent.refusal("updateTask", task_id=2, title="mine")
+
+
+@pytest.fixture
+def forge():
+    """Issues, users and repositories, in which the same small numbers mean many things."""
+    server = ToyServer()
+    state = server.state = {
+        "issues": {(repo, number): {"title": "t", "body": "b"} for repo in ("app", "lib") for number in (1, 2)},
+        "users": {1: "Ada", 2: "Bo"},
+        "stars": 0,
+        "comments": [],
+    }
+
+    def issue(repo, number):
+        return {"id": 3 - number, "number": number, "author": {"id": 1}, **state["issues"][repo, number]}
+
+    @server.read
+    def forge_get_issue(owner, repo, issue_number, format="json"):
+        return issue(repo, issue_number) if format == "json" else f"# {issue(repo, issue_number)['title']}"
+
+    @server.read
+    def forge_list_issues(owner, repo, page=1, state="open"):
+        return [{**issue(repo, number), "body": None} for number in (1, 2)]
+
+    @server.read
+    def forge_get_issue_comments(owner, repo, issue_number):
+        return [{"id": 1, "issue_number": issue_number, "text": text} for text in state["comments"]]
+
+    @server.read
+    def forge_get_repo(owner, repo):
+        return {"name": repo, "stars": state["stars"], "issues": len(state["issues"])}
+
+    @server.read
+    def forge_get_user(id):
+        return {"id": id, "name": state["users"][id]}
+
+    @server.read
+    def forge_list_users(page_number=1):
+        return [{"id": id, "name": name} for id, name in state["users"].items()]
+
+    @server.write
+    def forge_update_issue(owner, repo, issue_number, assignee_id=None, state=None, **fields):
+        server.state["issues"][repo, issue_number].update(fields)
+
+    server.tools["forge_update_issue"]["inputSchema"]["required"].remove("fields")
+
+    @server.write
+    def forge_create_issue(owner, repo, title):
+        state["issues"][repo, len(state["issues"])] = {"title": title}
+
+    @server.write
+    def forge_update_repo(owner, repo, description):
+        pass
+
+    return server
+
+
+APP = {"owner": "me", "repo": "app"}
+UPDATE = {**APP, "issue_number": 1, "title": "mine", "assignee_id": 2, "state": "closed"}
+
+
+@pytest.mark.parametrize(
+    ("read", "arguments"),
+    [
+        ("forge_get_user", {"id": 1}),
+        ("forge_list_users", {"page_number": 1}),
+        ("forge_get_repo", APP),
+        ("forge_get_issue", {**APP, "issue_number": 2}),
+        ("forge_get_issue", {**APP, "repo": "lib", "issue_number": 1}),
+        ("forge_list_issues", {**APP, "repo": "lib"}),
+        ("forge_list_issues", {**APP, "page": 1}),
+        ("forge_get_issue_comments", {**APP, "issue_number": 1}),
+    ],
+)
+def test_a_read_of_something_else_causes_no_refusal(forge, read, arguments, rules):
+    agent, state = Agent(forge, rules), forge.state
+    before = agent.call(read, **arguments)
+    state.update(users={1: "x", 2: "y"}, stars=5, comments=["new"])
+    state["issues"].update({key: {"title": "theirs"} for key in state["issues"] if key != ("app", 1)})
+    assert forge.ask("tools/call", {"name": read, "arguments": arguments})["result"]["content"] != before
+    assert not agent.refusal("forge_create_issue", **APP, title="new")
+    assert not agent.refusal("forge_update_issue", **UPDATE)
+
+
+@pytest.mark.parametrize(
+    ("read", "arguments"),
+    [
+        ("forge_get_issue", {"issue_number": 1}),
+        ("forge_get_issue", {"issue_number": 1, "format": "markdown"}),
+        ("forge_list_issues", {"page": 1, "state": "open"}),
+    ],
+)
+def test_a_read_of_the_thing_itself_does(forge, read, arguments, rules):
+    agent = Agent(forge, rules)
+    agent.call(read, **APP, **arguments)
+    forge.state["issues"]["app", 1]["title"] = "theirs"
+    assert agent.refusal("forge_update_issue", **UPDATE)
+
+
+def test_the_latest_read_counts_but_a_summary_does_not_vouch_for_the_details(forge):
+    agent, issue = Agent(forge), forge.state["issues"]["app", 1]
+    agent.call("forge_get_issue", **APP, issue_number=1)
+    issue["title"] = "seen in the list"
+    agent.call("forge_list_issues", **APP)
+    assert not agent.refusal("forge_update_issue", **UPDATE)
+    issue["body"] = "not in the list"
+    agent.call("forge_list_issues", **APP)
+    refusal = agent.refusal("forge_update_issue", **UPDATE)
+    assert "+not in the list" in refusal and "Call forge_get_issue" in refusal
+    agent.call("forge_get_issue", **APP, issue_number=1, format="markdown")
+    assert not agent.refusal("forge_update_issue", **UPDATE)
+
+
+def test_what_the_agent_adds_to_a_place_is_its_own_change(forge):
+    agent = Agent(forge)
+    agent.call("forge_get_repo", **APP)
+    agent.call("forge_create_issue", **APP, title="new")
+    assert not agent.refusal("forge_update_repo", **APP, description="d")
+    forge.state["stars"] += 1
+    agent.call("forge_create_issue", **APP, title="newer")
+    assert "stars" in agent.refusal("forge_update_repo", **APP, description="d")
+
+
+def test_a_thing_that_there_is_one_of_needs_no_id():
+    server, config = ToyServer(), {"theme": "dark", "font": "mono"}
+
+    @server.read
+    def get_config():
+        return config
+
+    @server.write
+    def set_config(theme):
+        config["theme"] = theme
+
+    agent = Agent(server)
+    agent.call("get_config")
+    assert not agent.refusal("set_config", theme="light")
+    assert not agent.refusal("set_config", theme="blue")
+    config["theme"] = "theirs"
+    assert "+theirs" in agent.refusal("set_config", theme="dark")
+
+
+def test_a_bare_value_under_a_key_is_guarded():
+    server, values = ToyServer(), {"n": "1", "m": "1"}
+    server.read(named("get", lambda key: values[key]))
+    server.write(named("put", lambda key, value: values.update({key: value})))
+    agent = Agent(server)
+    agent.call("get", key="n")
+    values["m"] = "5"
+    assert not agent.refusal("put", key="n", value="2")
+    assert not agent.refusal("put", key="n", value="3")
+    values["n"] = "13"
+    assert "-3\n+13" in agent.refusal("put", key="n", value="4")
+
+
+def named(name, function):
+    function.__name__ = name
+    return function
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{id}: {value}", "- {id} = {value}", "#{id} {value}", "{place}. {value} (ID: {id})", "id: {id}\nvalue: {value}"],
+)
+def test_the_named_item_is_found_in_a_listing_of_plain_text(line, rules):
+    server = record_server()
+
+    @server.read
+    def list_records():
+        rows = enumerate(sorted(server.records.items()), 1)
+        lines = [line.format(place=place, id=id, **record) for place, (id, record) in rows]
+        return "\n".join([f"Found {len(lines)} records", *lines, f"Total: {len(lines)}"])
+
+    agent = Agent(server, rules)
+    agent.call("list_records")
+    server.records.update(a={"value": "a sibling"}, aa={"value": "a new one"})
+    assert not agent.refusal("write_record", id="b", value="mine")
+    assert not agent.refusal("write_record", id="b", value="mine again")
+    server.records["b"]["value"] = "theirs"
+    assert agent.refusal("write_record", id="b", value="mine")
+
+
+def test_each_item_of_a_bulk_write_is_checked_with_one_replay():
+    server = record_server()
+
+    @server.write
+    def update_records(records):
+        server.records.update({record["id"]: {"value": record["value"]} for record in records})
+
+    agent, both = Agent(server), [{"id": "a", "value": 7}, {"id": "b", "value": 8}]
+    agent.call("list_records")
+    assert not agent.refusal("update_records", records=both)
+    assert server.calls == ["list_records", "list_records", "update_records", "list_records"]
+    server.records["b"]["value"] = 9
+    assert "-8\n+9" in agent.refusal("update_records", records=both)
+
+
+def test_an_item_is_followed_across_its_renaming():
+    server, user = ToyServer(), {"id": 7, "name": "ada", "role": "guest"}
+    server.read(named("list_users", lambda: [user]))
+    server.write(named("rename_user", lambda name, new_name: user.update(name=new_name)))
+    server.write(named("set_user_role", lambda user_id, role: user.update(role=role)))
+    agent = Agent(server)
+    agent.call("list_users")
+    assert not agent.refusal("rename_user", name="ada", new_name="lovelace")
+    assert not agent.refusal("set_user_role", user_id=7, role="member")
+    user["role"] = "owner"
+    assert agent.refusal("set_user_role", user_id=7, role="guest")
+
+
+def test_mixed_search_results_are_told_apart_by_type_and_their_rank_is_no_change():
+    server = ToyServer()
+    hits = [{"type": "user", "id": 1, "name": "u", "score": 2}, {"type": "page", "id": 1, "name": "p", "score": 1}]
+    server.read(named("search", lambda query: {"results": hits}))
+    server.read(named("get_user", lambda id: hits[0]))
+    server.read(named("get_page", lambda id: hits[1]))
+    server.write(named("archive_page", lambda page_id: None))
+    agent = Agent(server)
+    agent.call("search", query="")
+    hits[0]["name"], hits[1]["score"] = "renamed", 0.5
+    assert not agent.refusal("archive_page", page_id=1)
+    hits[1]["name"] = "renamed"
+    assert agent.refusal("archive_page", page_id=1)
+
+
+def test_an_item_that_drops_off_a_page_is_reported_once():
+    agent = Agent(server := record_server())
+    agent.call("list_records", limit=2)
+    server.records["c"] = {"value": 3}
+    assert "may only have left that list" in agent.refusal("write_record", id="a", value=5)
+    assert not agent.refusal("write_record", id="a", value=5)
+    del server.records["c"]
+    assert not agent.refusal("write_record", id="a", value=6)
+
+
+def test_an_item_that_drops_off_a_page_is_no_news_if_it_was_read_by_itself():
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="a")
+    agent.call("list_records", limit=2)
+    server.records["c"] = {"value": 3}
+    assert not agent.refusal("write_record", id="a", value=5)
+    server.records["a"]["value"] = 6
+    assert "-5\n+6" in agent.refusal("write_record", id="a", value=7)
+
+
+def test_absence_is_a_state():
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="new")
+    server.records["new"] = {"value": "theirs"}
+    assert "added" in agent.refusal("write_record", id="new", value="mine")
+    agent.call("read_record", id="new")
+    assert not agent.refusal("delete_record", record_id="new")
+    assert not agent.refusal("write_record", id="new", value="mine")
+    del server.records["new"]
+    assert "removed" in agent.refusal("write_record", id="new", value="mine")
+    agent.call("read_record", id="new")
+    assert not agent.refusal("write_record", id="new", value="mine")
+
+
+def test_a_read_that_was_answered_after_the_write_arrived_does_not_validate_it():
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="a")
+    server.records["a"]["value"] = "theirs"
+    arrived = time.time()
+    for _ in range(100):
+        agent.call("read_record", id="a")
+    assert agent.refusal("write_record", arrived=arrived, id="a", value="mine")
+    assert not agent.refusal("write_record", id="a", value="mine")
+
+
+@pytest.mark.parametrize("overlapping", [("read_record", {"id": "a"}), ("list_records", {})])
+def test_a_read_that_overlaps_a_write_of_its_own_raises_no_alarm(overlapping):
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="a")
+    send, finish = agent.begin("tools/call", {"name": overlapping[0], "arguments": overlapping[1]})
+    old = send()
+    agent.call("write_record", id="a", value=5)
+    finish(old)
+    assert not agent.refusal("write_record", id="a", value=6)
+    server.records["a"]["value"] = 7
+    assert agent.refusal("write_record", id="a", value=8)
+
+
+@pytest.mark.parametrize("read_only", [None, False])
+def test_a_tool_that_is_not_known_to_be_read_only_is_never_repeated(read_only):
+    server = record_server()
+    server.read(server.functions["read_record"], read_only=read_only)
+    agent = Agent(server)
+    agent.call("read_record", id="a")
+    agent.call("write_record", id="a", value=2)
+    assert server.calls == ["read_record", "write_record"]
+    assert agent.logged("blind_write")
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        '[[rule]]\ntool = "read_*"\nreplay = false',
+        '[[rule]]\ntool = "read_record"\nread_only = false',
+        '[[rule]]\ntool = "write_record"\ndepends = []',
+        "[server.toy]\ninfer = false",
+    ],
+)
+def test_rules_can_keep_a_read_from_being_repeated(rules):
+    agent = Agent(server := record_server(), rules)
+    agent.call("read_record", id="a")
+    agent.call("write_record", id="a", value=2)
+    assert server.calls == ["read_record", "write_record"]
+
+
+def test_the_items_of_a_resource_count():
+    agent = Agent(server := record_server())
+    server.resources["app://records"] = [{"id": "a", "value": 1}]
+    server.resources["app://users/a"] = {"id": "a", "name": "Ada"}
+    agent.read_resource("app://records")
+    agent.read_resource("app://users/a")
+    server.resources["app://users/a"]["name"] = "Bo"
+    assert not agent.refusal("write_record", id="a", value=1)
+    server.resources["app://records"][0]["value"] = 2
+    assert agent.refusal("write_record", id="a", value=1)

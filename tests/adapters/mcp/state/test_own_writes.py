@@ -1,0 +1,143 @@
+"""After a write the guard takes in what that write did, and nothing else."""
+
+import itertools
+import random
+import time
+
+import pytest
+
+from tests.support.toy_server import Agent, ToyServer, record_server
+
+SHOW = {
+    "fields": lambda id, record: {"id": id, **record},
+    "wrapped": lambda id, record: {"ok": True, "record": {"id": id, **record}},
+    "text": lambda id, record: f"Record {id}\n" + "\n".join(f"{name}: {value}" for name, value in record.items()),
+}
+
+
+@pytest.mark.parametrize("shape", SHOW)
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [(5, {"value": 15}), ("mine", {"value": "mine and theirs"}), ("mine", {"owner": "Bo"})],
+)
+def test_what_someone_writes_just_after_the_agent_is_not_marked_as_seen(shape, mine, theirs):
+    agent = Agent(server := record_server(SHOW[shape]))
+    server.records["a"]["owner"] = "Ada"
+    agent.call("read_record", id="a")
+    server.after_write = lambda: server.records["a"].update(theirs)
+    assert not agent.refusal("write_record", id="a", value=mine)
+    server.after_write = lambda: None
+    assert str(*theirs.values()) in agent.refusal("write_record", id="a", value="next")
+    agent.call("read_record", id="a")
+    assert not agent.refusal("write_record", id="a", value="next")
+
+
+@pytest.mark.parametrize("shape", SHOW)
+def test_what_the_server_keeps_up_to_date_beside_a_write_is_the_agents_own(shape):
+    agent, versions = Agent(server := record_server(SHOW[shape])), itertools.count()
+    record = server.records["a"]
+
+    def keep_books():
+        value = record["value"]
+        record.update(version=next(versions), updated_at=time.time(), size=len(str(value)))
+        record["value"] = value.strip() if isinstance(value, str) else value
+
+    keep_books()
+    server.after_write = keep_books
+    agent.call("read_record", id="a")
+    for value in ["  padded  ", 2.0, "two\nlines", "2026-01-02"] + [{"a": [1]}, [], ["x"], None, ""] * (
+        shape != "text"
+    ):
+        assert not agent.refusal("write_record", id="a", value=value), value
+    assert not agent.refusal("delete_record", record_id="a")
+
+
+def test_a_tool_that_does_more_than_store_its_arguments_is_taken_at_its_word():
+    server, event = ToyServer(), {"id": 1, "start": 9, "end": 10, "guests": ["ada"]}
+
+    @server.read
+    def get_event(id):
+        return event
+
+    @server.write
+    def reschedule_event(id, new_start):
+        event.update(start=new_start, end=new_start + 1)
+
+    @server.write
+    def add_event_guest(id, guest):
+        event["guests"] += [guest, *gatecrashers]
+
+    agent, gatecrashers = Agent(server), []
+    agent.call("get_event", id=1)
+    assert not agent.refusal("reschedule_event", id=1, new_start=11)
+    assert not agent.refusal("add_event_guest", id=1, guest="bo")
+    gatecrashers.append("eve")
+    assert not agent.refusal("add_event_guest", id=1, guest="cy")
+    assert "+eve" in agent.refusal("reschedule_event", id=1, new_start=12)
+
+
+def test_what_the_writes_own_reply_shows_is_seen():
+    server, page = ToyServer(), {"id": 1, "body": "<p>a</p>"}
+
+    @server.read
+    def get_page(id):
+        return page
+
+    @server.write
+    def update_page(id, body):
+        page["body"] = f"<p>{body}</p>"
+        return page
+
+    agent = Agent(server)
+    agent.call("get_page", id=1)
+    assert not agent.refusal("update_page", id=1, body="b")
+    assert not agent.refusal("update_page", id=1, body="c")
+
+
+def test_writing_a_part_keeps_the_whole_up_to_date():
+    server, board = ToyServer(), {"id": 1, "name": "b", "cards": [{"id": 5, "title": "t"}]}
+
+    @server.read
+    def get_board(id):
+        return board
+
+    @server.write
+    def update_card(id, title):
+        board["cards"][0]["title"] = title
+
+    @server.write
+    def delete_board(id):
+        pass
+
+    agent = Agent(server)
+    agent.call("get_board", id=1)
+    assert not agent.refusal("update_card", id=5, title="mine")
+    assert not agent.refusal("delete_board", id=1)
+    board["cards"][0]["title"] = "theirs"
+    assert agent.refusal("update_card", id=5, title="mine") and agent.refusal("delete_board", id=1)
+
+
+@pytest.mark.parametrize("rules", ["", "keep_content = false"])
+@pytest.mark.parametrize("seed", range(12))
+def test_in_a_random_run_exactly_the_stale_writes_are_refused(seed, rules):
+    choose, fresh = random.Random(seed), itertools.count(100)
+    agent = Agent(server := record_server(SHOW["wrapped" if seed % 2 else "fields"]), rules)
+    believed = {}
+    for step in range(150):
+        id, action = choose.choice("ab"), choose.choice(["read", "list", "write", "write", "change", "restart"])
+        if action == "read":
+            agent.call("read_record", id=id)
+            believed[id] = server.records[id]["value"]
+        elif action == "list":
+            agent.call("list_records", limit=choose.choice([2, 3]))
+            believed = {id: record["value"] for id, record in server.records.items()}
+        elif action == "change":
+            server.records[id]["value"] = next(fresh)
+        elif action == "restart":
+            agent.restart()
+        else:
+            stale = believed.get(id, server.records[id]["value"]) != server.records[id]["value"]
+            value = next(fresh)
+            assert bool(agent.refusal("write_record", id=id, value=value)) == stale, step
+            if not stale and id in believed:
+                believed[id] = value

@@ -1,0 +1,115 @@
+"""A server made of plain functions, and an agent that calls it through the guard of server state. No transport."""
+
+import inspect
+import json
+import time
+
+from stateguard import Refusal
+from stateguard.tools import Rules, ToolGuard
+from stateguard_adapters.mcp.state import open_state
+from stateguard_adapters.mcp.state_seam import Request, Setting
+
+
+class ToyServer:
+    def __init__(self):
+        self.tools = {}
+        self.functions = {}
+        self.resources = {}
+        self.calls = []
+
+    def read(self, function, read_only=True):
+        parameters = inspect.signature(function).parameters
+        required = [name for name, one in parameters.items() if one.default is one.empty]
+        properties = {name: {} if name in required else {"default": one.default} for name, one in parameters.items()}
+        schema = {"type": "object", "properties": properties, "required": required}
+        annotations = {} if read_only is None else {"annotations": {"readOnlyHint": read_only}}
+        self.functions[function.__name__] = function
+        self.tools = {
+            **self.tools,
+            function.__name__: {"name": function.__name__, "inputSchema": schema, **annotations},
+        }
+        return function
+
+    def write(self, function):
+        return self.read(function, read_only=False)
+
+    def ask(self, method, params, timeout=0):
+        if method == "resources/read":
+            return {"result": {"contents": [{"uri": params["uri"], "text": json.dumps(self.resources[params["uri"]])}]}}
+        self.calls.append(params["name"])
+        try:
+            value, failed = self.functions[params["name"]](**params["arguments"]), False
+        except KeyError as error:
+            value, failed = f"{error} was not found", True
+        except RuntimeError as error:
+            value, failed = str(error), True
+        texts = value if isinstance(value, tuple) else [value]
+        blocks = [{"type": "text", "text": text if isinstance(text, str) else json.dumps(text)} for text in texts]
+        return {"result": {"content": blocks, "isError": failed}}
+
+
+class Agent:
+    def __init__(self, server, rules="", *, store="memory:", scope="chat", guard=None):
+        self.server = server
+        self.events = []
+        self.guard = guard or ToolGuard(Rules.parse(rules), store=store, audit=self.events.append)
+        self._setting = Setting(self.guard, "toy", scope)
+        self.restart()
+
+    def restart(self):
+        """Lose all that is not in the store."""
+        self._state = open_state(self._setting)
+
+    def begin(self, method, params, arrived=None):
+        """Admit a request, and return the function that sends it and the one that records its response."""
+        request = Request(method, params, arrived or time.time(), self.server.ask, self.server.tools, {})
+        admitted = self._state.begin(request) if self._state.concerns(request) else None
+        return lambda: self.server.ask(method, params), admitted.finish if admitted else lambda _: None
+
+    def call(self, tool, /, arrived=None, **arguments):
+        send, finish = self.begin("tools/call", {"name": tool, "arguments": arguments}, arrived)
+        finish(response := send())
+        return response["result"]["content"]
+
+    def read_resource(self, uri):
+        send, finish = self.begin("resources/read", {"uri": uri})
+        finish(send())
+
+    def refusal(self, tool, /, **arguments):
+        """The text with which the guard refuses a call; None if it goes through."""
+        try:
+            self.call(tool, **arguments)
+        except Refusal as refusal:
+            return str(refusal)
+        return None
+
+    def logged(self, name):
+        return [event for event in self.events if event["event"] == name]
+
+
+def record_server(show=lambda id, record: {"id": id, **record}):
+    """Records `a` and `b`, with a read, a list and a write. `show` makes the reply for one."""
+    server = ToyServer()
+    records = server.records = {"a": {"value": 1}, "b": {"value": 2}}
+    server.after_write = lambda: None
+
+    @server.read
+    def read_record(id):
+        return show(id, records[id])
+
+    @server.read
+    def list_records(limit=1000):
+        return {"records": [{"id": id, **record} for id, record in records.items()][-limit:]}
+
+    @server.write
+    def write_record(id, value):
+        records.setdefault(id, {})["value"] = value
+        server.after_write()
+        return "ok"
+
+    @server.write
+    def delete_record(record_id):
+        del records[record_id]
+        return "ok"
+
+    return server
