@@ -108,7 +108,7 @@ class Folder:
         path = self.path if name == "." else os.path.join(self.path, name)
         if not BY_DESCRIPTOR:
             return Folder(None, path)
-        access = os.O_PATH if linux() and not listable else os.O_RDONLY
+        access = os.O_PATH if not listable and linux() else os.O_RDONLY
         try:
             return Folder(self.open(name, access | os.O_DIRECTORY), path)
         except PermissionError:

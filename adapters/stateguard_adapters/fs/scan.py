@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import marshal
 import os
 import stat
@@ -10,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from stateguard import Snapshot
@@ -30,6 +30,7 @@ _DIFFED_FILE_BYTES = 64 << 10
 _DIFFED_TREE_BYTES = 4 << 20
 # Below this, handing a file to a thread costs more than hashing it.
 _PARALLEL_BYTES = 256 << 10
+_STATUS, _NAME = attrgetter("st_ctime_ns", "st_dev", "st_ino", "st_size", "st_mtime_ns"), attrgetter("name")
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -49,33 +50,34 @@ class Listing(NamedTuple):
 
 def walk(top: Folder, selection: Selection, prefix: str = "") -> Iterator[Listing]:
     """Each folder that is not left out, parents first."""
-    entries, inner = [], []
     with os.scandir(top.path if top.fd is None else top.fd) as found:
-        for entry in found:
-            if entry.is_dir(follow_symlinks=False):
-                inner.append(entry.name)
-            else:
-                entries.append(entry)
-    with _naming(top, ".gitignore"):
-        stamp = selection.learn(top, prefix)
+        entries = list(found)
+    if inner := [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]:
+        entries = [entry for entry in entries if not entry.is_dir(follow_symlinks=False)]
+    has_rules = selection.gitignore and ".gitignore" in map(_NAME, entries)
+    stamp = selection.learn(prefix, _rules_of(top) if has_rules else None)
     yield Listing(top, prefix, entries, inner, stamp)
     for name in inner:
         if not selection.leaves_out(prefix + name, True):
-            with _naming(top, name):  # one that was swapped just now fails the walk: what took its name is unseen
-                try:
-                    child = top.child(name, listable=True)
-                except FileNotFoundError:
-                    continue
+            try:
+                child = top.child(name, listable=True)
+            except FileNotFoundError:
+                continue
+            except OSError as error:  # also if it was swapped just now: what took its name would go unseen
+                raise _named(error, top, name) from error
             with child:
                 yield from walk(child, selection, f"{prefix}{name}/")
 
 
-@contextlib.contextmanager
-def _naming(folder: Folder, name: str) -> Iterator[None]:
+def _rules_of(folder: Folder) -> bytes | None:
     try:
-        yield
+        return read_entry(folder, ".gitignore")[1].get("content")
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.path.join(folder.path, name)) from error
+        raise _named(error, folder, ".gitignore") from error
+
+
+def _named(error: OSError, folder: Folder, name: str) -> OSError:
+    return OSError(error.errno, error.strerror, os.path.join(folder.path, name))
 
 
 class Scan:
@@ -127,17 +129,14 @@ class Scan:
     def _is_unmoved(self, listing: Listing, key: str) -> bool:
         """Record the status of a folder's files, before any is read, and say whether it is as last time."""
         try:
-            rows = [
-                (entry.name, s.st_ctime_ns, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns)
-                for entry in listing.entries
-                for s in [entry.stat(follow_symlinks=False)]
-            ]
+            rows = [_STATUS(entry.stat(follow_symlinks=False)) for entry in listing.entries]
         except FileNotFoundError:
             return False
+        names = "/".join([listing.stamp, *listing.inner, "", *map(_NAME, listing.entries)])
         # Format 2 has no back-references, which would make the bytes depend on which objects are shared.
-        status = sha256(marshal.dumps((listing.stamp, listing.inner, rows), 2)).hexdigest()[:32]
+        status = sha256(marshal.dumps((names, rows), 2)).hexdigest()[:32]
         unmoved = self._known_stats.get(key) == status
-        if unmoved or all(row[1] < self._settled_before and self._trusts(row[2]) for row in rows):
+        if unmoved or all(ctime < self._settled_before and self._trusts(device) for ctime, device, *_ in rows):
             self.stats[key] = status
         return unmoved
 
@@ -157,7 +156,7 @@ class Scan:
                 self._add(uri, _read_and_close(fd, status))
                 return
         except OSError as error:
-            raise OSError(error.errno, error.strerror, os.path.join(folder.path, entry.name)) from error
+            raise _named(error, folder, entry.name) from error
         from stateguard.adapter import submit
 
         self._hashing.append((uri, submit(_read_and_close, fd, status)))

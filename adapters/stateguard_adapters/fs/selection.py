@@ -105,12 +105,12 @@ class Selection:
         if gitignore:
             self._learn_outer(top)
 
-    def learn(self, folder: Folder, prefix: str) -> str:
-        """Read a folder's .gitignore. Returns a stamp that differs whenever the rules for that folder do."""
+    def learn(self, prefix: str, text: bytes | None) -> str:
+        """Take in a folder's .gitignore. Returns a stamp that differs whenever the rules for that folder do."""
         if not self.gitignore:
             return ""
         stamp = self._stamps[prefix[:-1].rpartition("/")[0]] if prefix else self._outer_stamp
-        if text := read_entry(folder, ".gitignore")[1].get("content"):
+        if text:
             self._own[prefix], stamp = _parse(text), digest(stamp.encode() + text)
         self._stamps[prefix[:-1]] = stamp
         return stamp
@@ -144,14 +144,16 @@ class Selection:
     def _ignored(self, path: str, is_folder: bool) -> bool:
         if path.rpartition("/")[2] == ".git":
             return True
-        cut = len(path)
+        cut = len(path) if self._own else -1
         while cut >= 0:  # the nearest file that has a verdict decides
             cut = path.rfind("/", 0, cut)
             patterns = self._own.get(path[: cut + 1])
             if patterns and (verdict := patterns.verdict(path[cut + 1 :], is_folder)) is not None:
                 return verdict
-        verdicts = (patterns.verdict(lead + path, is_folder) for lead, patterns in self._outer)
-        return next((verdict for verdict in verdicts if verdict is not None), False)
+        for lead, patterns in self._outer:
+            if (verdict := patterns.verdict(lead + path, is_folder)) is not None:
+                return verdict
+        return False
 
     def _learn_outer(self, top: str) -> None:
         """Read the rules of the repository around the tree, unless they ignore the very folder that was named."""

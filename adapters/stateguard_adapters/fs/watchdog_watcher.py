@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import stat
 import threading
@@ -9,6 +11,7 @@ from collections.abc import Callable
 
 from watchdog import events
 from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
 
 from stateguard import Unverifiable
 from stateguard_adapters.fs.watching import Interest
@@ -25,6 +28,14 @@ _WRITES: list[type[events.FileSystemEvent]] = [
 _HINTS: list[type[events.FileSystemEvent]] = [events.FileAttribEvent, events.FileClosedEvent, events.EventsLostEvent]
 
 
+@functools.cache
+def _observer(pid: int) -> BaseObserver:
+    """One for the process. Each takes one of a user's few inotify instances, and leaks it if stopped early."""
+    observer = Observer()
+    observer.start()
+    return observer
+
+
 class WatchdogWatcher(events.FileSystemEventHandler):
     """See `stateguard.adapter.Watcher`.
 
@@ -38,16 +49,16 @@ class WatchdogWatcher(events.FileSystemEventHandler):
         self._blind: Unverifiable | None = None
         self._mutex = threading.Lock()
         self._statuses = self._read_statuses() if reverts else {}
-        self._observer = Observer()
-        self._observer.start()
-        try:
-            for folder in {os.path.dirname(entry) for entry in interest.entries}:
-                self._observer.schedule(self, folder, event_filter=_WRITES + _HINTS)
-            if interest.is_tree:
-                self._observer.schedule(self, interest.path, recursive=True, event_filter=_WRITES + _HINTS)
-        except BaseException:
-            self.close()
-            raise
+        folders = [(folder, False) for folder in {os.path.dirname(entry) for entry in interest.entries}]
+        # Watches with equal filters are merged, and would end together. A class of its own sets this one apart.
+        wanted = [*_WRITES, *_HINTS, type("Own", (events.FileSystemEvent,), {})]
+        observer = _observer(os.getpid())
+        with contextlib.ExitStack() as stack:
+            for folder, recursive in folders + [(interest.path, True)] * interest.is_tree:
+                stack.callback(
+                    observer.unschedule, observer.schedule(self, folder, recursive=recursive, event_filter=wanted)
+                )
+            self._cleanup = stack.pop_all()
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
@@ -69,7 +80,7 @@ class WatchdogWatcher(events.FileSystemEventHandler):
             return self._disturbed | moved
 
     def close(self) -> None:
-        self._observer.stop()
+        self._cleanup.close()
 
     def _read_statuses(self) -> dict[str, tuple[str, object]]:
         paths = list(self._interest.entries)

@@ -39,6 +39,17 @@ def test_a_change_is_announced_by_its_event(platform, guard, path, events, kind,
     assert events[-1]["event"] == "stale"
 
 
+def test_closing_one_watch_leaves_another_on_the_same_file_at_work(guard, path):
+    looks = queue.SimpleQueue()
+    ticket = guard.check(File(path), counting(looks))
+    looks.get()
+    with guard.watch(ticket, interval=NEVER) as watch:
+        looks.get(timeout=PATIENCE)
+        guard.watch(guard.check(File(path))).close()
+        path.write_text("new")
+        assert watch.wait_stale(PATIENCE).code == "changed"
+
+
 def test_a_ticket_that_is_stale_already_expires_or_holds_a_value_is_announced_too(guard, path):
     prices = [1]
     tickets = guard.check(File(path)), guard.check(File("/"), ttl=0.1), guard.check(Value("price", lambda: prices[-1]))
