@@ -82,6 +82,7 @@ class Child(Upstream):
                     self._unreadable(line.ends, too_large())
                 else:
                     self._received(line)
+                del line  # a large one would be held while the next arrives
         finally:
             os.close(self._input)
             self._exited.wait(0.5)

@@ -36,7 +36,7 @@ def read_lines(fd: int) -> Iterator[bytes | Oversized]:
             elif line and not line.isspace():
                 parts.clear()
                 yield line
-            parts, size, start = [], 0, end + 1
+            line, parts, size, start = b"", [], 0, end + 1
         if start < len(chunk):
             parts.append(chunk[start:])
             if (size := size + len(chunk) - start) > limits.MESSAGE_BYTES:
@@ -54,6 +54,12 @@ def _read(fd: int) -> bytes:
             select.select([fd], [], [])
         except OSError:
             return b""
+
+
+def write_line(fd: int, line: bytes) -> None:
+    """One write for a short line, and no copy of a long one."""
+    for part in (line, b"\n") if len(line) > _CHUNK else (line + b"\n",):
+        write_all(fd, part)
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

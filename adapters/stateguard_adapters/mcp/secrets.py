@@ -17,7 +17,9 @@ _VALUE = r"[\w.~+/=:@%!*^-]+"
 _NAMED_VALUE = re.compile(
     rf"""(?<![\w-])([\w-]+)(["']?(?:=|:\s*|\s+)["']?(?:(?:Bearer|Basic|token) )?)(?=({_VALUE}))"""
 )
-_URL_USER = re.compile(r"(://[^\s/:@]*:)(?:[^\s/$`;|]|\$(?!\())+@|(https?://)[\w.~%+=-]{16,}@")
+# A password may hold "@" or "#", but not both: that would hide another host.
+_PASSWORD = r"(?:[^\s/$`;|#?\\]|\$(?!\())+|(?:[^\s/$`;|@]|\$(?!\())+"
+_URL_USER = re.compile(rf"(://[^\s/:@]*:)(?:{_PASSWORD})@|(https?://)[\w.~%+=-]{{16,}}@")
 _KNOWN_SHAPE = re.compile(
     r"\b(?:(?:sk|rk|pk)[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|ntn_|sbp_|AKIA|AIza|eyJ)(?=[\w.-]*\d)[\w.-]{16,}"
 )
@@ -26,7 +28,7 @@ _RANDOM_SEGMENT = re.compile(r"(?<=/)(?=[\w=-]*\d)[\w=-]{32,}(?=[/?]|$)")
 
 def masked(words: Sequence[str]) -> list[str]:
     """The words, with each value that looks like a secret, or is one in the environment, replaced by a mask."""
-    known = [value for name, value in os.environ.items() if len(value) >= 8 and _is_secret(name, value)]
+    known = [value for name, value in os.environ.items() if _is_secret(name, value) and _is_token(value)]
     return [_mask(word, previous, known) for previous, word in zip(["", *words], words, strict=False)]
 
 
@@ -34,6 +36,10 @@ def _is_secret(name: str, value: str) -> bool:
     """A switch such as `--no-auth` takes no value, and a path to a key file is no secret."""
     is_switch = name.lstrip("-").startswith(("no-", "disable-", "skip-", "enable-", "use-", "require-"))
     return bool(_SECRET_NAME.search(name)) and not (is_switch or value.startswith("-") or os.path.exists(value))
+
+
+def _is_token(value: str) -> bool:
+    return len(value) >= 8 and re.fullmatch(_VALUE, value) is not None
 
 
 def _mask(word: str, previous: str, known: Sequence[str]) -> str:

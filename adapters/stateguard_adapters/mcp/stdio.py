@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from stateguard import Unverifiable
 from stateguard.adapter import submit
 from stateguard_adapters.mcp.messages import BadMessage, Message, from_client, guess_id, too_large
-from stateguard_adapters.mcp.pipes import Oversized, read_lines, write_all
+from stateguard_adapters.mcp.pipes import Oversized, read_lines, write_line
 from stateguard_adapters.mcp.relay import Relay
 from stateguard_adapters.mcp.session import Session
 from stateguard_adapters.mcp.upstream import Upstream
@@ -31,7 +31,7 @@ def serve(session: Session, upstream: Upstream) -> int:
     def to_client(message: Message) -> None:
         try:
             with writing:
-                write_all(output, message.raw + b"\n")
+                write_line(output, message.raw)
         except OSError:
             endings.put(_OUTPUT_ENDED)
 

@@ -135,6 +135,8 @@ def test_the_server_is_found_behind_its_runner(command, name, script):
         (["--config", '{"apiKey":"abc","n":1}'], ["--config", '{"apiKey":"<secret>","n":1}']),
         (["https://h/mcp?api_key=abc&page=2"], ["https://h/mcp?api_key=<secret>&page=2"]),
         (["mysql://root:p@ss@db/app"], ["mysql://root:<secret>@db/app"]),
+        (["mysql://root:p#s$s@db/app"], ["mysql://root:<secret>@db/app"]),
+        (["https://me:p@other.example#@h/mcp"], ["https://me:<secret>@other.example#@h/mcp"]),
         (["ghp_" + "a1" * 18], ["<secret>"]),
         (["--x=known-to-the-environment"], ["--x=<secret>"]),
         (["-c", "TOKEN=abc run --key k; evil"], ["-c", "TOKEN=<secret> run --key <secret>; evil"]),
