@@ -128,7 +128,9 @@ class Swap:
         with _gone_is_interference():
             if not rename_if_free(source.folder, source.name, destination.folder, destination.name):
                 raise Interfered
-        if read_entry(destination.folder, destination.name, 0)[0] != expected:
+        moved = destination.folder.status(destination.name)
+        differs = read_entry(destination.folder, destination.name, 0)[0] != expected
+        if moved and differs and destination.folder.has(destination.name, moved):  # not a save to the new name
             with _gone_is_interference():
                 rename_if_free(destination.folder, destination.name, source.folder, source.name)
             raise Interfered

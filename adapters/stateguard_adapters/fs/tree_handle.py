@@ -80,8 +80,8 @@ class TreeHandle:
             raise
         self._require_known_links(place)
         facets = dict(self._snapshot.members.get(self._uri(relative), {}))
-        if not facets and not self._covers(relative):
-            raise Misuse(visible(f"{named} is left out of this tree, so it was not verified"))
+        if not facets:
+            self._require_covered(relative)
         texts = {name: _WORD_OF[value] for name, value in facets.items() if value in _WORD_OF}
         expected = snapshot_of(self._uri(relative), place.path, (facets, texts), self._top)
         return FileHandle(named, self._top, expected, self._verify)
@@ -95,18 +95,21 @@ class TreeHandle:
             known = self._snapshot.members.get(uri, {})
             if text is None and "target" not in known:
                 continue
+            if not known:
+                self._require_covered(relative)
             if text is None:
                 facets, texts = read_entry(Folder(None, os.path.dirname(path)), os.path.basename(path))
             else:
                 facets, texts = link_reading(text)
             self._verify(Snapshot(uri, known, bool(known)), Snapshot(uri, facets, bool(facets), texts))
 
-    def _covers(self, relative: str) -> bool:
-        """Whether a file at this path would have been a member, so that its absence was verified."""
+    def _require_covered(self, relative: str) -> None:
+        """A path that is no member was verified as absent only if a file there would have been one."""
         if self._selection is None:
             self._selection = self._tree._selection(self._top)
             if self._tree.gitignore and self._snapshot.exists:
                 with resolve(self._top) as place, place.folder.child(place.name, listable=True) as top:
                     for _ in walk(top, self._selection):
                         pass
-        return bool(relative) and self._selection.reaches(relative, False)
+        if not (relative and self._selection.reaches(relative, False)):
+            raise Misuse(visible(f"{self._tree.path}/{relative} is left out of this tree, so it was not verified"))

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import stat
+import struct
 import subprocess
 import sys
 
@@ -108,6 +109,18 @@ def test_mode_owner_attributes_and_a_symlinked_path_survive_a_write(guard, path)
     assert link.is_symlink() and path.read_text() == "two"
     assert (after.st_mode, after.st_uid, after.st_gid) == (before.st_mode, before.st_uid, before.st_gid)
     assert os.getxattr(path, "user.note") == b"kept"
+
+
+def test_an_access_list_is_kept_and_none_is_inherited(handle, path):
+    entries = [(0x01, 6, -1), (0x02, 4, NOBODY), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    nobody_may_read = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    os.setxattr(path.parent, "system.posix_acl_default", nobody_may_read)
+    handle.write_bytes(b"one")
+    assert "system.posix_acl_access" not in os.listxattr(path)
+    os.removexattr(path.parent, "system.posix_acl_default")
+    os.setxattr(path, "system.posix_acl_access", nobody_may_read)
+    handle.write_bytes(b"two")
+    assert os.getxattr(path, "system.posix_acl_access") == nobody_may_read
 
 
 def test_hard_links_are_refused_or_written_in_place_but_never_split(handle, path):

@@ -109,6 +109,13 @@ def test_a_delete_or_move_puts_back_what_it_did_not_verify(platform, handle, pat
     assert only(path) == b"theirs"
 
 
+def test_a_save_to_the_new_name_just_after_a_move_stays_there(handle, path, at):
+    moved = path.with_name("moved")
+    at(swap, "read_entry", None, lambda: save_by_rename(moved, b"theirs"))
+    handle.rename(moved)
+    assert only(moved) == b"theirs"
+
+
 def test_a_parent_swapped_after_the_last_look_redirects_nothing(platform, guard, tmp_path, at):
     for name in ("work", "other"):
         (tmp_path / name).mkdir()

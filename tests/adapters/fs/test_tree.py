@@ -301,12 +301,13 @@ def test_the_handle_reaches_nothing_outside_or_left_out(platform, guard, tmp_pat
     top = tmp_path / "top"
     make(top, "sub/.gitignore", text="*.log")
     (top / "out").symlink_to(tmp_path)
-    tree = Tree(top, exclude="build", gitignore=True)
+    (top / "alias").symlink_to("sub")
+    tree = Tree(top, exclude=["build", "alias"], gitignore=True)
     with guard.use(guard.check(tree)) as held:
         for name in ("../secret", "out/secret", tmp_path / "secret"):
             with pytest.raises(Unverifiable, match="outside the root"):
                 held[tree][name]
-        for name in ("build/a", "sub/a.log"):
+        for name in ("build/a", "sub/a.log", "alias/.gitignore"):
             with pytest.raises(Misuse, match="left out"):
                 held[tree][name]
 
