@@ -26,15 +26,14 @@ with guard.use(guard.check(File(sys.argv[1]))):
 """
 
 
-def medians(functions, samples, calls=1):
+def medians(functions, samples):
     """Seconds per call. The functions take turns, so that a busy moment slows them alike."""
     times = [[] for _ in functions]
     for _ in range(samples):
         for function, found in zip(functions, times, strict=True):
             started = time.perf_counter()
-            for _ in range(calls):
-                function()
-            found.append((time.perf_counter() - started) / calls)
+            function()
+            found.append(time.perf_counter() - started)
     return [statistics.median(found) for found in times]
 
 
@@ -54,7 +53,7 @@ def one_file(folder, name, size, most, samples):
         with open(path, "rb") as stream:
             return hashlib.sha256(stream.read()).hexdigest()
 
-    ours, theirs = medians([lambda: guard.verify(ticket), plain], samples, max(2, 400_000 // size))
+    ours, theirs = medians([lambda: guard.verify(ticket), plain], samples)
     row(f"`verify`, {name}", f"{ours * 1e6:.0f} µs", f"open, read, SHA-256: {theirs * 1e6:.0f} µs", ours / theirs, most)
 
 
@@ -110,8 +109,8 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary).resolve()
         os.environ["STATEGUARD_HOME"] = str(folder / "state")
-        one_file(folder, "4 KB", 4096, 5, 20 if quick else 300)
-        one_file(folder, "1 MB", 1 << 20, 1.2, 20 if quick else 300)
+        one_file(folder, "4 KB", 4096, 5, 2000 if quick else 30_000)
+        one_file(folder, "1 MB", 1 << 20, 1.2, 100 if quick else 1000)
         print("writing a large file and the trees", file=sys.stderr)
         memory(folder, 128 if quick else 1024)
         trees(folder, 200 if quick else 20_000, 3 if quick else 11)
