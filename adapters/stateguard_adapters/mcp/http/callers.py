@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from hashlib import sha256
 
@@ -24,6 +24,26 @@ RESUME_SECONDS = 30.0
 MOST_CALLERS = 1000
 _IDLE_SECONDS = 600.0
 _MOST_REPEATABLE = 32
+_MOST_EVENT_IDS = 100
+
+
+class Trail:
+    """A request's stream through its resumptions. Use it in `with` for as long as a client reads it."""
+
+    def __init__(self) -> None:
+        self.event_ids: deque[str] = deque(maxlen=_MOST_EVENT_IDS)
+        self.readers = 0
+        self._left = time.monotonic()
+
+    def __enter__(self) -> None:
+        self.readers += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.readers -= 1
+        self._left = time.monotonic()
+
+    def is_abandoned(self, now: float) -> bool:
+        return not self.readers and now - self._left > RESUME_SECONDS
 
 
 class Caller:
@@ -38,35 +58,33 @@ class Caller:
         #: Still being verified. A server could guess the id of one, and must not get to answer it.
         self.unsent: set[Exchange] = set()
         self.requests = 0
-        self.resumed_streams = 0
         self.used = time.monotonic()
         self._open: dict[str, Exchange] = {}
-        self._parked: dict[str, float] = {}
+        self._trails: dict[str, Trail] = {}
         self._repeatable: OrderedDict[bytes, Message | None] = OrderedDict()
 
     @property
     def busy(self) -> bool:
-        return bool(self.requests or self._parked)
+        return bool(self.requests) or not all(trail.is_abandoned(time.monotonic()) for trail in self._trails.values())
 
     def check_id(self, request: Message) -> None:
         if id_key(request.id) in self._open:
             raise Rejected(400, "this id belongs to a request of the session that has not been answered")
 
-    def track(self, exchange: Exchange) -> None:
+    def track(self, exchange: Exchange, trail: Trail) -> None:
         if self.identity.session:
-            self._open[id_key(exchange.request.id)] = exchange
+            if len(self._open) >= limits.REQUESTS_IN_FLIGHT:
+                self.drop(self._open[min(self._trails, key=lambda key: self._trails[key].readers)])
+            key = id_key(exchange.request.id)
+            self._open[key], self._trails[key] = exchange, trail
             self.unsent.add(exchange)
 
     def find(self, request_id: object) -> Exchange | None:
         return self._open.get(id_key(request_id))
 
-    def park(self, exchange: Exchange) -> None:
-        """Keep a request whose response may yet come on a resumed stream."""
-        if self.find(exchange.request.id) is not exchange:
-            return
-        self._parked[id_key(exchange.request.id)] = time.monotonic()
-        if len(self._open) > limits.REQUESTS_IN_FLIGHT:
-            self.drop(next(iter(self._open.values())))
+    def trail_with(self, event_id: str) -> Trail:
+        """The trail that a resumed stream continues."""
+        return next((trail for trail in self._trails.values() if event_id in trail.event_ids), None) or Trail()
 
     def drop(self, exchange: Exchange) -> None:
         """Give up a request, unless its response has come by another stream."""
@@ -94,11 +112,8 @@ class Caller:
 
     def release_abandoned(self, now: float) -> None:
         """Unlock for requests that nobody came back for. A late response is still filtered."""
-        for key, since in list(self._parked.items()):
-            if self.resumed_streams:
-                self._parked[key] = now
-            elif now - since > RESUME_SECONDS:
-                del self._parked[key]
+        for key, trail in self._trails.items():
+            if trail.is_abandoned(now):
                 self._open[key].cancel()
 
     def close(self) -> None:
@@ -109,8 +124,7 @@ class Caller:
 
     def _untrack(self, exchange: Exchange) -> None:
         if self._open.get(key := id_key(exchange.request.id)) is exchange:
-            del self._open[key]
-            self._parked.pop(key, None)
+            del self._open[key], self._trails[key]
             self.unsent.discard(exchange)
 
 

@@ -7,7 +7,7 @@ import math
 import time
 
 from stateguard.adapter import off_loop
-from stateguard_adapters.mcp.http.callers import RESUME_SECONDS, Caller, Callers
+from stateguard_adapters.mcp.http.callers import RESUME_SECONDS, Caller, Callers, Trail
 from stateguard_adapters.mcp.http.downstream import Downstream
 from stateguard_adapters.mcp.http.sse import Event
 from stateguard_adapters.mcp.http.wire import LAST_EVENT, SESSION, Headers, Rejected, Reply
@@ -40,36 +40,34 @@ class Passage:
         self._own: Exchange | None = None
         self._resumed = message is None and LAST_EVENT in headers
         self._resumable = self._resumed
+        self._trail = caller.trail_with(headers[LAST_EVENT]) if self._resumed else Trail()
         self._turned_away: Rejected | None = None
 
     async def run(self) -> None:
         """Raises `Rejected` for the client to be told."""
-        caller, message = self._caller, self._message
-        caller.resumed_streams += self._resumed
+        message = self._message
         try:
-            if message and message.is_request:
-                if answer := await self._admit(message):
-                    return await self._client.reply(answer)
-            elif message:
-                self._notice(message)
-            await self._forward_in_time()
+            with self._trail:
+                if message and message.is_request:
+                    if answer := await self._admit(message):
+                        return await self._client.reply(answer)
+                elif message:
+                    self._notice(message)
+                await self._forward_in_time()
         except Rejected as failure:
             # A stream that breaks off is simply ended, if the client can ask for the rest.
             if not (self._client.streaming and self._resumable and failure.error["code"] == SERVER_GONE):
                 self._resumable = False
                 raise
         finally:
-            caller.resumed_streams -= self._resumed
-            if self._own and self._resumable:
-                caller.park(self._own)
-            elif self._own:
-                caller.drop(self._own)
+            if self._own and not self._resumable:
+                self._caller.drop(self._own)
 
     async def _admit(self, request: Message) -> Reply | None:
         caller = self._caller
         caller.check_id(request)
         self._own = exchange = caller.session.open(request, self._ask)
-        caller.track(exchange)
+        caller.track(exchange, self._trail)
         if not caller.identity.modern:
             # In this era a lost connection cancels nothing: the call runs on, and must keep its locks while it does.
             self._client.patience = RESUME_SECONDS
@@ -187,6 +185,7 @@ class Passage:
                 if event.id and self._caller.identity.session and not client.gone:
                     # The client can come back for the rest, and the server keeps it only once this stream is closed.
                     self._resumable, client.patience = True, 0.0
+                    self._trail.event_ids.append(event.id.decode("latin-1").strip())
                 if event.data:
                     message = await self._screen(event.data)
                     event = event._replace(data=message.raw) if message else Event(id=event.id, retry=event.retry)
@@ -202,7 +201,8 @@ class Passage:
         try:
             message = from_server(raw)
         except BadMessage as fault:
-            if b'"method"' in raw[:200] or (request_id := fault.reply.id or guess_id(raw)) is None:
+            request_id = guess_id(raw) if fault.reply.id is None else fault.reply.id
+            if request_id is None or b'"method"' in raw[:200]:
                 return None
             message = error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}")
         if message.method is not None:

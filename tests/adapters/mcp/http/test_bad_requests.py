@@ -188,9 +188,10 @@ def test_requests_beyond_the_limit_are_refused_at_once(server, proxy):
     ping = client.message("ping")
     with contextlib.ExitStack() as stack:
         stack.callback(proceed.set)
-        for _ in range(limits.REQUESTS_IN_FLIGHT):
+        for sent in range(1, limits.REQUESTS_IN_FLIGHT + 1):
             stack.callback(client.begin("POST", ping).close)
-        eventually(lambda: len(waiting) == limits.REQUESTS_IN_FLIGHT)
+            if sent % 50 == 0:
+                eventually(lambda sent=sent: len(waiting) == sent)
         response = client.post(client.calling("work"))
         assert (response.status, response.headers["Retry-After"], server.calls) == (503, "1", [])
         assert "1000 requests are in flight" in response.answer()["error"]["message"]

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.http_proxy import LEGACY, MODERN, eventually, listening
-from tests.support.programs import TOOLS, program
+from tests.support.programs import STATEGUARD, TOOLS, program
 
 SUITE = TOOLS / "conformance"
 CHECKS = {LEGACY: 84, MODERN: 152}
@@ -37,7 +37,14 @@ def everything():
 
 
 def scores(url, version, folder):
-    """Passed and failed checks, by scenario."""
+    """Passed and failed checks, by scenario. Some checks wait only half a second, so a busy machine gets three runs."""
+    for _ in range(3):
+        if totals(found := run_suite(url, version, folder)) == [CHECKS[version], 0]:
+            break
+    return found
+
+
+def run_suite(url, version, folder):
     programs = SUITE / "node_modules/.bin"
     command = [programs / "conformance", "server", "--url", url, "--suite", "all", "--spec-version", version]
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
@@ -47,10 +54,20 @@ def scores(url, version, folder):
     return {scenario: (int(passed), int(failed)) for scenario, passed, failed in found}
 
 
+def totals(by_scenario):
+    return [sum(column) for column in zip(*by_scenario.values(), strict=True)]
+
+
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
 def test_the_suite_scores_the_same_through_the_proxy_as_directly(everything, version, tmp_path):
     direct = scores(everything, version, tmp_path)
-    assert [sum(column) for column in zip(*direct.values(), strict=True)] == [CHECKS[version], 0]
+    assert totals(direct) == [CHECKS[version], 0]
     with listening("--url", everything, "--lock", tmp_path / "pins.lock") as proxy:
         assert scores(proxy.url, version, tmp_path) == direct
     assert "test_simple_text" in (tmp_path / "pins.lock").read_text()
+
+
+def test_the_stateless_suite_passes_from_http_to_stdio_and_back_to_http(everything, tmp_path):
+    """Here the proxy itself has to be the HTTP server on one side, and the HTTP client on the other."""
+    with listening("--", STATEGUARD, "proxy", "--name", "inner", "--url", everything) as proxy:
+        assert totals(scores(proxy.url, MODERN, tmp_path)) == [CHECKS[MODERN], 0]

@@ -1,6 +1,8 @@
 """Streams that break, are taken up again or are cut off by a stop."""
 
+import contextlib
 import json
+import os
 import signal
 import threading
 
@@ -102,6 +104,24 @@ def test_a_lost_connection_of_a_session_cancels_nothing_and_keeps_its_lock(serve
         proceed.set()
         eventually(lambda: "first" in text_of(second.call("write_record", id="a", value="second")))
     assert server.records["a"] == "first"
+
+
+def test_a_write_keeps_its_lock_while_its_stream_is_resumed_and_loses_it_once_abandoned(server, tmp_path):
+    (tmp_path / "stateguard.toml").write_text("lock_timeout = 4\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "from stateguard_adapters.mcp.http import callers, gateway\n"
+        "callers.RESUME_SECONDS, gateway._TIDY_SECONDS = 2, 0.1\n"
+    )
+    server.on["write_record"] = lambda request: request.params["arguments"]["value"] == 2 or request.write("id: 1\n\n")
+    with listening("--url", server.url, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as proxy:
+        first, second = Client(proxy.url, LEGACY), Client(proxy.url, LEGACY)
+        first.call("read_record", id="a")
+        second.call("read_record", id="a")
+        with contextlib.closing(first.send("GET", headers={"Last-Event-ID": "of another stream"})):
+            first.post(first.calling("write_record", id="a", value=1)).body()
+            with contextlib.closing(first.send("GET", headers={"Last-Event-ID": "1"})):
+                assert "locked" in text_of(second.call("write_record", id="a", value=2))
+            eventually(lambda: not refused(second.call("write_record", id="a", value=2)))
 
 
 def test_an_expired_session_is_a_404_for_the_client_even_when_the_probe_meets_it_first(server, proxy):
