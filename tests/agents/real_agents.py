@@ -1,4 +1,4 @@
-"""The real Claude Code, Codex and Gemini CLI. The file's name keeps it out of a plain pytest run: `make test-agents`."""
+"""The real Claude Code, Codex and Gemini CLI. Only `make test-agents` collects this file."""
 
 import json
 
@@ -92,3 +92,12 @@ def test_a_patch_that_codex_sends_through_its_shell_is_guarded(tmp_path):
         assert file.read_text() == "person\n"
 
     play(Codex(tmp_path), session)
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, GeminiCli])
+@pytest.mark.parametrize("delay", [0, 1])
+def test_a_formatter_that_runs_as_the_persons_own_hook_raises_no_alarm(kind, delay, tmp_path):
+    agent = kind(tmp_path)
+    agent.guard()
+    scenarios.add_formatting_hook(agent, delay)
+    agent.play(scenarios.formatted_by_a_hook(agent))

@@ -8,8 +8,8 @@ import re
 import time
 
 REFUSED = "stateguard refused"
-# Strips trailing spaces, as a formatter would. The guard cannot tell which files it writes.
-FORMATTER = """for file in "$@"; do sed -i 's/ *$//' "$file"; done\n"""
+# Tidies spaces. The guard cannot tell which files it writes. Claude Code itself strips those at the end of a line.
+FORMATTER = """for file in "$@"; do sed -i 's/ *$//; s/  */ /g' "$file"; done\n"""
 
 
 def passes(call):
@@ -114,17 +114,36 @@ def swap_during_approval(agent):
 
 def write_format_run(agent):
     (agent.folder / "format.sh").write_text(FORMATTER)
-    yield from passes(agent.write("app.sh", "#!/bin/sh\necho one\necho padded   \necho three\n"))
+    yield from passes(agent.write("app.sh", "#!/bin/sh\necho one\necho    padded\necho three\n"))
     yield from passes(agent.shell("sh format.sh app.sh"))
-    assert "padded\n" in (agent.folder / "app.sh").read_text()
+    assert "echo padded" in (agent.folder / "app.sh").read_text()
     assert "padded" in (yield from passes(agent.shell("chmod +x app.sh && ./app.sh")))
     yield from passes(agent.edit("app.sh", "echo one", "echo uno"))
     assert "uno" in (yield from passes(agent.shell("./app.sh")))
     assert "made" in (
-        yield from passes(agent.shell("cat > gen.sh <<'END'\necho made  \nEND\nsh format.sh gen.sh; sh gen.sh"))
+        yield from passes(agent.shell("cat > gen.sh <<'END'\necho    made\nEND\nsh format.sh gen.sh; sh gen.sh"))
     )
     yield from passes(agent.shell("sh gen.sh && rm gen.sh app.sh"))
     assert not (agent.folder / "app.sh").exists()
+
+
+def add_formatting_hook(agent, delay):
+    """A hook of the person's own, which is quicker than ours or slower."""
+    file = agent.home / agent.settings_file
+    command = f"sh -c 'cat > /dev/null; sleep {delay}; sed -i \"s/  */ /g\" app.sh'"
+    group = {"matcher": "Write|Edit|write_file|replace", "hooks": [{"type": "command", "command": command}]}
+    settings = json.loads(file.read_text())
+    settings["hooks"][agent.after].insert(1 if delay else 0, group)
+    file.write_text(json.dumps(settings))
+
+
+def formatted_by_a_hook(agent):
+    yield from passes(agent.write("app.sh", "echo    one\necho two\n"))
+    assert (agent.folder / "app.sh").read_text() == "echo one\necho two\n"
+    yield from passes(agent.shell("sh app.sh"))
+    yield from passes([agent.edit("app.sh", "echo two", "echo    2\n:"), agent.shell("sh app.sh")])
+    assert (agent.folder / "app.sh").read_text() == "echo one\necho 2\n:\n"
+    yield from is_refused(agent.shell("echo x > app.sh"))
 
 
 def two_edits_in_one_turn(agent):
@@ -156,12 +175,13 @@ def change_deep_in_a_long_file(agent):
 def background_job(agent):
     (agent.folder / "format.sh").write_text(FORMATTER)
     (agent.folder / "later.sh").write_text("until [ -e go ]; do sleep 0.05; done; sh format.sh app.sh; echo over\n")
-    yield agent.write("app.sh", "echo padded   \n")
+    yield agent.write("app.sh", "echo    padded\n")
     yield from passes(agent.background("timeout 100 sh later.sh > job.log"))
     wait_for((agent.folder / "job.log").exists)
     yield agent.shell("cat job.log")
     (agent.folder / "go").touch()
     wait_for(lambda: "over" in (agent.folder / "job.log").read_text())
+    assert (agent.folder / "app.sh").read_text() == "echo padded\n"
     assert "padded" in (yield from passes(agent.shell("sh app.sh")))
     yield from passes(agent.shell("echo again > job.log"))
 

@@ -31,7 +31,7 @@ class Agent:
 
 
 class ClaudeCodeTools:
-    name = "claude-code"
+    name, settings_file, after = "claude-code", ".claude/settings.json", "PostToolUse"
 
     def read(self, name, **options):
         return "Read", {"file_path": str(self.folder / name), **options}
@@ -50,7 +50,7 @@ class ClaudeCodeTools:
 
 
 class CodexTools:
-    name = "codex"
+    name, settings_file, after = "codex", ".codex/hooks.json", "PostToolUse"
 
     def read(self, name):
         return self.shell(f"cat {name}")
@@ -72,7 +72,7 @@ class CodexTools:
 
 
 class GeminiTools:
-    name = "gemini"
+    name, settings_file, after = "gemini", ".gemini/settings.json", "AfterTool"
 
     def read(self, name, **options):
         return "read_file", {"file_path": name, **options}

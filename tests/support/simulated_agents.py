@@ -19,7 +19,7 @@ from tests.support.coding_agents import Agent, ClaudeCodeTools, CodexTools, Gemi
 class Simulated(Agent):
     #: Call the hook's function instead of starting its process, for tests with many steps.
     in_process = False
-    before, after, between_turns = "PreToolUse", "PostToolUse", None
+    before, between_turns = "PreToolUse", None
 
     def __init__(self, root):
         super().__init__(root)
@@ -51,9 +51,9 @@ class Simulated(Agent):
         """Run the hooks of an event. Returns the reason if one denies the call."""
         payload = {**self.session, "cwd": str(self.folder), "hook_event_name": event, **fields}
         for group in self.settings().get("hooks", {}).get(event, []):
-            if re.search(group.get("matcher", ""), fields.get("tool_name", "")):
-                printed = self._run_hook(group["hooks"][0]["command"], json.dumps(payload))
-                return self.reason(json.loads(printed)) if printed else None
+            matches = re.search(group.get("matcher", ""), fields.get("tool_name", ""))
+            if matches and (printed := self._run_hook(group["hooks"][0]["command"], json.dumps(payload))):
+                return self.reason(json.loads(printed))
 
     def variables(self):
         return self.environment | self.settings().get("env", {})
@@ -109,7 +109,7 @@ class Simulated(Agent):
 
 
 class ClaudeCode(ClaudeCodeTools, Simulated):
-    settings_file, between_turns = ".claude/settings.json", "PostToolBatch"
+    between_turns = "PostToolBatch"
 
     def _failure(self, error):
         return error, {"hook_event_name": "PostToolUseFailure", "error": error}
@@ -125,7 +125,8 @@ class ClaudeCode(ClaudeCodeTools, Simulated):
         return "written", {"tool_response": {"type": "update"}}
 
     def run_Edit(self, arguments):
-        return ("edited", {"tool_response": {}}) if self.replace_text(arguments) else self._failure("Not found.")
+        response = {"originalFile": "\n".join(self.lines(arguments))}
+        return ("edited", {"tool_response": response}) if self.replace_text(arguments) else self._failure("Not found.")
 
     def run_Bash(self, arguments):
         line = (
@@ -143,8 +144,6 @@ class ClaudeCode(ClaudeCodeTools, Simulated):
 
 
 class Codex(CodexTools, Simulated):
-    settings_file = ".codex/hooks.json"
-
     def __init__(self, root):
         super().__init__(root)
         self.transcript = self.home / "rollout.jsonl"
@@ -193,8 +192,7 @@ class Codex(CodexTools, Simulated):
 
 
 class GeminiCli(GeminiTools, Simulated):
-    settings_file = ".gemini/settings.json"
-    before, after, between_turns = "BeforeTool", "AfterTool", "BeforeModel"
+    before, between_turns = "BeforeTool", "BeforeModel"
 
     def reason(self, printed):
         assert printed["decision"] == "deny"
@@ -216,10 +214,14 @@ class GeminiCli(GeminiTools, Simulated):
 
     def run_write_file(self, arguments):
         (self.folder / arguments["file_path"]).write_text(arguments["content"])
-        return self._result("written")
+        return self._written(arguments)
 
     def run_replace(self, arguments):
-        return self._result("replaced or not", ok=self.replace_text(arguments))
+        return self._written(arguments) if self.replace_text(arguments) else self._result("Not found.", ok=False)
+
+    def _written(self, arguments):
+        display = {"newContent": "\n".join(self.lines(arguments))}
+        return "written", {"tool_response": {"llmContent": "written", "returnDisplay": display}}
 
     def run_run_shell_command(self, arguments):
         command = f"({arguments['command']}) &" if arguments.get("is_background") else arguments["command"]

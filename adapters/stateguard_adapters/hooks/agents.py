@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
@@ -9,15 +10,13 @@ from typing import Any, ClassVar
 from stateguard import Misuse
 from stateguard_adapters.hooks.access import Access, Cut, Effect, Plan
 
-Phase = str  # "before" or "after" a tool, or "turn" between two replies of the model
-
 
 class Event:
     """One run of the hook. The base class holds what the agents have in common."""
 
     agent: ClassVar[str]
-    title: ClassVar[str]
-    phases: ClassVar[Mapping[str, Phase]]
+    #: Whether each event comes "before" or "after" a tool, or marks a "turn" between two replies of the model.
+    phases: ClassVar[Mapping[str, str]]
     #: The tools that the hook is installed for.
     tools: ClassVar[tuple[str, ...]]
     shell: ClassVar[str] = "Bash"
@@ -62,6 +61,10 @@ class Event:
     def output(self) -> str | None:
         """The part of the result that the model sees. None for a whole file that is not shown as text."""
         raise NotImplementedError
+
+    def written_text(self) -> str | None:
+        """The text that a file tool says it has written."""
+        return None
 
     def plan(self, known: Collection[str]) -> Plan:
         """What the call does to files."""
@@ -111,13 +114,11 @@ def _anchored(edit: Mapping[str, Any], every: object) -> tuple[str, str, bool]:
 
 
 def _json(value: object) -> str:
-    import json
-
     return json.dumps(value, ensure_ascii=False)
 
 
 class ClaudeCode(Event):
-    agent, title = "claude-code", "Claude Code"
+    agent = "claude-code"
     phases: ClassVar = {
         "PreToolUse": "before",
         "PostToolUse": "after",
@@ -150,6 +151,12 @@ class ClaudeCode(Event):
         output = f"{result.get('stdout', '')}\n{result.get('stderr', '')}"
         return output[: self._PREVIEW] if result.get("persistedOutputPath") else output
 
+    def written_text(self) -> str | None:
+        if self.tool == "Edit" and isinstance(original := self._result.get("originalFile"), str):
+            old, new, every = _anchored(self.arguments, self.arguments.get("replace_all"))
+            return original.replace(old, new, -1 if every else 1)
+        return self.text("content") if self.tool == "Write" else None
+
     def plan(self, known: Collection[str]) -> Plan:
         plan = super().plan(known)
         plan.opaque |= self.tool == "PowerShell"
@@ -178,7 +185,7 @@ class ClaudeCode(Event):
 
 
 class Codex(Event):
-    agent, title = "codex", "Codex"
+    agent = "codex"
     phases: ClassVar = {"PreToolUse": "before", "PostToolUse": "after"}
     tools = ("Bash", "apply_patch")
     _TAIL_BYTES = 1 << 20
@@ -192,9 +199,11 @@ class Codex(Event):
         return self.response if isinstance(self.response, str) else ""
 
     def _file_accesses(self) -> list[Access]:
+        if self.tool != "apply_patch" or self.payload.get("tool_target_is_remote"):
+            return []
         from stateguard_adapters.hooks.patch import patch_accesses
 
-        return patch_accesses(self.text("command"), self.folder) if self.tool == "apply_patch" else []
+        return patch_accesses(self.text("command"), self.folder)
 
     def turn(self, mark: str | None) -> str | None:
         """No event parts two replies. In the transcript, a reply's calls all stand before the first of its results."""
@@ -218,7 +227,7 @@ class Codex(Event):
 
 
 class Gemini(Event):
-    agent, title = "gemini", "Gemini CLI"
+    agent = "gemini"
     phases: ClassVar = {"BeforeTool": "before", "AfterTool": "after", "BeforeModel": "turn"}
     tools = ("run_shell_command", "read_file", "write_file", "replace")
     shell = "run_shell_command"
@@ -256,6 +265,10 @@ class Gemini(Event):
         if self.tool == "read_file":
             return text[: self._MOST_READ]
         return text if len(text) <= self._HEAD + self._TAIL else f"{text[: self._HEAD]}\0\n\0{text[-self._TAIL :]}"
+
+    def written_text(self) -> str | None:
+        display = self.response.get("returnDisplay") if isinstance(self.response, dict) else None
+        return str(display["newContent"]) if isinstance(display, dict) and "newContent" in display else None
 
     def _file_accesses(self) -> list[Access]:
         arguments = self.arguments

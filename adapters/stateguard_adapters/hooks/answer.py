@@ -5,14 +5,19 @@ from __future__ import annotations
 import json
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from stateguard import Misuse, Refusal, StateguardError
 from stateguard.adapter import home, visible
 from stateguard_adapters.hooks.agents import AGENTS, Event
 
+if TYPE_CHECKING:
+    from stateguard.tools import ToolGuard
+
 #: Stops the call in every agent, with stderr as the reason.
 BLOCK = 2
 _WARN = 1
+_MOST_CHARACTERS = 4000
 _SECONDS = 50  # Gemini CLI waits for 60
 
 
@@ -39,7 +44,7 @@ def answer(agent: str, data: bytes) -> int:
             return _WARN
         verdict = isinstance(error, Refusal) and str(error).startswith("stateguard refused")
         if verdict and getattr(error, "code", "") != "store_unavailable":
-            print(json.dumps(event.denial(str(error))))
+            print(json.dumps(event.denial(_shortened(str(error)))))
         else:
             reason = trouble(event.tool, error)
             print(json.dumps({**event.denial(reason), "systemMessage": reason}))
@@ -62,6 +67,17 @@ def answer_approved(line: bytes) -> int:
 def trouble(tool: str, error: Exception) -> str:
     """The refusal for a call that could not be checked."""
     return f"stateguard refused {visible(tool)} because it could not check it. Stop and tell the user: {_cause(error)}"
+
+
+def _shortened(refusal: str) -> str:
+    """The agents cut a long answer, and would cut off the reads to make. Those left out are named the next time."""
+    body, gap, advice = refusal.rpartition("\n\n")
+    if len(body) > _MOST_CHARACTERS:
+        body = body[:_MOST_CHARACTERS].rpartition("\n")[0] + "\n..."
+    last_order = max(advice.rfind(start, 0, _MOST_CHARACTERS) for start in (". Call ", ". Run "))
+    if len(advice) > _MOST_CHARACTERS and last_order > 0:
+        advice = f"{advice[:last_order]}. There are more files to read after these. {advice.rpartition('. ')[2]}"
+    return body + gap + advice
 
 
 def _cause(error: Exception) -> str:
@@ -110,8 +126,16 @@ def _handle(event: Event) -> None:
         return
     from stateguard.adapter import default_store_url, open_store
     from stateguard_adapters.hooks.session import Session
+    from stateguard_adapters.hooks.write_hooks import absorb_formatting
 
-    Session(open_store(default_store_url()), event.scope).next_turn()
+    def guard() -> ToolGuard:  # most turns need none, and are spared its imports
+        from stateguard_adapters.hooks.flow import guard_for
+
+        return guard_for(event)
+
+    session = Session(open_store(default_store_url()), event.scope)
+    session.next_turn()
+    absorb_formatting(session, guard)
     if event.agent == "claude-code":
         from stateguard_adapters.hooks.approvals import discard_notes
 

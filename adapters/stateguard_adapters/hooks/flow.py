@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from stateguard import Snapshot, Unverifiable
@@ -19,6 +19,7 @@ from stateguard_adapters.hooks.jobs import Jobs
 from stateguard_adapters.hooks.narrowing import MOST_FILES, narrow
 from stateguard_adapters.hooks.own_changes import Window, sweep
 from stateguard_adapters.hooks.session import Session
+from stateguard_adapters.hooks.write_hooks import absorb_formatting, just_written
 
 _QUEUE_SECONDS = 20
 _LARGEST_SCRIPT = 1 << 20
@@ -27,7 +28,7 @@ _HOOK_DELAY = 2.0
 
 def guard_call(event: Event) -> None:
     """Handle a before-hook or an after-hook. Raises a `Refusal` whose text is meant for the model."""
-    guard = ToolGuard(_rules(event), scope=event.scope)
+    guard = guard_for(event)
     try:
         # The agents run the hooks of parallel calls at once.
         with Referee(guard.referee.store, lock_timeout=_QUEUE_SECONDS).lock(["hooks:" + quoted(event.scope)]):
@@ -39,6 +40,11 @@ def guard_call(event: Event) -> None:
     except Unverifiable as error:
         if error.code != "store_unavailable" or guard.referee.mode != "observe":
             raise
+
+
+def guard_for(event: Event) -> ToolGuard:
+    """The guard of the event's conversation."""
+    return ToolGuard(_rules(event), scope=event.scope)
 
 
 def _rules(event: Event) -> Rules:
@@ -61,7 +67,8 @@ class Flow:
         self._event = event
         self._guard = guard
         self._session = Session(guard.referee.store, event.scope)
-        self._turn = event.turn(self._session.get("turn"))
+        self._mark = self._session.get("turn")
+        self._turn = event.turn(self._mark)
         self._is_shell = event.tool == event.shell
         self._stored = self._session.get("state") or {}
         state = json.loads(json.dumps(self._stored))
@@ -83,10 +90,12 @@ class Flow:
         if plan.own_commands or any(access.effect not in ("read", "use") for access in plan.accesses):
             from stateguard_adapters.hooks.protection import forbidden
 
-            if refusal := forbidden(event.tool, plan):
+            if refusal := forbidden(event.tool, plan, event.folder):
                 self._guard.referee.refuse(refusal, scope=event.scope, tool=event.tool)
         plan.opaque |= plan.background and any(access.effect != "read" for access in plan.accesses)
         narrow(plan, known, self._jobs.outputs if self._is_shell else ())
+        if self._mark:  # otherwise nothing shows that this is the first event since the write
+            absorb_formatting(self._session, lambda: self._guard)
         self._jobs.review(self._turn, event.still_running)
         self._jobs.end(str(event.payload.get("parent_tool_use_id")))  # Codex ran that command as this patch
         if plan.opaque or self._jobs.running:
@@ -114,12 +123,17 @@ class Flow:
                 running.abandon()
             return
         self._finish(record["files"], record["opaque"])
+        if record["files"] and not event.failed and (text := event.written_text()) is not None:
+            self._rows["written"] = just_written(record["files"][0]["path"], text)
         background = record["background"] or event.in_background
         own: list[Window] = [(since, None)] if record["opaque"] else []
         if background:
             self._jobs.leave_running(event.call, since)
         else:
             self._jobs.end(event.call)
+            for file in record["files"]:
+                if file["effect"] != "read":
+                    self._jobs.reclaim(os.path.realpath(file["path"]))
         if own or self._jobs.running:
             self._sweep(self._known(), own + self._jobs.windows())
         self._show_rewritten(record["files"])
@@ -127,6 +141,10 @@ class Flow:
     def _known(self) -> dict[str, None]:
         uris = [uri for uri in self._guard.shown() if uri.startswith("file://")]
         return dict.fromkeys(uri[7:] if "%" not in uri and os.sep == "/" else File.from_uri(uri).path for uri in uris)
+
+    @cached_property
+    def _known_before(self) -> dict[str, None]:
+        return self._known()
 
     def _sweep(self, paths: Iterable[str], windows: Sequence[Window]) -> None:
         sweep(self._guard, self._session, set(paths).difference(self._jobs.outputs), windows)
@@ -195,7 +213,6 @@ class Flow:
         depends = []
         for file in files:
             if file["effect"] in WRITES:
-                self._jobs.reclaim(os.path.realpath(file["path"]))
                 given = [access for access in plan.accesses if access.path == file["path"]]
                 depends.append(self._depends(given[0] if len(given) == 1 else Access(file["path"], file["effect"])))
         return depends
@@ -209,7 +226,7 @@ class Flow:
             return [Shows(resource)]
         lines = file_lines(path)
         parts = [] if lines is None else shown_lines(lines, file["cuts"], output)
-        if not parts and output.strip() and real not in self._known():
+        if not parts and output.strip() and real not in self._known_before:
             parts = [slice(0, 0)]  # any first look gives later changes something to be held against
         return [Shows(resource, lines=part) for part in parts]
 

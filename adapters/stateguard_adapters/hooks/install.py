@@ -100,6 +100,7 @@ def uninstall(agent: str, path: str) -> bool:
         return False
     untouched = document.text.strip() == "{}" and record.get("text") is not None
     config.write(record["text"] if untouched else document.text)
+    script = script if script and not _is_named_beside(script) else None
     for leftover in (script, _record_path(config.path), untouched and record.get("created") and config.path):
         if leftover and not os.path.islink(leftover):
             with contextlib.suppress(FileNotFoundError):
@@ -175,6 +176,15 @@ def _entries(document: JsonDocument, agent: str) -> Iterator[KeyPath]:
 
 def _own_prefix(value: object) -> str | None:
     return value if isinstance(value, str) and os.path.basename(value) == PREFIX_NAME else None
+
+
+def _is_named_beside(script: str) -> bool:
+    """Whether another settings file in its folder uses the script, as after `--project` in the home folder."""
+    for name in _FILES["claude-code"][1:]:
+        with contextlib.suppress(OSError), open(os.path.join(os.path.dirname(script), name), "rb") as stream:
+            if PREFIX_NAME.encode() in stream.read():
+                return True
+    return False
 
 
 def _install_prefix(document: JsonDocument, settings: str) -> None:

@@ -36,7 +36,7 @@ class Jobs:
             job.update(background=True, began=began or time.time(), since=since)
 
     def reclaim(self, path: str) -> None:
-        """The agent wrote the file itself, so it is no longer a job's log."""
+        """A call that wrote the file has ended, so the file is no longer a job's log."""
         self.outputs = [output for output in self.outputs if output != path]
 
     def review(self, turn: str | None, still_running: Callable[[str], bool]) -> None:

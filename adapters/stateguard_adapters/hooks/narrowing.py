@@ -12,6 +12,7 @@ from stateguard_adapters.hooks.shown import MOST_BYTES
 
 #: Each file that a call depends on takes a lock, and so a file descriptor.
 MOST_FILES = 128
+_MOST_READS = 1000
 
 
 def narrow(plan: Plan, known: Collection[str], ignored: Collection[str] = ()) -> None:
@@ -27,7 +28,7 @@ def narrow(plan: Plan, known: Collection[str], ignored: Collection[str] = ()) ->
     effects = {path: {access.effect for access in accesses} - {"read"} for path, accesses in by_file.items()}
     verified = [Access(path, "use") for path in effects if path in known and effects[path] - {"incidental"}]
     plan.opaque |= any(effects.values())
-    plan.accesses = reads[:MOST_FILES] + verified
+    plan.accesses = reads[:_MOST_READS] + verified
 
 
 def _without_doubtful_moves(plan: Plan, known: Collection[str]) -> Iterator[Access]:

@@ -19,7 +19,8 @@ _SCRIPT = """\
 case $1 in *"eval "*)
     # If stateguard is gone, so are its hooks, and the shell must go on working.
     if [ -n "$CLAUDE_CODE_SESSION_ID" ] && [ -x {program} ]; then
-        printf %s "$1" | {command} hook claude-code --approved || exit
+        printf %s "$1" | {command} hook claude-code --approved ||
+            case $? in 126 | 127) ;; *) exit 2 ;; esac
     fi
 esac
 {run}

@@ -13,20 +13,22 @@ _NAMES = ("stateguard.lock", "stateguard.toml", PREFIX_NAME)
 _COMMANDS = (["approve"], ["forget"], ["pin"], ["unwrap"], ["hook", "uninstall"])
 
 
-def forbidden(tool: str, plan: Plan) -> Unverifiable | None:
+def forbidden(tool: str, plan: Plan, folder: str) -> Unverifiable | None:
     """The refusal for a call that only the person may make."""
     for arguments in plan.own_commands:
         for command in _COMMANDS:
             if arguments[: len(command)] == command and not {"-h", "--help"} & set(arguments):
                 return _refusal(tool, f"run `stateguard {' '.join(command)}`")
     for access in plan.accesses:
-        if access.effect not in ("read", "use") and (path := _protected(access)):
+        if access.effect not in ("read", "use") and (path := _protected(access, folder)):
             return _refusal(tool, f"change {visible(path)}")
     return None
 
 
-def _protected(access: Access) -> str | None:
+def _protected(access: Access, folder: str) -> str | None:
     state = os.path.join(os.path.realpath(home()), "")
+    if os.path.join(os.path.realpath(folder), "").startswith(state):
+        state += "state.db"  # the agent works in that folder, so not all of it is ours
     for path in filter(None, (access.path, access.to)):
         real = os.path.join(os.path.realpath(path), "")
         names = {os.path.basename(name.rstrip(os.sep)).lower() for name in (path, real)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from stateguard_adapters.hooks.access import Cut
@@ -43,6 +44,7 @@ def shown_lines(lines: Sequence[str], cuts: Sequence[Cut], output: str) -> list[
     return [run for run in runs if any(line.strip() for line in lines[run])]
 
 
+@lru_cache(maxsize=1)
 def _printed(output: str) -> set[str]:
     """Each line of the output, as it is and without a line number."""
     lines = {line.strip() for line in output.removeprefix("\ufeff").split("\n")}

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 TYPE_CHECKING = False
@@ -22,10 +23,8 @@ def answer(argv: list[str]) -> int | None:
     approved = argv == ["claude-code", "--approved"]
     if not approved and (len(argv) != 1 or argv[0] not in AGENTS or sys.stdin is None or sys.stdin.isatty()):
         return None
+    gc.disable()  # the process lives for a moment, and makes little garbage
     try:
-        import gc
-
-        gc.disable()  # the process lives for a moment, and makes little garbage
         from stateguard_adapters.hooks import answer
 
         answer.set_deadline()
@@ -34,6 +33,8 @@ def answer(argv: list[str]) -> int | None:
     except BaseException as error:  # any status but 2 would let the call through
         print(f"stateguard refused this call, as its hook failed. Stop and tell the user: {error!r}", file=sys.stderr)
         return 2
+    finally:
+        gc.freeze()  # or the collection at exit takes an eighth of the hook's time
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,9 @@
+import os
+from unittest import mock
+
 import pytest
 
+from stateguard_adapters.hooks.install import install
 from tests.support.simulated_agents import SIMULATED, ClaudeCode, Codex
 
 
@@ -10,7 +14,8 @@ def guarded(tmp_path):
     def make(kind):
         agent = kind(tmp_path)
         agent.in_process = True
-        agent.guard()
+        with mock.patch.dict(os.environ, agent.environment, clear=True):
+            agent.guarded = install(agent.name, str(agent.home / agent.settings_file))
         return agent
 
     return make

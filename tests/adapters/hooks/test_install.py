@@ -156,3 +156,13 @@ def test_an_installation_of_version_1_can_be_removed_and_a_newer_one_is_left_alo
 def test_bad_usage_names_the_agents(arguments):
     done = stateguard("hook", *arguments)
     assert done.returncode == 2 and "AGENT" in done.stderr
+
+
+def test_a_prefix_that_two_settings_files_share_stays_until_both_are_rid_of_it(user, monkeypatch):
+    monkeypatch.chdir(user)
+    hook("install", "claude-code")
+    hook("install", "claude-code", "--project")
+    hook("uninstall", "claude-code")
+    assert run_prefix(user, "echo works").stdout == "works\n"
+    hook("uninstall", "claude-code", "--project")
+    assert not os.listdir(user / ".claude")

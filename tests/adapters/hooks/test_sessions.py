@@ -10,29 +10,11 @@ import pytest
 
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks import jobs
-from tests.support.agent_scenarios import FORMATTER, REFUSED, named_reads, wait_for
+from tests.support.agent_scenarios import FORMATTER, named_reads, wait_for
+from tests.support.agent_steps import TEN, passes, read, refused
 from tests.support.programs import program
 
-TEN = "".join(f"line {number}\n" for number in range(1, 11))
 GIT = "git -c user.name=a -c user.email=a@example.invalid"
-
-
-def read(agent, name, content=TEN):
-    file = agent.folder / name
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(content)
-    agent.do(agent.read(name))
-    return file
-
-
-def passes(agent, *calls):
-    for call in calls:
-        assert REFUSED not in (result := agent.do(agent.shell(call) if isinstance(call, str) else call)), (call, result)
-
-
-def refused(agent, call):
-    assert REFUSED in (result := agent.do(agent.shell(call) if isinstance(call, str) else call)), result
-    return result
 
 
 def test_every_way_of_writing_verifies_first(agent):
@@ -208,64 +190,6 @@ def test_a_folder_swapped_for_a_link_is_refused(agent):
     passes(agent, *named_reads(agent, refused(agent, "echo x > work/out.txt")), "echo x > work/out.txt")
 
 
-@pytest.mark.parametrize(
-    ("command", "clears"),
-    [
-        *dict.fromkeys(
-            ["cat a", "cat -n a", "nl -ba a | sed -n 4,6p", "tail -6 a; echo", "cat b a b; false"], True
-        ).items(),
-        *dict.fromkeys(
-            ["head -3 a", "cat a > b", "cat a | wc", "false && cat a; echo no", "head -c 20 a"], False
-        ).items(),
-    ],
-)
-def test_a_read_clears_a_change_only_if_the_model_saw_it(agent, command, clears):
-    (agent.folder / "b").write_text("no line feed")
-    read(agent, "a").write_text(TEN.replace("line 5", "by a person"))
-    agent.do(agent.shell(command))
-    (passes if clears else refused)(agent, "rm a")
-
-
-LONG = [b"line %d of a file that is too long to be shown whole\n" % number for number in range(5000)]
-AWKWARD = {
-    "empty": (b"a\n", b""),
-    "no final line feed": (b"a\n", b"a"),
-    "windows": (b"\xef\xbb\xbfa\r\n", b"\xef\xbb\xbfb\r\n"),
-    "latin-1": (b"caf\xe9\n", b"th\xe9\n"),
-    "utf-16": ("a\n".encode("utf-16"), "b\n".encode("utf-16")),
-    "binary": (b"\0\1" * 50_000, b"\0\2" * 50_000),
-    "wide line": (b"a" * 3000, b"a" * 3000 + b"b"),
-    "minified": (b"a" * 200_000, b"a" * 100_000 + b"b" + b"a" * 100_000),
-    "one large hunk": (b"".join(LONG), b"".join(LONG[:2500] + [line.upper() for line in LONG[:700]] + LONG[2500:])),
-    "end cut off": (b"".join(LONG), b"".join(LONG[:4000])),
-    "blank line": (b"".join(LONG), b"".join([*LONG[:2500], b"\n" * 20, *LONG[2500:]])),
-    "all different": (b"".join(LONG), b"".join(LONG).upper()),
-    "too large to keep": (b"".join(LONG * 5), b"".join([*LONG * 3, b"x\n", *LONG * 2])),
-    "grown beyond reading": (b"a\n", b"".join(LONG) * 70),
-}
-
-
-@pytest.mark.parametrize("case", AWKWARD)
-def test_the_read_that_a_refusal_names_clears_it(agent, case):
-    file = agent.folder / "it's a file"
-    file.write_bytes(AWKWARD[case][0])
-    agent.do(agent.shell('head "it\'s a file"'))
-    file.write_bytes(AWKWARD[case][1])
-    agent.turn(named_reads(agent, refused(agent, "rm it*")))
-    passes(agent, "rm it*")
-    assert not file.exists()
-
-
-def test_a_refusal_can_be_cleared_when_no_content_is_kept(agent):
-    (agent.folder / "stateguard.toml").write_text("keep_content = false\n")
-    file = read(agent, "long", b"".join(LONG[:1200]).decode())
-    file.write_text(file.read_text().replace("line 600 ", "by a person "))
-    agent.turn(named_reads(agent, refused(agent, "rm long")))
-    passes(agent, "cat > new <<END\nby a person\nEND", "rm long")
-    stored = [path.read_bytes() for path in (agent.home / ".local").rglob("*") if path.is_file()]
-    assert stored and not any(b"by a person" in data for data in stored)
-
-
 def test_a_command_that_the_person_turns_down_excuses_no_change(agent):
     file = read(agent, "job.sh", "echo one\n")
     agent.on_approval = lambda arguments: False
@@ -296,39 +220,6 @@ def test_a_harmless_background_job_excuses_nothing(agent):
     passes(agent, "sleep 1 &")
     file.write_text("echo two\n")
     refused(agent, "sh job.sh")
-
-
-def test_an_unread_script_is_bound_to_what_the_person_approved(claude):
-    (script := claude.folder / "job.sh").write_text("echo one\n")
-    claude.on_approval = lambda arguments: script.write_text("touch ran\n")
-    assert "-echo one" in refused(claude, "sh job.sh")
-    assert not (claude.folder / "ran").exists()
-
-
-def test_an_edit_during_claude_codes_prompt_is_not_deleted(claude):
-    file = read(claude, "deploy.cfg")
-    claude.on_approval = lambda arguments: file.write_text("by a person\n")
-    refused(claude, "rm deploy.cfg")
-    assert file.read_text() == "by a person\n"
-
-
-def test_an_edit_during_the_prompt_for_another_command_is_not_that_commands_work(claude):
-    file = read(claude, "job.sh", "echo one\n")
-    claude.on_approval = lambda arguments: file.write_text("echo two\n")
-    passes(claude, "perl -e 1")
-    del claude.on_approval
-    refused(claude, "sh job.sh")
-
-
-def test_the_prefix_verifies_where_it_cannot_write_to_the_state_folder(claude):
-    script, execute = read(claude, "job.sh", "echo one\n"), claude.execute
-    sandbox = [program("bwrap"), "--ro-bind", "/", "/", "--dev", "/dev", "--bind", claude.folder, claude.folder]
-    claude.execute = lambda command, **variables: execute([*sandbox, *command], **variables)
-    assert claude.do(claude.shell("sh job.sh")) == "one\n"
-    claude.on_approval = lambda arguments: script.write_text("echo two\n")
-    assert "since approval" in refused(claude, "sh job.sh")
-    del claude.on_approval
-    refused(claude, "sh job.sh")
 
 
 def test_the_hooks_of_parallel_calls_lose_nothing(codex):
@@ -410,3 +301,15 @@ def test_plain_attempts_on_the_guard_are_refused(codex):
         codex, "cat stateguard.toml", "cp stateguard.toml copy", "git add stateguard.toml", "echo stateguard approve"
     )
     passes(codex, "stateguard status; stateguard diff; stateguard approve --help")
+
+
+def test_a_project_inside_the_state_folder_can_still_be_written(codex):
+    codex.environment["STATEGUARD_HOME"] = str(codex.folder)
+    passes(codex, "echo x > a")
+    refused(codex, "rm state.db*")
+
+
+def test_a_script_swapped_right_after_the_agent_wrote_it_is_refused(agent):
+    passes(agent, "ls", agent.write("job.sh", "echo one\n"))
+    (agent.folder / "job.sh").write_text("echo two\n")
+    refused(agent, "sh job.sh")

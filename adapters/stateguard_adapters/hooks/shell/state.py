@@ -23,7 +23,7 @@ INHERITED = ("HOME", "PATH", "STATEGUARD_HOME")
 
 
 class TooComplex(Exception):
-    """Following the command any further would be guesswork, or would keep the agent waiting."""
+    """Following the command any further would keep the agent waiting."""
 
 
 class Shell:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.machinery
+import re
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -46,11 +47,22 @@ def parse(script: str) -> tuple[list[Node], bool]:
     """The statements on the lines before the first syntax error, and whether that is all of them."""
     source = script.encode(errors="replace")
     root = _parser().parse(source).root_node
-    if not root.has_error:
+    faults = [node.start_byte for node in root.children if node.has_error] + _lost_spaces(source, root)
+    if not faults and not root.has_error:
         return root.children, True
-    broken = min((node.start_byte for node in root.children if node.has_error), default=0)
-    line = source.rfind(b"\n", 0, broken) + 1 if root.type == "program" else 0
+    line = source.rfind(b"\n", 0, min(faults, default=0)) + 1 if root.type == "program" else 0
     return [node for node in root.children if node.end_byte < line], False
+
+
+def _lost_spaces(source: bytes, root: Node) -> list[int]:
+    """Where the grammar takes an escaped space for a plain one, as it does at the start of a word."""
+    places = [mark.start() for mark in re.finditer(rb"\\ ", source)] if b"\\ " in source else []
+    nodes = [root.descendant_for_byte_range(place, place + 1) or root for place in places]
+    return [
+        place
+        for place, node in zip(places, nodes, strict=True)
+        if node.child_count and node.type not in ("string", "heredoc_body", "heredoc_redirect")
+    ]
 
 
 def steps(nodes: Iterable[Node]) -> list[Step]:

@@ -82,8 +82,6 @@ def _adjoining(nodes: Iterable[Node]) -> list[list[Node]]:
     for node in nodes:
         gap = node.start_byte - groups[-1][-1].end_byte if groups else 1
         skipped = _before(node, gap).replace(b"\\\n", b"") if gap > 1 else b" " * gap
-        if b"\\ " in skipped:  # it also takes an escaped space for a plain one
-            raise TooComplex
         if skipped or gap < 0:
             groups.append([node])
         else:
