@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass, field
@@ -12,9 +13,15 @@ _INSIDE = "BENCH_LOOPBACK_ONLY"
 _UNSHARE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
+def require(*programs):
+    if missing := [name for name in programs if not shutil.which(name)]:
+        sys.exit(f"{missing[0]} is not installed; the benchmarks need util-linux, iproute2 and bubblewrap")
+
+
 def leave_the_network():
     """Start this program again in a network namespace of its own. If there can be none, it ends here."""
     if not os.environ.get(_INSIDE):
+        require("unshare", "ip")
         os.execvpe("unshare", [*_UNSHARE, sys.executable, *sys.orig_argv[1:]], {**os.environ, _INSIDE: "1"})
 
 

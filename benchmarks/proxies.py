@@ -40,6 +40,11 @@ class Proxy:
         first, *rest = shlex.split(template)
         return [self._program(first), *(each for word in rest for each in (server if word == SERVER else [word]))]
 
+    def require(self):
+        """End the benchmark now if a program is missing."""
+        for template in filter(None, (self.pin, self.run)):
+            self.command(template, [])
+
     def configure(self, site, server):
         """Write the client's config, from which some proxies take the server."""
         entry = {"command": server[0], "args": server[1:]}

@@ -205,6 +205,8 @@ def main():
     args = parser.parse_args()
     peers = [peer for peer in PEERS if not args.quick or peer.name in ("mcp-pin", "mcpseal")]
     contenders = [STATEGUARD, REUSING, *peers, *proxies.added(parser, args)]
+    for proxy in contenders:
+        proxy.require()
     leave_the_network()
     loads = LOADS[:1] if args.targets_only else LOADS
     if args.quick:

@@ -56,9 +56,9 @@ class Peer:
 
 
 class Client(Peer):
-    """One request at a time. `heard` is given each message that arrives."""
+    """One request at a time. `heard` is given the text of each line that arrives."""
 
-    def __init__(self, site, command, patience=PATIENCE, heard=lambda message: None):
+    def __init__(self, site, command, patience=PATIENCE, heard=None):
         super().__init__(site, command)
         self._ids, self._patience, self._heard = itertools.count(1), patience, heard
         #: How long the last request took, without the time to parse its reply.
@@ -77,11 +77,12 @@ class Client(Peer):
         while True:
             line = self.line(patience or self._patience)
             self.seconds = time.perf_counter() - started
+            if self._heard:
+                self._heard(line.decode(errors="replace"))
             try:
                 message = json.loads(line)
             except ValueError:
                 continue  # a banner
-            self._heard(message)
             if message.get("id") == id and "method" not in message:
                 result = message.get("result")
                 return None if result is None or result.get("isError") else result

@@ -1,0 +1,1 @@
+"""The same harmful and harmless scenarios, played against each kind of defence."""

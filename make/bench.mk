@@ -1,0 +1,16 @@
+# `make bench` writes all of docs/benchmarks.md. `make bench SECTIONS="scenarios proxy_cost"` replaces only those sections.
+.PHONY: bench
+SECTIONS ?=
+BENCH_ARGS ?=
+
+# Each peer has an environment of its own, named NAME@VERSION.
+PEERS := $(shell sed -n 's/^package = "\(.*\)==\(.*\)".*/\1@\2/p' benchmarks/proxies.toml)
+PEER_TOOLS := $(PEERS:%=.tools/peers/%/.ready)
+
+.tools/peers/%/.ready:
+	$(PYTHON) -m venv .tools/peers/$*
+	.tools/peers/$*/bin/pip install --quiet $(subst @,==,$*)
+	touch $@
+
+bench: $(VENV) $(if $(filter scenarios proxy_cost,$(or $(SECTIONS),scenarios)),$(PEER_TOOLS))
+	$(BIN)/python -m benchmarks $(BENCH_ARGS) $(SECTIONS)
