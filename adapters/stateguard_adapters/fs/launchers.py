@@ -74,7 +74,11 @@ def launch(interpreter: Sequence[str], copy: str, original: str, head: bytes) ->
     family = _family(plain[0]) if script_position([*plain, "script"]) == len(plain) else None
     if family == "python":
         return [*interpreter, "-c", _PYTHON, copy, original]
-    # BASH_SOURCE cannot be set. A script that finds it differing from $0 takes itself for a library.
+    if family == "shell" and os.path.basename(plain[0]) == "bash" and b"\0" not in head:
+        # BASH_SOURCE takes a value only from the environment. Once it is an array, `source` stacks onto it as usual.
+        script = f'declare -a BASH_SOURCE; eval "$(<{shlex.quote(copy)})"'
+        return ["/usr/bin/env", f"BASH_SOURCE={original}", *interpreter, "-c", script, original]
+    # A script that finds BASH_SOURCE differing from $0 takes itself for a library.
     if family == "shell" and b"BASH_SOURCE" not in head:
         return [*interpreter, "-c", f". {shlex.quote(copy)}", original]
     if family == "node":

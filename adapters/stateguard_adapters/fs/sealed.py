@@ -60,7 +60,8 @@ class SealedCopy:
         if not interpreter and not self._executable:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._original)
         if words := [*interpreter] or shebang(head):
-            return words[0], [*launch(words, self.path, self._original, head), *arguments]
+            words = launch(words, self.path, self._original, head)
+            return words[0], [*words, *arguments]
         return self.path, [self._original, *arguments]
 
     def run(

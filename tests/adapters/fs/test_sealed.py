@@ -37,6 +37,12 @@ def test_a_bash_script_that_asks_whether_it_was_sourced_still_runs_its_main(run)
     assert run('#!/bin/bash\n[[ "${BASH_SOURCE[0]}" == "$0" ]] && echo main\n').stdout == "main\n"
 
 
+def test_a_bash_script_finds_its_library_which_knows_that_it_is_one(run, tmp_path):
+    (tmp_path / "lib.sh").write_text('echo "lib ${BASH_SOURCE[*]}"')
+    done = run('#!/usr/bin/env bash\nload() { source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"; }\nload\n')
+    assert done.stdout.startswith(f"lib {tmp_path}/lib.sh {tmp_path}/job")
+
+
 def test_a_python_script_finds_itself_and_its_siblings(run, tmp_path):
     (tmp_path / "sibling.py").write_text("NAME = 'sibling'")
     text = "import sys, sibling\nprint(__name__, __file__, sys.argv, sibling.NAME)"
