@@ -1,6 +1,7 @@
 """What the agent saw, what it wrote itself, and what someone else did."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -238,6 +239,58 @@ def test_a_missing_path_argument_is_refused_and_observe_mode_refuses_nothing(age
     observer = Agent('mode = "observe"\n')
     assert [observer("write", text="1"), observer("write", text="2")] == ["ok", "ok"]
     assert [event["event"] for event in observer.events] == ["observed", "pass"]
+
+
+@pytest.mark.parametrize("content", [b"one\r\ntwo\r\n", b"10%\r20%\n", b"\xef\xbb\xbfone\n"])
+@pytest.mark.parametrize("reply", ["equals", "contains"])
+def test_a_read_in_text_mode_counts_whatever_the_line_endings(a, content, reply):
+    agent = Agent()
+
+    def read():
+        a.write_bytes(content)
+        with agent.guard.run(Call("cat", shows=[Shows(File(a), reply=reply)])) as running:
+            running.text = a.read_text("utf-8-sig")
+
+    read()
+    a.write_text("theirs")
+    assert agent("write", text="mine") == "changed"
+    read()
+    assert agent("write", text="mine") == "ok"
+
+
+def test_what_is_known_follows_a_move_into_a_folder(agent, monkeypatch):
+    monkeypatch.setitem(TOOLS, "move", lambda path, to: shutil.move(path, to))
+    os.mkdir("d")
+    agent("write", "b", text="1")
+    assert [agent("move", path, to="d", turn="2") for path in "ab"] == ["ok", "ok"]
+    Path("d/a").write_text("theirs")
+    assert [agent("write", path, text="2") for path in ("d/a", "d/b")] == ["changed", "ok"]
+
+
+def test_deleting_a_folder_verifies_the_known_files_in_it_and_raises_no_later_alarm(agent, monkeypatch):
+    monkeypatch.setitem(TOOLS, "delete", shutil.rmtree)
+    os.makedirs("d/sub")
+    for path in ("d/sub/x", "d/y", "d/z"):
+        agent("write", path, text="mine")
+    Path("d/sub/x").write_text("theirs")
+    os.unlink("d/z")
+    assert agent("delete", "d") == "changed"
+    assert len(agent.refusal.changes) == 1 and "Read all of sub/x in the folder" in str(agent.refusal)
+    assert [agent("read", "d/sub/x"), agent("delete", "d")] == ["ok", "ok"]
+    os.mkdir("d")
+    assert [agent("write", path, text="again") for path in ("d/y", "d/z")] == ["ok", "ok"]
+
+
+def test_each_item_of_a_list_of_edits_goes_with_its_own_file(a):
+    rule = '{ file = "all[].path", effect = "edit", old = "all[].old", new = "all[].new" }'
+    agent = Agent(f'[[rule]]\ntool = "edits"\ndepends = [{rule}]\n')
+    shutil.copy(a, "b")
+    assert [agent("read"), agent("read", "b")] == ["ok", "ok"]
+    items = [{"path": path, "old": old, "new": "x"} for path, old in [("a", "one"), ("b", "two"), ("a", "five")]]
+    with agent.guard.run(Call("edits", {"all": items})):
+        for item in items:
+            TOOLS["edit"](**item)
+    assert [agent("write", path, text="mine") for path in "ab"] == ["ok", "ok"]
 
 
 STEPS = st.tuples(st.sampled_from(["read", "page", "write", "edit", "outside"]), st.integers(0, 5))

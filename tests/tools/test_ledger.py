@@ -36,6 +36,15 @@ def test_an_expired_entry_never_lets_a_stale_write_pass(agent, a, monkeypatch):
     assert [agent("write", text="mine"), agent("write", "new", text="mine")] == ["forgotten", "ok"]
 
 
+def test_new_scopes_sweep_the_store_only_now_and_then(a, monkeypatch):
+    agent, sweeps = Agent("keep_content = false\n"), []
+    monkeypatch.setattr(agent.guard.referee.store, "trim", lambda *_: sweeps.append(1))
+    for number in range(64):
+        agent.guard.scope = str(number)
+        agent("read")
+    assert len(sweeps) == 2
+
+
 def test_a_damaged_entry_refuses_until_the_next_read(agent):
     agent.guard.referee.store.put("ledger/default", {agent.guard.shown()[0]: b'{"version":1'}, 60)
     assert [agent("write", text="x"), agent("read"), agent("write", text="x")] == ["forgotten", "ok", "ok"]

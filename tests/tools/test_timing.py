@@ -1,5 +1,6 @@
 """Turns, approvals and calls that overlap."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,6 +91,24 @@ def test_an_approval_binds_a_file_that_was_never_read(a):
     agent.guard.bind(Call("run", {"path": "a"}, id="7"))
     a.write_text("swapped")
     assert agent("run", id="7") == "changed_since_approval"
+
+
+@pytest.mark.parametrize("reread", [False, True])
+def test_an_approval_binds_a_link_to_a_file_that_was_read_under_another_name(agent, a, reread):
+    os.symlink("a", "link")
+    agent.guard.bind(Call("run", {"path": "link"}, id="7"))
+    a.with_name("other").write_text("swapped")
+    os.unlink("link")
+    os.symlink("other", "link")
+    if reread:
+        agent("read", "link")
+    assert agent("run", "link", id="7") == "changed_since_approval"
+    assert [agent("read", "link"), agent("run", "link", id="7")] == ["ok", "ok"]
+
+
+def test_a_read_that_overlaps_an_own_edit_does_not_count_the_edit_twice(agent):
+    assert agent("edit", old="one", new="one more", then=lambda: agent("read")) == "ok"
+    assert agent("write", text="x") == "ok"
 
 
 def test_asking_for_approval_never_fails_on_a_lock(agent, a):

@@ -44,7 +44,7 @@ def shown_state(shows: Shows, before: Snapshot, after: Snapshot, reply: str | No
         return before  # too large, absent or not UTF-8: the reply cannot be held against it
     if shows.reply == "equals":
         return before if edits.same_text(first, text) else with_content(before, text)
-    return None if before.matches(after) else before
+    return None if before.matches(after) and edits.plain(first) not in edits.plain(text) else before
 
 
 def view_after_read(entry: Entry, state: Snapshot, lines: slice | None, moment: Moment, recall: Recall) -> View:
@@ -108,6 +108,8 @@ def advances(
     def accepted(state: Snapshot) -> Snapshot:
         if state.matches(before):
             return result or after
+        if state.matches(after):
+            return state  # a read overlapped the write, and has shown its outcome already
         old = content_of(state, recall) if depends.effect == "edit" else None
         edited = None if old is None else edits.apply(old, depends.edits)
         return state if edited is None else with_content(state, edited)

@@ -19,10 +19,14 @@ def _unix(text: str | bytes) -> bytes:
     return encode(text).replace(b"\r\n", b"\n")
 
 
+def plain(text: bytes) -> bytes:
+    """Without what tools change as they read and save: line endings, a byte-order mark, the last line feed."""
+    return _unix(text).replace(b"\r", b"\n").removeprefix(b"\xef\xbb\xbf").rstrip(b"\n")
+
+
 def same_text(one: bytes, other: bytes) -> bool:
-    """Equal but for what tools change as they save: line endings, a byte-order mark, the last line feed."""
-    plain = [_unix(text).removeprefix(b"\xef\xbb\xbf").rstrip(b"\n") for text in (one, other)]
-    return plain[0] == plain[1]
+    """Equal but for what `plain` leaves out."""
+    return plain(one) == plain(other)
 
 
 def apply(text: bytes, edits: Sequence[Edit]) -> bytes | None:

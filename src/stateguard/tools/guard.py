@@ -6,16 +6,17 @@ import contextlib
 import copy
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 from stateguard.core.audit import AuditLog, Sink
 from stateguard.core.canonical import canonical
 from stateguard.core.errors import Misuse, Refusal, Unverifiable
 from stateguard.core.referee import Mode, Referee
-from stateguard.core.resource import Resource, identity, observe_all
+from stateguard.core.resource import Resource, identity, observe, observe_all
 from stateguard.core.snapshot import Snapshot, digest
-from stateguard.core.text import quoted
+from stateguard.core.text import label, quoted
 from stateguard.rules import Rules
 from stateguard.stores import default_store_url
 from stateguard.tools import verdict
@@ -27,6 +28,7 @@ from stateguard.tools.recorder import Recorder
 from stateguard.tools.running import Run, Running
 
 _TAKEOVER_SECONDS = 86400
+_MOST_INSIDE = 10
 
 
 class ToolGuard:
@@ -204,7 +206,7 @@ class ToolGuard:
             if (basis := verdict.Basis(depends, entry, decided, running._name)).needs_a_look:
                 bases.append(basis)
             if running._name in entry.bound:  # an approval is good for one attempt
-                ledger.update(depends.resource, lambda e: e.bound.pop(running._name, None), follow=False)
+                ledger.unbind(depends.resource, running._name)
         states = observe_all([(basis.depends.resource, basis.expected) for basis in bases])
         findings: list[verdict.Finding] = []
         blind: list[verdict.Finding] = []
@@ -215,12 +217,23 @@ class ToolGuard:
             if finding := basis.judge(state, self.referee, running._scope):
                 refused = basis.depends.required or self.rules.data.get("blind_writes") == "refuse"
                 (blind if finding.code == "unread" and not refused else findings).append(finding)
+            if basis.depends.effect == "delete" and state.exists and "content" not in state.facets:
+                findings += islice(self._changes_inside(running, basis.depends.resource, decided), _MOST_INSIDE)
         if findings:
             return verdict.refusal(call.tool, findings)
         if bases:
             uris = [item.depends.resource.uri for item in blind or bases]
             self.referee.note("blind_write" if blind else "pass", scope=running._scope, tool=call.tool, uris=uris)
         return None
+
+    def _changes_inside(self, running: Running, folder: Resource, decided: Moment) -> Iterator[verdict.Finding]:
+        """What deleting a folder would lose, of the files in it that the agent knows."""
+        for name, file in running._ledger.inside(folder).items():
+            depends = Depends(file, "use", advice=f"Read all of {label(name)} in the folder that you are deleting")
+            basis = verdict.Basis(depends, running._ledger.get(file), decided, running._name)
+            state = observe(file, basis.expected)
+            if state.exists and (finding := basis.judge(state, self.referee, running._scope)):
+                yield finding
 
 
 def _fingerprint(value: object) -> str:

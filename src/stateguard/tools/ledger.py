@@ -9,7 +9,7 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from stateguard.core.referee import MOST_KEPT_BYTES
-from stateguard.core.resource import Resource, identity
+from stateguard.core.resource import Resource, identity, rebuild
 from stateguard.core.text import quoted
 from stateguard.stores import Store
 from stateguard.tools.entry import Entry, Moment, View
@@ -20,6 +20,8 @@ _SCOPE_SECONDS = 3660 * 86400
 _FILTER_BITS = 1 << 18
 # Starts anywhere, so that short-lived processes also take their turn at evicting.
 _inserts = itertools.count(os.urandom(1)[0])
+_new_scopes = itertools.count(os.urandom(1)[0])
+_SCOPES_PER_SWEEP = 32
 
 
 class Ledger:
@@ -38,10 +40,20 @@ class Ledger:
         """The things that have an entry."""
         return [key for key in self._store.keys(self._space, prefix) if not key.startswith("@")]
 
+    def inside(self, folder: Resource) -> dict[str, Resource]:
+        """The files in a folder that have an entry, each under the rest of its URI."""
+        prefix = identity(folder) + "/"
+        keys = self.keys(prefix) if prefix.startswith("file:") else ()
+        return {key.removeprefix(prefix): file for key in keys if (file := rebuild(key))}
+
+    def has_moved(self, resource: Resource) -> bool:
+        """Whether the agent knows this name as something other than what it leads to now."""
+        known = self._known_as(resource)
+        return known != identity(resource) and self._store.get(self._space, known) is not None
+
     def get(self, resource: Resource) -> Entry:
         """The entry of what this name led to when the agent saw it, or else of what it leads to now."""
-        alias = self._store.get(self._space, "@" + resource.uri)
-        keys = dict.fromkeys([alias.decode() if alias else resource.uri, identity(resource)])
+        keys = dict.fromkeys([self._known_as(resource), identity(resource)])
         for key in keys:
             if (stored := self._store.get(self._space, key)) is not None:
                 return Entry.decode(stored)
@@ -49,18 +61,29 @@ class Ledger:
 
     def update(self, resource: Resource, change: Callable[[Entry], object], *, follow: bool = True) -> None:
         """Change the entry of what the name leads to now. With `follow`, the agent knows that it leads there."""
-        key, alias = identity(resource), "@" + resource.uri
-        while True:
-            stored = self._store.get(self._space, key)
-            entry = self._missing(key) if stored is None else Entry.decode(stored)
+        key = identity(resource)
+        known = self._known_as(resource) if follow else key
+        bound = Entry.decode(self._store.get(self._space, known)).bound if known != key else {}
+
+        def inherit_and_change(entry: Entry) -> None:
+            # An approval is bound to the name, so it goes along when the name is found to lead elsewhere.
+            for name, state in bound.items():
+                if state.uri == resource.uri:
+                    entry.bind(name, state)
             change(entry)
-            encoded = entry.encode() if entry.views or entry.bound else None
-            if self._store.swap(self._space, key, stored, encoded, ENTRY_SECONDS):
-                break
-        if follow and (key != resource.uri or self._store.get(self._space, alias)):
-            self._store.put(self._space, {alias: None if key == resource.uri else key.encode()}, ENTRY_SECONDS)
-        if stored is None and encoded is not None:
+
+        created = self._change(key, inherit_and_change)
+        if follow and (key != resource.uri or known != key):
+            alias = None if key == resource.uri else key.encode()
+            self._store.put(self._space, {"@" + resource.uri: alias}, ENTRY_SECONDS)
+        if created:
             self._make_room()
+
+    def unbind(self, resource: Resource, name: str) -> None:
+        """Drop a call's binding, from wherever the name has led."""
+        for key in dict.fromkeys([self._known_as(resource), identity(resource)]):
+            if name in Entry.decode(self._store.get(self._space, key)).bound:
+                self._change(key, lambda entry: entry.bound.pop(name, None))
 
     def forget(self, resource: Resource) -> None:
         """Remove an entry, so that the thing counts as never read."""
@@ -70,6 +93,20 @@ class Ledger:
     def mark_incomplete(self) -> None:
         """Note that a read went unrecorded, so that a missing entry proves nothing any more."""
         self._store.put(self._about, {"since": b"0"}, _SCOPE_SECONDS)
+
+    def _change(self, key: str, change: Callable[[Entry], object]) -> bool:
+        """Change an entry atomically. Returns whether that created it."""
+        while True:
+            stored = self._store.get(self._space, key)
+            entry = self._missing(key) if stored is None else Entry.decode(stored)
+            change(entry)
+            encoded = entry.encode() if entry.views or entry.bound else None
+            if self._store.swap(self._space, key, stored, encoded, ENTRY_SECONDS):
+                return stored is None and encoded is not None
+
+    def _known_as(self, resource: Resource) -> str:
+        alias = self._store.get(self._space, "@" + resource.uri)
+        return alias.decode() if alias else resource.uri
 
     def _missing(self, *keys: str) -> Entry:
         entry = Entry()
@@ -83,7 +120,8 @@ class Ledger:
     def _make_room(self) -> None:
         if self._store.get(self._about, "since") is None:
             self._store.swap(self._about, "since", None, repr(time.time()).encode(), _SCOPE_SECONDS)
-            self._store.trim("content/", MOST_KEPT_BYTES)  # also sweeps out the scopes that have expired
+            if not next(_new_scopes) % _SCOPES_PER_SWEEP:  # a sweep reads the whole store
+                self._store.trim("content/", MOST_KEPT_BYTES)  # also sweeps out the scopes that have expired
         if next(_inserts) % min(64, self._size // 16 + 1):
             return
         keys = self._store.keys(self._space)

@@ -83,6 +83,9 @@ def _depends(rule: DependsRule, call: Call) -> Iterator[Depends]:
             raise Unverifiable(message, code="bad_arguments") from None
 
     paths = select(call.arguments, rule["file"])
+    edits = _edits(rule, call.arguments) if "old" in rule else []
+    # As in `changes[].path` with `changes[].old`: each item edits a file of its own.
+    paired = bool(edits) and _list_of(rule["file"]) == _list_of(rule["old"])
     for index, path in enumerate(paths):
         values = {}
         for key in ("content", "to"):  # lists of paths and of contents go together by position
@@ -94,13 +97,17 @@ def _depends(rule: DependsRule, call: Call) -> Iterator[Depends]:
                 resource,
                 rule.get("effect", "update"),
                 content=values["content"] if isinstance(values["content"], str | bytes) else None,
-                edits=_edits(rule, call.arguments) if "old" in rule else (),
+                edits=edits[index : index + 1] if paired else edits,
                 to=to,
                 required=rule.get("required", False),
                 advice=_advice(call, path),
             )
         if to:
             yield Depends(to, "replace", advice=_advice(call, values["to"]))
+
+
+def _list_of(path: str) -> str:
+    return path.rpartition("[]")[0]
 
 
 def _advice(call: Call, path: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import replace
 from functools import cache, partial
@@ -9,7 +10,7 @@ from functools import cache, partial
 from stateguard.core.errors import Unverifiable
 from stateguard.core.referee import Referee
 from stateguard.core.resource import Resource, identity, observe, rebuild
-from stateguard.core.snapshot import Snapshot
+from stateguard.core.snapshot import Snapshot, digest
 from stateguard.tools import beliefs
 from stateguard.tools.calls import Depends, Shows
 from stateguard.tools.entry import Entry, Moment, View
@@ -81,6 +82,9 @@ class Recorder:
         result = beliefs.outcome(depends, before, after, self._recall)
         if ok or result is after:  # a write can land and still be reported as failed or cancelled
             self._advance(depends, before, after, result)
+            if depends.effect == "delete" and not after.exists and _is_folder(before):
+                for file in self._ledger.inside(depends.resource).values():
+                    self._ledger.forget(file)
 
     def _advance(self, depends: Depends, before: Snapshot, after: Snapshot, result: Snapshot | None) -> None:
         seen, accepted = beliefs.advances(depends, before, after, result, self._recall)
@@ -98,12 +102,16 @@ class Recorder:
         # An edit may have gone through a link that the agent has not seen move.
         self._ledger.update(depends.resource, advance, follow=depends.effect != "incidental" or before.exists)
 
-    def move(self, source: Resource, destination: Resource) -> None:
-        """Carry what the agent knew of a file, or of the files in a folder, to the new place."""
-        old, new = identity(source), identity(destination)
+    def move(self, source: Resource, destination: Resource, displaced: Snapshot | None) -> None:
+        """Carry what the agent knew of a file, or of the files in a folder, to the new place.
+
+        `displaced` is what the destination was before. If that is a folder, the source may have gone into it.
+        """
+        if displaced and _is_folder(displaced):
+            destination = _arrival(source, destination)
         self._carry(source, destination)
-        for key in self._ledger.keys(old + "/"):
-            if (inner := rebuild(key)) and (moved := rebuild(new + key.removeprefix(old))):
+        for name, inner in self._ledger.inside(source).items():
+            if moved := rebuild(f"{identity(destination)}/{name}"):
                 self._carry(inner, moved)
                 self._ledger.forget(inner)
 
@@ -127,3 +135,16 @@ class Recorder:
             Snapshot(there.uri, place, texts={n: there.texts[n] for n in place if n in there.texts}),
         )
         self._ledger.update(destination, take_over)
+
+
+def _is_folder(state: Snapshot) -> bool:
+    return state.facets.get("type") == digest(b"directory")
+
+
+def _arrival(source: Resource, folder: Resource) -> Resource:
+    """Inside the folder, as `mv` has it, or else in its place, as `rename` has it."""
+    within = rebuild(f"{folder.uri}/{source.uri.rpartition('/')[2]}")
+    with contextlib.suppress(Unverifiable):
+        if within and observe(within).exists:
+            return within
+    return folder

@@ -91,7 +91,7 @@ class Running:
             # What could not be seen is bound to a state that nothing matches.
             state = states.get(resource.uri) or Snapshot.of(resource.uri, {"unverifiable": b""})
             bind = partial(Entry.bind, name=self._name, snapshot=state)
-            self._ledger.update(resource, bind, follow=not self._ledger.get(resource).views)
+            self._ledger.update(resource, bind, follow=not self._ledger.has_moved(resource))
 
     def _resume(self) -> bool:
         stored = self._referee.store.get(self._space, self._name)
@@ -125,7 +125,7 @@ class Running:
         for depends in written:
             uri = depends.resource.uri
             if ok and depends.effect == "move" and depends.to:
-                recorder.move(depends.resource, depends.to)
+                recorder.move(depends.resource, depends.to, before.get(depends.to.uri))
             if uri in after and uri not in arrivals:
                 recorder.write(depends, before[uri], after[uri], ok)
         if ok and call.shows:
