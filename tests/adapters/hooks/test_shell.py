@@ -85,6 +85,9 @@ CASES = {
     "docker run image sh a": "",
     # Words.
     """rm 'my file' "a" \\b""": "delete a, delete b, delete my file",
+    "v=a; rm $v{,.bak}": "",
+    "rm ''~/a": "delete ~/a",
+    "dd of=~/a": "replace sub/a",
     "rm *.py": "delete x.py, delete y.py",
     "rm '*.py'": "delete *.py",
     "rm [^x].py": "delete y.py",

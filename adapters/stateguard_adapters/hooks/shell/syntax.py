@@ -50,7 +50,8 @@ def parse(script: str) -> tuple[list[Node], bool]:
     faults = [node.start_byte for node in root.children if node.has_error] + _lost_spaces(source, root)
     if not faults and not root.has_error:
         return root.children, True
-    line = source.rfind(b"\n", 0, min(faults, default=0)) + 1 if root.type == "program" else 0
+    unwrapped = source.replace(b"\\\n", b"  ")
+    line = unwrapped.rfind(b"\n", 0, min(faults, default=0)) + 1 if root.type == "program" else 0
     return [node for node in root.children if node.end_byte < line], False
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, pairwise
 
 from tree_sitter import Node
 
@@ -96,7 +96,15 @@ def _before(node: Node, count: int) -> bytes:
 
 
 def _joined(shell: Shell, nodes: Iterable[Node], split: bool) -> Word:
-    return text_of([_pattern(shell, node, split) for node in nodes])
+    parts = [part for node in nodes for part in (node.children if node.type == "concatenation" else [node])]
+    pattern = text_of([_pattern(shell, part, split) for part in parts])
+    # Braces and joined lines come first, and can make a longer name: $v{x,y} is $vx $vy.
+    for part, following in pairwise(parts):
+        start = text(following).lstrip("\\\n")[:1]
+        if part.type == "simple_expansion" and (start.isalnum() or start in ("_", "{", "}", ",")):
+            return None
+    after_empty_quotes = pattern and pattern.startswith("~") and not text(parts[0]).startswith("~")
+    return f"\\{pattern}" if after_empty_quotes else pattern
 
 
 def _pattern(shell: Shell, node: Node, split: bool) -> Word:
@@ -193,6 +201,10 @@ def _sequence(source: str) -> list[str]:
 
 
 def _tilde(shell: Shell, pattern: str) -> Word:
+    name, found, rest = pattern.partition("=~")
+    if found and name.isascii() and name.isidentifier():  # as in `dd of=~/a`
+        path = _tilde(shell, "~" + rest)
+        return path and f"{name}={path}"
     if not pattern.startswith("~"):
         return pattern
     home = shell.variables.get("HOME") if pattern[:2] in ("~", "~/") else None
