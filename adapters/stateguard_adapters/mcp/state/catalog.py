@@ -13,6 +13,7 @@ from stateguard.adapter import quoted, suggestion, visible
 from stateguard.tools import Rules
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state import listings, names, reply
+from stateguard_adapters.mcp.state.fields import step
 from stateguard_adapters.mcp.state.replay import DEFAULT_SECONDS, RESOURCE, Read
 
 #: Each preset, with the name that its server gives itself and the tools by which a renamed copy is known.
@@ -160,7 +161,8 @@ class Catalog:
     @cached_property
     def key_fields(self) -> frozenset[str]:
         """The fields that rules use as keys."""
-        return frozenset(field for depends in self._all_dependencies for field in depends.get("key", ()))
+        named = [field for depends in self._all_dependencies for field in depends.get("key", ())]
+        return frozenset([*named, *map(step, named)])
 
     @cached_property
     def _all_dependencies(self) -> list[Json]:

@@ -6,12 +6,14 @@ in that moment, so only the differences that the write explains are counted as i
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Mapping
 
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state import names, stamps
 from stateguard_adapters.mcp.state.fields import STAMP, TEXT, Field, fields_of, steps
+from stateguard_adapters.mcp.state.reply import value_of
 
 _Name = tuple[str, ...]
 # What a server keeps up to date beside the fields that are written.
@@ -24,13 +26,19 @@ class Effects:
     """`address` holds the arguments that say which item is meant. The others are what is written."""
 
     def __init__(self, tool: str, arguments: Json, address: Collection[str]) -> None:
-        self.verb = names.tool_name(tool).verb
+        self.verb, _, self._mentions, _ = names.tool_name(tool)
         given = {name: value for name, value in arguments.items() if name not in address}
         if self.verb not in names.OVERWRITES:  # null is how an optional argument is left out
             given = {name: value for name, value in given.items() if value is not None}
-        found = fields_of(given) if given else {}
-        self._written = {_path(name): field for name, field in found.items() if "~" not in name}
-        self._values = [value for field in self._written.values() for value in field.values]
+        self._given = given
+        # A text that holds JSON comes back as data if it is all that a read returns.
+        parsed = {name: value_of({"blocks": [value]}) for name, value in given.items() if isinstance(value, str)}
+        parsed = {name: value for name, value in parsed.items() if not isinstance(value, str)}
+        self._written: dict[tuple[_Name, ...], list[str]] = {}
+        for name, field in (pair for form in (given, parsed) if form for pair in fields_of(form).items()):
+            if "~" not in name:
+                self._written.setdefault(_path(name), []).extend(field.values)
+        self._values = [value for values in self._written.values() for value in values]
         # A value can name a field too, as in {"field": "status", "value": "done"}.
         self._names = {step for path in self._written for step in path}
         self._names |= {names.words(value) for value in self._values if len(value) <= _MOST_NAME_CHARACTERS}
@@ -42,7 +50,8 @@ class Effects:
             return True
         if name in _TEXTS:
             return bool(self._written)
-        return not self._names.isdisjoint(_path(name))
+        is_named_by_the_tool = self._mentions.issuperset(names.words("".join(steps(name)[-1:])) or [""])
+        return is_named_by_the_tool or not self._names.isdisjoint(_path(name))
 
     def is_placed(self, item: Mapping[str, Field]) -> bool:
         """Whether it is plain, for each argument, which field of the item it goes to."""
@@ -52,11 +61,11 @@ class Effects:
     def explains(self, name: str, before: Mapping[str, Field], after: Mapping[str, Field]) -> bool:
         """Whether the write could be why a field differs between the two."""
         old, new = before.get(name), after.get(name)
-        if new is None or "~" in name:
+        if new is None or "~" in name or _among(new.values, self._values):
             return True
         kept = old.values if old and "[]" in name else []
-        if self.verb in names.SETS and (written := self._written_to(name)):
-            return _among(new.values, [*written.values, *kept])
+        if self.verb in names.SETS and name not in _TEXTS and (written := self._written_to(name)):
+            return _among(new.values, [*written, *kept])
         if name.endswith("[]") and name not in _TEXTS and not set(self._values).isdisjoint([*new.values, *kept]):
             return _among(new.values, [*self._values, *kept, "[]"])
         if self.verb not in names.SETS:
@@ -64,15 +73,13 @@ class Effects:
         if self.verb not in names.OVERWRITES and not self.is_placed(after):
             return True
         if name in _TEXTS:
-            return old is None or self._fills_in("\n".join(old.values), "\n".join(new.values))
+            return old is None or self._fills_in("\n".join(old.values), "\n".join(new.values), after)
         return self._is_side_effect(name, new) or not (before or self._is_below_written(name))
 
-    def _written_to(self, name: str) -> Field | None:
+    def _written_to(self, name: str) -> list[str]:
         shown = _path(name)
-        for path, field in self._written.items():
-            if shown and (path[-len(shown) :] == shown or path == shown[1:]):
-                return field
-        return None
+        paths = [path for path in self._written if shown and (path[-len(shown) :] == shown or path == shown[1:])]
+        return [value for path in paths for value in self._written[path]]
 
     def _is_below_written(self, name: str) -> bool:
         return any(step in path[:-1] for step in _path(name) for path in self._written)
@@ -83,29 +90,32 @@ class Effects:
             return True
         if words & self._words and not self._is_below_written(name):
             return True  # `closed_at` after state="closed", or `assignee.id` after assignee="ann"
-        if _among(field.values, self._values):
-            return True
         # A slug or a link made from a value, or the start of one.
         written = [text for text in map(_squeezed, self._values) if len(text) > 3]
         shown = [_squeezed(value) for value in field.values]
         return all(len(one) > 3 and any(text in one or text.startswith(one) for text in written) for one in shown)
 
-    def _fills_in(self, old: str, new: str) -> bool:
-        """Whether a text holds what was written, and otherwise no word that it did not have."""
-        if _among([new], self._values):
+    def _fills_in(self, old: str, new: str, item: Mapping[str, Field]) -> bool:
+        """Whether an item holds what was written, and its text otherwise no word that it did not have."""
+        # It may be shown as a literal of JSON or of Python.
+        forms = {form for value in self._values for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
+        forms = {form.strip().lower() for form in forms} | ({"none"} if "null" in forms else set())
+        shown = "\n".join(value for field in item.values() for value in field.values).lower()
+        if forms.isdisjoint(("", "[]", "{}")) and not any(_stands_in(shown, form) for form in forms):
+            return False
+        known = set(_letters(" ".join([old, *forms, json.dumps(self._given, ensure_ascii=False)])))
+        return known.issuperset(_letters(STAMP.sub(" ", new)))
+
+
+def _stands_in(text: str, part: str) -> bool:
+    """Whether a text holds a part, other than inside a longer word or number."""
+    start = text.find(part)
+    while start >= 0:
+        end = start + len(part)
+        if not (text[max(start - 1, 0) : start].isalnum() or text[end : end + 1].isalnum()):
             return True
-        rest = new
-        for value in sorted(filter(None, map(str.strip, self._values)), key=len, reverse=True):
-            start = rest.find(value)
-            while start >= 0 and not _stands_alone(rest, start, start + len(value)):
-                start = rest.find(value, start + 1)
-            rest = rest if start < 0 else rest.replace(value, " ")
-        known = {*_letters(old), *self._words}
-        return rest != new and known.issuperset(_letters(STAMP.sub(" ", rest)))
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    return not (text[max(start - 1, 0) : start].isalnum() or text[end : end + 1].isalnum())
+        start = text.find(part, start + 1)
+    return False
 
 
 def _letters(text: str) -> list[str]:

@@ -13,11 +13,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stateguard.adapter import digest
+from stateguard_adapters.mcp.state.names import key_name
 
 #: The field of a reply that is plain text.
-TEXT = "text"
+TEXT = "(text)"
 
-_NAME = re.compile(r"[A-Za-z_$@][A-Za-z0-9_-]{0,47}\Z")
+_NAME = re.compile(r"(?:[A-Za-z_$@][A-Za-z0-9_-]{0,47}|\(text\))\Z")
 _MOST_SEARCHED = 1 << 18
 #: What a clock or a random id looks like.
 STAMP = re.compile(
@@ -81,7 +82,7 @@ def key_token(key: str) -> str:
 
 def step(key: str) -> str:
     """A key as a step of a path. One that is data, such as an address, is replaced: paths go into the audit log."""
-    return key if _NAME.match(key) else key_token(key)
+    return key if _NAME.match(key) or (key.count(" ") == 1 and key_name(key)) else key_token(key)
 
 
 def fields_of(value: Any) -> dict[str, Field]:
@@ -140,7 +141,7 @@ def covers(patterns: Iterable[str], name: str, within: tuple[str, ...] = ()) -> 
 def _leaves(value: Any, path: str, place: str) -> Iterator[tuple[str, str, Any]]:
     if isinstance(value, dict) and value:
         for name, key in sorted((step(key), key) for key in value):
-            if _NAME.match(name):
+            if not name.startswith("sha256:"):
                 yield from _leaves(value[key], f"{path}.{name}", place)
             else:
                 yield from _leaves(value[key], f"{path}.*", f"{place}{name},")

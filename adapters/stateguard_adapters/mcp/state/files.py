@@ -113,7 +113,7 @@ class FileCall:
     def unrecorded(self, response: Json) -> list[tuple[ServedFile, Snapshot]]:
         """What a read of a whole file showed, where looking at this machine's files would not tell."""
         error = reply.failure(response)
-        if not self.reads_whole or not (error is None or is_missing(error)):
+        if not self.reads_whole or not (error is None or _is_missing(error)):
             return []
         return [(file, file.as_served(response)) for file in self.files if error or not file.local]
 
@@ -164,7 +164,7 @@ class ServedFile:
     def snapshot(self) -> Snapshot:
         call = self._call
         if not self.local:
-            return self.as_served(self._fetch_unless_large())
+            return self._from_afar()
         here = self._here()
         if call.response is not None:
             return self.as_served(call.response, here) if call.reads_whole else here
@@ -178,14 +178,14 @@ class ServedFile:
         here = here or (self._here() if self.local else Snapshot(self.uri, {}, False))
         place = {name: found for name, found in here.facets.items() if name == "target"}
         if (error := reply.failure(response)) is not None:
-            if is_missing(error):
+            if _is_missing(error):
                 return replace(here, facets=place, exists=False, texts={name: here.texts[name] for name in place})
             if error.startswith("EISDIR"):
-                return here if here.exists else Snapshot.of(self.uri, {"type": b"directory"})
+                return self._no_file()
             raise Unverifiable(f"the server cannot read {visible(self._path)}: {visible(error)}", uri=self.uri)
         content = reply.text_of(response).encode(errors="replace")
-        if "size" in response or (not self.local and len(content) > MOST_FETCHED_BYTES):
-            return self._by_size(response)
+        if not self.local and len(content) > MOST_FETCHED_BYTES:
+            return self._by_size(self._info())
         ours = here.texts.get("content")
         if ours is None and "content" in here.facets:
             return here  # too large to hold against the reply
@@ -209,25 +209,25 @@ class ServedFile:
     def _info(self) -> Json:
         return self._call.replays.now(Read("get_file_info", {"path": self._path}))
 
-    def _fetch_unless_large(self) -> Json:
+    def _from_afar(self) -> Snapshot:
         info = self._info()
         if reply.failure(info) is not None:
-            return info
+            return self.as_served(info)
         text = reply.text_of(info)
         if "isFile: true" not in text:  # reading a FIFO would hang the server
-            return {"error": "EISDIR"}
-        size = re.match(r"size: (\d+)", text)
-        return (
-            {**info, "size": size[1]}
-            if size and int(size[1]) > MOST_FETCHED_BYTES
-            else self._call.replays.now(self._read())
-        )
+            return self._no_file()
+        if (size := re.match(r"size: (\d+)", text)) and int(size[1]) > MOST_FETCHED_BYTES:
+            return self._by_size(info)
+        return self.as_served(self._call.replays.now(self._read()))
 
-    def _by_size(self, response: Json) -> Snapshot:
-        lines = reply.text_of(response if "size" in response else self._info()).split("\n")
+    def _no_file(self) -> Snapshot:
+        return Snapshot.of(self.uri, {"type": b"not a file"})
+
+    def _by_size(self, info: Json) -> Snapshot:
+        lines = reply.text_of(info).split("\n")
         stated = "\n".join(line for line in lines if line.startswith(("size:", "modified:")))
         return Snapshot.of(self.uri, {"size and time": stated.encode(errors="replace")})
 
 
-def is_missing(error: str) -> bool:
+def _is_missing(error: str) -> bool:
     return error.startswith(("ENOENT", "ENOTDIR", "Parent directory does not exist"))

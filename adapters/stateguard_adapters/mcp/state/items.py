@@ -36,6 +36,7 @@ WHOLE = Locator()
 
 def holds(item: dict[str, Any], field: str, wanted: str) -> bool:
     """Whether a field of an item is the leaf with this token."""
+    field = field if field in item else step(field)
     return field in item and is_leaf(item[field]) and token(item[field]) == wanted
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -60,7 +61,8 @@ def fits(preset: Rules, catalog: Catalog) -> bool:
 
 
 def _is_near(name: str, server: str) -> str:
-    return suggestion(name, [server]) if name != server else ""
+    is_near = name != server and suggestion(unicodedata.normalize("NFKC", name).casefold(), [server.casefold()])
+    return f"; did you mean '{server}'?" if is_near else ""
 
 
 def _check_rule(catalog: Catalog, rule: Rule) -> Iterator[_Fault]:

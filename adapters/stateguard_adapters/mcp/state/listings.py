@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from stateguard_adapters.mcp.state.fields import TEXT
+
 _MARK = r"[ \t]*(?:[-*+\u2022] +|\d+[.)] +)?"
 _KEY = r"([\w@./-]{1,200})"
 # An item that says what its id is goes on to the next one, or to an empty line.
@@ -14,7 +16,7 @@ _BY_START = re.compile(rf"{_MARK}(?:#{_KEY}|\[{_KEY}\]|{_KEY}(?:: | = |=|\t))")
 
 
 def items_in(text: str) -> Any:
-    """A list of objects with an `id` and their `text`, among the other lines; or the text, if it has no items."""
+    """A list of objects with an `id` and their text, among the other lines; or the text, if it has no items."""
     lines = text.split("\n")
     by_id = any(map(_BY_ID.search, lines))
     parts: list[Any] = []
@@ -24,9 +26,9 @@ def items_in(text: str) -> Any:
         found = _BY_ID.search(line) if by_id else None if continues else _BY_START.match(line)
         if found:
             # Its number in the listing changes with the other items.
-            parts.append({"id": found[found.lastindex or 0], "text": re.sub(r"^\s*\d+[.)] +", "", line)})
+            parts.append({"id": found[found.lastindex or 0], TEXT: [re.sub(r"^\s*\d+[.)] +", "", line)]})
         elif item and continues and not re.match(r"\s*\d+[.)] |(?i:total|page|showing)\b", line):
-            item["text"] += "\n" + line
+            item[TEXT].append(line)
         else:
             parts.append(line)
     return parts if any(isinstance(part, dict) for part in parts) else text

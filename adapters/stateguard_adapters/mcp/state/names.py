@@ -95,7 +95,7 @@ class KeyName(NamedTuple):
 @lru_cache(maxsize=8192)
 def key_name(name: str) -> KeyName | None:
     """What a name identifies, if it looks like a key."""
-    parts = words(name)
+    parts = words(name) if re.fullmatch(r"[A-Za-z_$@][A-Za-z0-9_ -]{0,47}", name) and name.count(" ") < 2 else ()
     if not parts or parts[0] in ("new", "max", "min", "next", "idempotency", "api", "request", "sort", "phone"):
         return None
     if parts[-1] not in SURE_KEYS and parts[-1] not in LIKELY_KEYS:

@@ -106,7 +106,7 @@ class Record:
         if (error := reply.failure(response)) is None:
             return fields_in(self.write.catalog.value_of(self.read.tool, reply.body_of(response)), self.locator)
         # Many servers do not say why a read fails. One that failed for the agent too has not changed.
-        if reply.says_absent(error) or (maybe_absent and not reply.says_try_later(error)):
+        if reply.meaning(error, self.read.arguments) in (("absent", "unclear") if maybe_absent else ("absent",)):
             return {}
         cause = f"repeating {visible(self.read.tool)} failed with: {visible(error).rstrip('.')}"
         raise Unverifiable(f"{cause}. {self.read.advice} to see how things stand", uri=self.uri)

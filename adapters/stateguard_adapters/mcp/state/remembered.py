@@ -88,7 +88,7 @@ class Remembered:
         row: Json = {"version": VERSION, "tool": read.tool, "arguments": read.arguments, "started": started}
         body, size = None, reply.size_of(response)
         if (error := reply.failure(response)) is not None:
-            if reply.says_try_later(error):
+            if reply.meaning(error, read.arguments) == "passing":
                 return
             row["failed"] = True
         elif not self._referee.keep_content:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Any, Literal
 
 from stateguard_adapters.mcp.messages import Json
 
@@ -13,15 +13,16 @@ _MOST_FALSE_STARTS = 20
 _MOST_LITERAL_CHARACTERS = 1 << 16
 _MOST_QUOTED = 300
 
-# Where data may start inside prose: at the start of a line, or after a colon.
-_OPENING = r"""(?m)(?:^[ \t]*|: )(?=\{\s*["']|\[\s*\{)"""
+# Where data may start inside prose: an object, or a list of them, where a word would.
+_OPENING = r"""(?<!\S)(?=\{\s*["']|\[\s*\{)"""
 _ABSENT = (
     r"(?i)not[ _-]?found|no such|does(?: not|n't) exist|unknown (?!error|tool)|ENOENT|\b404\b|KeyError"
     r"|\bno \w+ (?:with|named|found)"
 )
 _PASSING = (
-    r"(?i)time[d ]*out|unavailable|rate.?limit|too many|try again|temporar|connection|unauthori[sz]ed|forbidden"
-    r"|internal (?:server )?error|stateguard|(?:HTTP|status|code)\W{0,3}(?:401|403|429|5\d\d)\b"
+    r"(?i)time[d ]*out|unavailable|rate.?limit|too many|try again|temporar|unauthori[sz]ed|forbidden|stateguard"
+    r"|connection (?:refused|reset|closed|error|failed)|internal (?:server )?error"
+    r"|(?:HTTP|status|code)\W{0,3}(?:401|403|429|5\d\d)\b"
 )
 
 
@@ -42,14 +43,14 @@ def failure(response: Json) -> str | None:
     return str(error.get("message") if isinstance(error, dict) else error)[:_MOST_QUOTED]
 
 
-def says_absent(error: str) -> bool:
-    """Whether an error says that there is no such thing."""
-    return bool(re.search(_ABSENT, error)) and not says_try_later(error)
-
-
-def says_try_later(error: str) -> bool:
-    """Whether an error is about the way to the thing, and so says nothing of the thing itself."""
-    return bool(re.search(_PASSING, error))
+def meaning(error: str, arguments: Json) -> Literal["absent", "passing", "unclear"]:
+    """Whether an error says that there is no such thing, or is about the way to it and so says nothing of it."""
+    for value in arguments.values():  # a record may be called "timeout"
+        if isinstance(value, str) and len(value) > 3:
+            error = error.replace(value, " ")
+    if re.search(_PASSING, error):
+        return "passing"
+    return "absent" if re.search(_ABSENT, error) else "unclear"
 
 
 def text_of(response: Json) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -37,7 +38,11 @@ class Target(NamedTuple):
         return isinstance(self.value, str) and len(self.value) >= 16 and sum(map(str.isdigit, self.value)) >= 4
 
     def fits(self, *kinds: str) -> bool:
-        return not self.kinds or "" in kinds or not self.kinds.isdisjoint(kinds)
+        """Whether it could be of one of these kinds. A key such as `ticket-7` says for itself what it is."""
+        if not self.kinds or "" in kinds or not self.kinds.isdisjoint(kinds):
+            return True
+        prefix = re.match(r"([A-Za-z]{2,30})[-_:/#]\w*\d", str(self.value))
+        return prefix is not None and names.words(prefix[1])[-1] in kinds
 
 
 def key_of(catalog: Catalog, tool: str, argument: str) -> KeyName | None:

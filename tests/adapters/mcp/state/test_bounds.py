@@ -40,6 +40,16 @@ def test_seeing_a_read_fail_clears_the_refusal_unless_the_failure_is_a_passing_o
     assert (agent.refusal("write_record", id="a", value=2) is None) == cleared
 
 
+def test_a_record_may_be_named_like_a_failure():
+    agent = Agent(server := record_server())
+    server.records["timeout"] = {"value": 1}
+    agent.call("read_record", id="timeout")
+    del server.records["timeout"]
+    assert "removed" in agent.refusal("write_record", id="timeout", value=2)
+    agent.call("read_record", id="timeout")
+    assert not agent.refusal("write_record", id="timeout", value=2)
+
+
 def bulk_server(count, show=lambda id, record: record):
     server = record_server(show)
     server.records.update({f"r{number}": {"value": 0} for number in range(count)})

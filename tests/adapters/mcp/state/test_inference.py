@@ -23,6 +23,7 @@ SHAPES = {
     "JSON in prose": lambda rows: f"Found {len(rows)}:\n```json\n{json.dumps(rows, indent=2)}\n```\nThat is all.",
     "printed by Python": str,
     "a map": lambda rows: {str(row["id"]): {"title": row["title"]} for row in rows},
+    "columns of a sheet": lambda rows: [{"Task ID": row["id"], "title": row["title"]} for row in rows],
     "prefixed keys": lambda rows: [{"taskId": row["id"], "projectId": 2, "title": row["title"]} for row in rows],
 }
 
@@ -229,6 +230,16 @@ def test_the_named_item_is_found_in_a_listing_of_plain_text(line, rules):
     assert not agent.refusal("write_record", id="b", value="mine again")
     server.records["b"]["value"] = "theirs"
     assert agent.refusal("write_record", id="b", value="mine")
+
+
+@pytest.mark.parametrize(("id", "same"), [("TICKET-7", True), ("7", False), ("x-7", False)])
+def test_a_key_that_spells_its_kind_is_the_same_thing_under_any_tool(id, same):
+    server, texts = record_server(), ["open"]
+    server.read(named("get_ticket", lambda id: texts[-1]))
+    agent = Agent(server)
+    agent.call("get_ticket", id=id)
+    texts.append("closed")
+    assert bool(agent.refusal("write_record", id=id, value="open")) == same
 
 
 def test_each_item_of_a_bulk_write_is_checked_with_one_replay():

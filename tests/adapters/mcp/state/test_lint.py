@@ -43,6 +43,7 @@ ITEM = 'read = "list_records", item = "records[]", key = { id = "id" }'
         (rule('file = "path"', "save"), "if it is for another, set 'server'", False),
         (rule('file = "path"', "save", 'server = "toy"'), "no such tool", True),
         (rule('read = "read_record"', more='server = "toys"'), "did you mean 'toy'", False),
+        (rule('read = "read_record"', more='server = "TOY"'), "did you mean 'toy'", False),
         ("[server.tooy]\ninfer = false", "did you mean 'toy'", False),
         (rule('read = "read_recrd"'), "did you mean 'read_record'", True),
         (rule('read = "read_record", args = { id = "idd" }'), "no argument 'idd'; did you mean 'id'", True),

@@ -1,11 +1,15 @@
 """After a write the guard takes in what that write did, and nothing else."""
 
 import itertools
+import json
 import random
 import time
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
+from stateguard.tools import Rules, ToolGuard
 from tests.support.toy_server import Agent, ToyServer, record_server
 
 SHOW = {
@@ -50,6 +54,31 @@ def test_what_the_server_keeps_up_to_date_beside_a_write_is_the_agents_own(shape
     ):
         assert not agent.refusal("write_record", id="a", value=value), value
     assert not agent.refusal("delete_record", record_id="a")
+
+
+TEXTS = ["", " ", "a", "A b", "two\nlines", 'a "quote"', "é ü 漢", "12:00:01", "at 12:00:01", "0", "id", "-", "ID: 7"]
+LEAVES = st.none() | st.booleans() | st.integers(-2, 2**70) | st.sampled_from([0.5, *TEXTS])
+KEYS = st.sampled_from(["id", "value", "items", "userName", "a b", "text"])
+VALUES = st.recursive(LEAVES, lambda v: st.lists(v, max_size=2) | st.dictionaries(KEYS, v, max_size=2), max_leaves=4)
+STORES = {
+    **SHOW,
+    "bare": lambda id, record: record["value"],
+    "renamed": lambda id, record: {"key": id, "data": record["value"]},
+    "quoted": lambda id, record: f"{id} is {json.dumps(record['value'])}",
+}
+
+
+@pytest.mark.parametrize("shape", STORES)
+@settings(derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(VALUES | VALUES.map(json.dumps), min_size=3, max_size=3))
+def test_no_value_that_the_agent_writes_raises_an_alarm(shape, values):
+    agent = Agent(server := record_server(STORES[shape]), guard=ToolGuard(Rules(), store="memory:", audit=id))
+    server.records["a"]["value"] = values[0]
+    agent.call("read_record", id="a")
+    for value in [*values[1:], "last"]:
+        assert not agent.refusal("write_record", id="a", value=value)
+    server.records["a"]["value"] = "theirs"
+    assert agent.refusal("write_record", id="a", value=1)
 
 
 def test_a_tool_that_does_more_than_store_its_arguments_is_taken_at_its_word():
