@@ -24,6 +24,7 @@ from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.frame import Frame, entered, require_guard, scope_for
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome, Root, beneath
 from stateguard_adapters.frameworks.langchain_files import file_tool
+from stateguard_adapters.frameworks.langchain_subagents import Subagents, delegates
 from stateguard_adapters.frameworks.lineage import ModelCall
 
 __all__ = ["StateGuard"]
@@ -47,6 +48,7 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
         super().__init__()
         self._guard = require_guard(guard)
         self._locate = beneath(root)
+        self._subagents = Subagents(self)
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         """Keep the scope in the state, so that it lasts as long as the checkpoints do."""
@@ -144,13 +146,17 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
     def _with_guarded_tools(self, request: ToolCallRequest, frame: Frame) -> ToolCallRequest:
         def guarded(tool: BaseTool) -> BaseTool:
             named = replace(frame, tool=tool.name)
+            if delegates(tool):  # what a sub-agent without the middleware reads is not shown to this model
+                named = replace(named, scope=f"{frame.scope}/{frame.turn}/{frame.id}", turn=None)
 
             def invoke(input: Any, *args: Any, **kwargs: Any) -> Any:
-                body = partial(tool.invoke, input, *args, **kwargs)
+                actual = self._subagents.guarded(tool) if delegates(tool) else tool
+                body = partial(actual.invoke, input, *args, **kwargs)
                 return self._run(named, tool, input, request.runtime, body) if _is_call(input) else body()
 
             async def ainvoke(input: Any, *args: Any, **kwargs: Any) -> Any:
-                body = partial(tool.ainvoke, input, *args, **kwargs)
+                actual = await off_loop(partial(self._subagents.guarded, tool)) if delegates(tool) else tool
+                body = partial(actual.ainvoke, input, *args, **kwargs)
                 return await (self._arun(named, tool, input, request.runtime, body) if _is_call(input) else body())
 
             twin = copy.copy(tool)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from agents import (
@@ -16,16 +15,19 @@ from agents import (
     RunContextWrapper,
     Tool,
 )
-from agents._public_agent import get_public_agent
-from agents.run_internal.tool_execution import coerce_apply_patch_operations
-from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
 
 from stateguard import Misuse
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import require_guard
+from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Root, beneath
-from stateguard_adapters.frameworks.openai_runs import Run, model_calls, run_of
-from stateguard_adapters.frameworks.openai_tools import GuardedEditor, Protection
+from stateguard_adapters.frameworks.openai_runs import Run, model_calls, origin_of, run_of
+from stateguard_adapters.frameworks.openai_tools import GuardedEditor, Protection, require_internals
+
+with internals_of("openai-agents"):
+    from agents._public_agent import get_public_agent
+    from agents.run_internal.tool_execution import coerce_apply_patch_operations
+    from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
 
 __all__ = ["protect"]
 
@@ -41,6 +43,7 @@ def protect(agent: A, guard: ToolGuard | None = None, *, root: Root = None) -> A
     """
     if not isinstance(agent, Agent):
         raise Misuse(f"protect takes an agents.Agent, not {type(agent).__name__}")
+    require_internals()
     _protect(agent, Protection(require_guard(guard), beneath(root)))
     return agent
 
@@ -56,14 +59,11 @@ def _protect(agent: Agent[Any], protection: Protection) -> None:
         _protect(other, protection)
 
 
-def _reachable(agent: Agent[Any]) -> Iterator[Agent[Any]]:
-    for target in agent.handoffs:
-        other = (target._agent_ref and target._agent_ref()) if isinstance(target, Handoff) else target
-        if isinstance(other, Agent):
-            yield other
-    for tool in agent.tools:
-        if isinstance(tool, FunctionTool) and isinstance(tool._agent_instance, Agent):
-            yield tool._agent_instance
+@internals_of("openai-agents")
+def _reachable(agent: Agent[Any]) -> list[Agent[Any]]:
+    targets = [(to._agent_ref and to._agent_ref()) if isinstance(to, Handoff) else to for to in agent.handoffs]
+    targets += [tool._agent_instance for tool in agent.tools if isinstance(tool, FunctionTool)]
+    return [target for target in targets if isinstance(target, Agent)]
 
 
 def _needs_editor(tool: Tool) -> bool:
@@ -85,6 +85,7 @@ def _protected_class(kind: type[A], protection: Protection) -> type[A]:
 
     async def get_all_tools(agent: A, run_context: RunContextWrapper[Any]) -> list[Tool]:
         run, public = run_of(run_context), get_public_agent(agent)
+        run.origin = run.origin or origin_of(run_context)
         if not isinstance(public.hooks, _Hooks):
             public.hooks = _Hooks(protection, public.hooks)
         for other in _reachable(agent):  # handoffs that form a cycle are added after the agent is made
@@ -116,12 +117,15 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        await run_of(context).start(self._protection.guard, input_items)
+        run = run_of(context)
+        if run.origin is None:
+            raise unsupported("openai-agents", "a run does not show which conversation it continues")
+        await run.start(self._protection.guard, input_items)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
         run = run_of(context)
-        await run.note_reply(self._protection.guard, model_calls(response.output))
+        await run.note_reply(self._protection.guard, response)
         # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
         for item in response.output:
             if invocation := await self._awaiting_approval(context, run, item):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-from pydantic_ai import DeferredToolRequests, RunContext, ToolFailed, ToolReturn
+from pydantic_ai import DeferredToolRequests, RunContext, Tool, ToolFailed, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
@@ -17,6 +17,7 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame, require_guard, scope_for
 from stateguard_adapters.frameworks.harness_files import file_tool
+from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Locate, Outcome, Root, beneath
 from stateguard_adapters.frameworks.lineage import ModelCall, turn_of
 
@@ -28,8 +29,27 @@ def StateGuard(guard: ToolGuard | None = None, *, root: Root = None) -> Abstract
 
     `root` is the folder in which the relative paths of tools with a rule start.
     """
+    _require_internals()
     calls = _Calls(require_guard(guard), beneath(root))
     return CombinedCapability([_BindApprovals(calls), _GuardTools(calls)])
+
+
+@internals_of("pydantic-ai-slim")
+def _require_internals() -> None:
+    """Tools of other kinds lack these names too, so a call could not tell that they are gone."""
+    from pydantic_ai.toolsets.combined import _CombinedToolsetTool
+    from pydantic_ai.toolsets.function import FunctionToolsetTool
+
+    def probe() -> None: ...
+
+    names = {field.name for kind in (_CombinedToolsetTool, FunctionToolsetTool) for field in fields(kind)}
+    found = _function_behind(Tool(probe).function_schema.call)
+    if found is not probe or not names >= {"source_tool", "call_func", "original_name"}:
+        raise unsupported("pydantic-ai-slim", "the function behind a tool cannot be found")
+
+
+def _function_behind(call: object) -> Any:
+    return getattr(getattr(call, "__self__", None), "function", None)
 
 
 @dataclass(frozen=True)
@@ -44,8 +64,7 @@ class _Calls:
         source: Any = tool
         while hasattr(source, "source_tool"):
             source = source.source_tool
-        schema = getattr(getattr(source, "call_func", None), "__self__", None)
-        function = getattr(schema, "function", None)
+        function = _function_behind(getattr(source, "call_func", None))
         return Invocation(
             Frame(self.guard, scope, turn_of(_last_calls(ctx)), call_id, name, ctx.run_id),
             arguments,

@@ -14,7 +14,8 @@ from typing import Any
 from langgraph.types import Command
 
 from stateguard_adapters.frameworks.declarations import Arguments
-from stateguard_adapters.frameworks.invocation import FileTool
+from stateguard_adapters.frameworks.internals import internals_of
+from stateguard_adapters.frameworks.invocation import FileTool, preset
 from stateguard_adapters.fs import File
 
 _WINDOW = re.compile(r"^@@ lines (\d+)-(\d+)", re.MULTILINE)
@@ -22,25 +23,46 @@ _WINDOW = re.compile(r"^@@ lines (\d+)-(\d+)", re.MULTILINE)
 
 def file_tool(tool: Any, arguments: Arguments) -> FileTool | None:
     """None for any other tool, whatever its name, and for one that keeps its files in the graph's state."""
-    function = getattr(tool, "func", None)
-    if not inspect.isfunction(function):
-        return None
-    if function.__module__ == "deepagents.middleware.filesystem":
-        nothing = isinstance(limit := arguments.get("limit"), int) and limit <= 0
-        locate = partial(_in_backend, _maker(function).backend)
-        return FileTool("deepagents", tool.name, locate, lines=(lambda _: slice(0, 0)) if nothing else _window)
-    if function.__module__ == "langchain_anthropic.middleware.anthropic_tools":
-        middleware = _maker(function)
-        if hasattr(middleware, "root_path"):
-            name = f"{tool.name} {arguments.get('command')}"
-            # It reports an error as a plain text, and success as a Command.
-            locate = partial(_in_root, middleware)
-            return FileTool("langchain-anthropic", name, locate, succeeded=lambda result: isinstance(result, Command))
+    package = package_of(tool)
+    if package == "deepagents" and preset("deepagents").find(tool.name):
+        return _of_deepagents(tool, arguments)
+    name = f"{getattr(tool, 'name', '')} {arguments.get('command')}"
+    if package == "langchain_anthropic" and preset("langchain-anthropic").find(name):
+        return _of_anthropic(tool, name)
     return None
 
 
-def _maker(function: Any) -> Any:
-    return function.__closure__[function.__code__.co_freevars.index("self")].cell_contents
+def package_of(tool: Any) -> str:
+    """The package that defines a tool's function. Its modules are private, and may move."""
+    function = getattr(tool, "func", None)
+    return function.__module__.partition(".")[0] if inspect.isfunction(function) else ""
+
+
+def captured(function: Any, name: str) -> Any:
+    """A variable of the function that defined this one."""
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))[name].cell_contents
+
+
+def _maker(tool: Any) -> Any:
+    return captured(inspect.unwrap(tool.func), "self")
+
+
+@internals_of("deepagents")
+def _of_deepagents(tool: Any, arguments: Arguments) -> FileTool:
+    nothing = isinstance(limit := arguments.get("limit"), int) and limit <= 0
+    locate = partial(_in_backend, _maker(tool).backend)
+    return FileTool("deepagents", tool.name, locate, lines=(lambda _: slice(0, 0)) if nothing else _window)
+
+
+@internals_of("langchain-anthropic")
+def _of_anthropic(tool: Any, name: str) -> FileTool | None:
+    from langchain_anthropic.middleware.anthropic_tools import _StateClaudeFileToolMiddleware
+
+    if isinstance(middleware := _maker(tool), _StateClaudeFileToolMiddleware):
+        return None
+    # It reports an error as a plain text, and success as a Command.
+    locate = partial(_in_root, middleware)
+    return FileTool("langchain-anthropic", name, locate, succeeded=lambda result: isinstance(result, Command))
 
 
 def _window(reply: str) -> slice | None:
@@ -48,6 +70,7 @@ def _window(reply: str) -> slice | None:
     return slice(int(found[1]) - 1, int(found[2])) if found else None
 
 
+@internals_of("deepagents")
 def _in_backend(backend: Any, path: str) -> File | None:
     from deepagents.backends import CompositeBackend, FilesystemBackend
     from deepagents.backends.utils import validate_path
@@ -65,6 +88,7 @@ def _in_backend(backend: Any, path: str) -> File | None:
     return File(os.path.join(backend.cwd, path.lstrip("/") if backend.virtual_mode else path))
 
 
+@internals_of("langchain-anthropic")
 def _in_root(middleware: Any, path: str) -> File | None:
     try:
         middleware._validate_and_resolve_path(path)

@@ -1,6 +1,7 @@
 """Recognise a conversation that has no id, by the tool calls in its history.
 
 The store's space `replies/` maps each call to the scope and turn of the model reply that made it.
+A history that only the provider can read shows no calls, so the names that it goes by are mapped too.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ import contextlib
 import json
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from stateguard import Misuse, Unverifiable
@@ -69,16 +71,25 @@ def record(guard: ToolGuard, scope: str, calls: Sequence[ModelCall]) -> None:
             RuntimeWarning,
             stacklevel=1,
         )
-    row = json.dumps({"version": VERSION, "scope": scope, "turn": turn_of(calls)}).encode()
-    with _refusing(guard):
-        guard.referee.store.put(_SPACE, dict.fromkeys(map(_key, calls), row), _SECONDS)
+    _put(guard, map(_key, calls), Reply(scope, turn_of(calls)))
 
 
-def find(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
-    """The latest reply in a history that was recorded."""
+def record_names(guard: ToolGuard, scope: str, names: Sequence[str]) -> None:
+    """Note that the history of this scope now goes by these names."""
+    _put(guard, map(_hashed, names), Reply(scope, ""))
+
+
+def find(guard: ToolGuard, history: Sequence[ModelCall], names: Sequence[str] = ()) -> Reply | None:
+    """The latest reply in a history that was recorded, or else what one of the history's names stands for."""
     with _refusing(guard):
-        return _latest(guard, history)
+        return _first(guard, chain(map(_key, reversed(history[-_MOST_LOOKUPS:])), map(_hashed, names)))
     return None
+
+
+def _put(guard: ToolGuard, keys: Iterable[str], reply: Reply) -> None:
+    row = json.dumps({"version": VERSION, **reply._asdict()}).encode()
+    with _refusing(guard):
+        guard.referee.store.put(_SPACE, dict.fromkeys(keys, row), _SECONDS)
 
 
 @contextlib.contextmanager
@@ -90,9 +101,9 @@ def _refusing(guard: ToolGuard) -> Iterator[None]:
         guard.referee.refuse(error, scope=guard.scope)
 
 
-def _latest(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
-    for call in reversed(history[-_MOST_LOOKUPS:]):
-        if (stored := guard.referee.store.get(_SPACE, _key(call))) is None:
+def _first(guard: ToolGuard, keys: Iterable[str]) -> Reply | None:
+    for key in keys:
+        if (stored := guard.referee.store.get(_SPACE, key)) is None:
             continue
         try:
             row = json.loads(stored)
@@ -105,5 +116,8 @@ def _latest(guard: ToolGuard, history: Sequence[ModelCall]) -> Reply | None:
 
 def _key(call: ModelCall) -> str:
     # The id alone, where it will do: a history that the provider keeps shows nothing else of a call.
-    name = call.id if len(call.id) >= _UNIQUE_LENGTH else call.fingerprint()
+    return _hashed(call.id if len(call.id) >= _UNIQUE_LENGTH else call.fingerprint())
+
+
+def _hashed(name: str) -> str:
     return digest(name.encode(errors="replace"))

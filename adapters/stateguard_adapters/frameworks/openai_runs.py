@@ -2,21 +2,56 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from agents import RunContextWrapper, Tool
+from agents import ModelResponse, RunContextWrapper, Tool
 
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.lineage import ModelCall
 
 _CALLS = ("function_call", "custom_tool_call", "apply_patch_call")
+_TURNS = ("run_single_turn", "run_single_turn_streamed")
+
+
+class Origin(NamedTuple):
+    """What `Runner.run` was told of the conversation that it continues."""
+
+    conversation: str | None
+    response: str | None
+    session: str | None
+
+
+def origin_of(context: RunContextWrapper[Any]) -> Origin | None:
+    """None unless a turn of this context's run is calling.
+
+    The SDK gives these ids to no hook or tool, and which model gets them is not up to the agent. That
+    leaves the arguments of the turn that is asking for the agent's tools.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name in _TURNS and (given := frame.f_locals).get("context_wrapper") is context:
+            with internals_of("openai-agents"):
+                tracker, session = given["server_conversation_tracker"], given["session"]
+                if tracker is None:
+                    return Origin(None, None, _id_of(session))
+                return Origin(tracker.conversation_id, tracker.previous_response_id, None)
+    return None
+
+
+def _id_of(session: object) -> str | None:
+    try:
+        return getattr(session, "session_id", None)
+    except ValueError:  # a session that the provider keeps has no id before its first use
+        return None
 
 
 @dataclass
@@ -24,30 +59,51 @@ class Run:
     """One call of `Runner.run`, through all of its handoffs."""
 
     scope: str | None = None
+    origin: Origin | None = None
+    #: Whether the conversation has made a call. Until then there is no ledger to find again.
+    has_called: bool = False
     #: The turn of each call in the latest model reply.
     turns: dict[str, str] = field(default_factory=dict)
     #: The tools that the model was last offered.
     tools: list[Tool] = field(default_factory=list)
 
-    async def start(self, guard: ToolGuard, history: Iterable[Any]) -> str:
+    async def start(self, guard: ToolGuard, history: Sequence[Any]) -> str:
         """Settle the scope: that of the conversation which this history continues, or a new one."""
         if self.scope is None:
-            reply = await off_loop(lambda: lineage.find(guard, model_calls(history, outputs=True)))
-            self.scope = scope_for(reply.scope if reply else lineage.new_scope("openai-agents"))
+            self.scope = scope_for(await off_loop(lambda: self._continued(guard, history)))
         return self.scope
 
-    async def note_reply(self, guard: ToolGuard, calls: list[ModelCall]) -> None:
-        """Record the calls, for a resumed run and for the next user message."""
-        scope = await self.start(guard, ())
+    def _continued(self, guard: ToolGuard, history: Sequence[Any]) -> str:
+        conversation, response, session = self.origin or (None, None, None)
+        if conversation:
+            return f"openai-agents/{conversation}"
+        # A session's id alone proves little: it may have been cleared, or be another database's.
+        compacted = any(_data(item).get("type") == "compaction" for item in history)
+        names = _names(response, session if compacted else None)
+        reply = lineage.find(guard, model_calls(history, outputs=True), names)
+        self.has_called = reply is not None
+        return reply.scope if reply else lineage.new_scope("openai-agents")
+
+    async def note_reply(self, guard: ToolGuard, response: ModelResponse) -> None:
+        """Record the reply, for a resumed run and for the next user message."""
+        scope, calls = await self.start(guard, ()), model_calls(response.output)
         self.turns = dict.fromkeys((call.id for call in calls), lineage.turn_of(calls))
-        if calls:
-            await off_loop(lambda: lineage.record(guard, scope, calls))
+        self.has_called |= bool(calls)
+
+        def record() -> None:
+            lineage.record(guard, scope, calls)
+            if names := _names(response.response_id, self.origin.session if self.origin else None):
+                lineage.record_names(guard, scope, names)
+
+        if self.has_called:
+            await off_loop(record)
 
     async def frame(self, guard: ToolGuard, call: ModelCall, name: str) -> Frame:
         """Where a call belongs. One that this run has not seen was made before a pause."""
         turn = self.turns.get(call.id)
         if turn is None and (reply := await off_loop(lambda: lineage.find(guard, [call]))):
             self.scope, turn = reply
+            self.has_called = True
         return Frame(guard, await self.start(guard, ()), turn, call.id, name)
 
 
@@ -63,7 +119,7 @@ def model_calls(items: Iterable[Any], *, outputs: bool = False) -> list[ModelCal
     """The tool calls among some items. With `outputs`, also those that only their results tell of."""
     calls = []
     for item in items:
-        data = item if isinstance(item, Mapping) else item.model_dump(exclude_none=True, warnings=False)
+        data = _data(item)
         kind, call_id = data.get("type") or "", data.get("call_id") or ""
         if kind == "apply_patch_call":
             calls.append(ModelCall(call_id, "apply_patch"))
@@ -72,6 +128,15 @@ def model_calls(items: Iterable[Any], *, outputs: bool = False) -> list[ModelCal
         elif outputs and kind.removesuffix("_output") in _CALLS:
             calls.append(ModelCall(call_id))
     return calls
+
+
+def _data(item: Any) -> Mapping[str, Any]:
+    data: Mapping[str, Any] = item if isinstance(item, Mapping) else item.model_dump(exclude_none=True, warnings=False)
+    return data
+
+
+def _names(response: str | None, session: str | None) -> list[str]:
+    return [f"{kind} {name}" for kind, name in (("response", response), ("session", session)) if name]
 
 
 def parsed(arguments: object) -> dict[str, Any]:

@@ -17,20 +17,34 @@ from agents import (
     ApplyPatchTool,
     FunctionTool,
     Tool,
+    function_tool,
 )
-from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
-from agents.sandbox.errors import SandboxError
-from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, get_function_tool_origin
 from agents.tool_context import ToolContext
 
 from stateguard import Refusal
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import patches
 from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Locate, Outcome, shows_files
 from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.openai_runs import Run, parsed, run_of
 from stateguard_adapters.fs import File
+
+with internals_of("openai-agents"):
+    from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
+    from agents.sandbox.errors import SandboxError
+    from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, get_function_tool_origin
+
+
+def require_internals() -> None:
+    """A hand-built tool lacks these names too, so a call could not tell that they are gone."""
+
+    def probe() -> None: ...
+
+    tool = function_tool(probe)
+    if _functions(tool) != [probe] or _own_invoker(copy.copy(tool), tool) is None:
+        raise unsupported("openai-agents", "the function behind a tool cannot be found")
 
 
 @dataclass(frozen=True)
@@ -74,16 +88,14 @@ class Protection:
             operations = tool.parse_custom_input(patch)
         except ValueError:
             operations = []  # the tool rejects it too
-        local = any(kind.__name__ == "UnixLocalSandboxSession" for kind in type(_bare(tool.session)).__mro__)
-        return self.of_patch(frame, run, operations, partial(_in_sandbox, tool) if local else None)
+        return self.of_patch(frame, run, operations, partial(_in_sandbox, tool) if _is_local(tool.session) else None)
 
     def _function_twin(self, tool: FunctionTool, run: Run) -> FunctionTool:
         twin = copy.copy(tool)
         # Go inside the SDK's invoker, which turns exceptions into replies. It also checks arguments
         # before `needs_approval` sees them, and only as long as it is the outermost layer.
-        holder: Any = getattr(twin.on_invoke_tool, "_invoke", twin.on_invoke_tool)
-        is_sdk = hasattr(holder, "_invoke_tool_impl") and twin.on_invoke_tool is not tool.on_invoke_tool
-        inner = holder._invoke_tool_impl if is_sdk else tool.on_invoke_tool
+        holder = _own_invoker(twin, tool)
+        inner = holder._invoke_tool_impl if holder else tool.on_invoke_tool
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
             call = ModelCall(context.tool_call_id, context.tool_name, arguments)
@@ -94,7 +106,7 @@ class Protection:
                 setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # exempts it from an output schema
                 return str(refusal)
 
-        if is_sdk:
+        if holder:
             holder._invoke_tool_impl = functools.update_wrapper(invoke, inner, assigned=())
         else:
             twin.on_invoke_tool = invoke
@@ -151,10 +163,23 @@ def _server(tool: FunctionTool) -> str | None:
     return origin.mcp_server_name if origin else None
 
 
-def _bare(session: Any) -> Any:
-    return getattr(session, "_inner", session)
+def _own_invoker(twin: FunctionTool, tool: FunctionTool) -> Any:
+    """The SDK's invoker of a copy, if it has one that it does not share with the original."""
+    holder = getattr(twin.on_invoke_tool, "_invoke", twin.on_invoke_tool)
+    return holder if hasattr(holder, "_invoke_tool_impl") and twin.on_invoke_tool is not tool.on_invoke_tool else None
 
 
+@internals_of("openai-agents")
+def _is_local(session: Any) -> bool:
+    if os.name != "posix":
+        return False
+    from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxSession
+    from agents.sandbox.session.sandbox_session import SandboxSession
+
+    return isinstance(session._inner if isinstance(session, SandboxSession) else session, UnixLocalSandboxSession)
+
+
+@internals_of("openai-agents")
 def _in_sandbox(tool: SandboxApplyPatchTool, path: str) -> File | None:
     try:
         relative = tool._normalize_operation(ApplyPatchOperation("delete_file", path)).path

@@ -202,6 +202,42 @@ def test_a_deep_agents_sub_agent_has_its_own_ledger(new_chat):
     assert "by hand" in next(iter(helper.replies.values())) and REFUSED in replies[2]
 
 
+@pytest.mark.parametrize("entry", ["sync", "async"])
+def test_the_default_sub_agent_of_deep_agents_keeps_an_edit_made_during_approval(new_chat, guarded, entry):
+    make = partial(create_deep_agent, backend=FilesystemBackend("work"), interrupt_on={"write_file": True})
+    look, put = (partial(call, name, file_path="/notes.md") for name in ("read_file", "write_file"))
+    chat = new_chat([], guarded=guarded, make=make, entry=entry)
+    chat.say(call("task", description="write", subagent_type="general-purpose"), look(), put(content="stale\n"))
+    by_hand()()
+    # The resumed run has no part of the first in memory.
+    chat = type(chat)(chat.folder, [], guarded=guarded, make=make, entry=entry)
+    chat.resume(look(), put(content="merged\n"))
+    assert NOTES.read_text() == ("by hand\n" if guarded else "stale\n")
+    chat.resume()
+    assert NOTES.read_text() == "merged\n" and not chat.paused
+
+
+@pytest.mark.parametrize("kind", ["declared", "compiled"])
+def test_a_sub_agent_without_the_middleware_does_not_read_for_its_parent(new_chat, kind):
+    helper = new_chat(file_tools(), guarded=False)
+    helper.steps.append(read())
+    spec = {"name": "helper", "description": "Looks."}
+    spec |= {"runnable": helper.agent} if kind == "compiled" else {"model": Model(chat=helper)}
+    chat = new_chat(make=partial(create_deep_agent, subagents=[spec]))
+    replies = chat.say(read(), by_hand(), call("task", description="look", subagent_type="helper"), write())
+    assert list(helper.replies.values()) == ["by hand\n"]
+    assert REFUSED in replies[2] and NOTES.read_text() == "by hand\n"
+
+
+def test_deep_agents_do_not_delete_a_folder_with_an_unseen_edit(new_chat, guarded):
+    chat = new_chat([], guarded=guarded, before=[FilesystemMiddleware(backend=FilesystemBackend("."))])
+    look, remove = partial(call, "read_file", file_path="/work/notes.md"), partial(call, "delete", file_path="/work")
+    chat.say(look(), by_hand(), remove())
+    assert NOTES.exists() == guarded
+    chat.say(look(), remove())
+    assert not NOTES.exists()
+
+
 COMMANDS = {
     "create": {"file_text": "new"},
     "str_replace": {"old_str": "two", "new_str": "2"},

@@ -93,6 +93,33 @@ def test_a_history_passed_by_hand_keeps_the_ledger(new_chat):
     assert NOTES.read_text() == "by hand\n" and not chat.steps
 
 
+@pytest.mark.parametrize("entry", ["sync", "stream"])
+@pytest.mark.parametrize("link", ["previous_response_id", "conversation_id"])
+def test_a_history_that_the_provider_keeps_has_one_ledger(new_chat, guarded, entry, link):
+    def say(chat, *steps):
+        name = getattr(chat, "response_id", None) if link == "previous_response_id" else f"conv_{id(chat)}"
+        chat.options |= {"session": None, link: name}
+        return chat.say(*steps)
+
+    first, second = (new_chat(guarded=guarded, entry=entry) for _ in range(2))
+    say(first, read())
+    say(first, by_hand())  # a message that is answered with no call
+    say(second, read())
+    say(first, write())
+    assert NOTES.read_text() == ("by hand\n" if guarded else "stale\n")
+    assert say(first, read(), write(content="merged\n"))[1] == "written"
+
+
+@pytest.mark.parametrize("compacted", [True, False], ids=["compacted", "cleared"])
+def test_a_compacted_session_keeps_its_ledger_and_a_cleared_one_does_not(new_chat, compacted):
+    chat = new_chat()
+    chat.say(read(), by_hand())
+    asyncio.run(chat.options["session"].clear_session())
+    if compacted:
+        asyncio.run(chat.options["session"].add_items([{"type": "compaction", "encrypted_content": "..."}]))
+    assert (REFUSED in chat.say(write())[0]) == compacted
+
+
 def test_a_tool_shared_with_an_unprotected_agent_is_left_as_it_was(new_chat):
     shared = [function_tool(function) for function in file_tools(False)]
     assert REFUSED in new_chat(shared, guard=ToolGuard(Rules.parse(RULES))).say(read(), by_hand(), write())[1]

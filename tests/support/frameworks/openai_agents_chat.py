@@ -1,5 +1,6 @@
 import asyncio
 import json
+import uuid
 
 from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
@@ -24,7 +25,9 @@ def model_of(chat):
         for item in request.input:
             if item.get("type", "").endswith("call_output"):
                 chat.hear(item["call_id"], item.get("output"))
-        return [output_item(scripted) for scripted in chat.next_calls()] or [assistant_message("done")]
+        output = [output_item(scripted) for scripted in chat.next_calls()] or [assistant_message("done")]
+        chat.response_id = f"resp_{uuid.uuid4().hex}"
+        return ModelStep(output=output, response_id=chat.response_id)
 
     return ScriptedModel([ModelStep.respond(respond)] * 200)
 
