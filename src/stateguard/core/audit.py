@@ -20,6 +20,7 @@ VERSION = 1
 _ROTATE_BYTES = 16 << 20
 _LOGGER = "stateguard.audit"
 _LEVELS = {"debug": 10, "info": 20, "warning": 30}
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def stamp(name: str, level: str, fields: Event) -> Event:
@@ -70,7 +71,7 @@ class AuditLog:
 
     def __call__(self, event: Event) -> None:
         try:
-            self._append(json.dumps(event, separators=(",", ":")).encode() + b"\n")
+            self._append(_encode(event).encode() + b"\n")
         except OSError as error:  # the verdict stands whether or not it can be logged
             if not self._complained:
                 print(f"stateguard: cannot write the audit log {self.path}: {error.strerror}", file=sys.stderr)

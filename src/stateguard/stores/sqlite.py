@@ -119,6 +119,8 @@ class SqliteStore(FileLocks, Store):
 
     def put(self, space: str, rows: Mapping[str, bytes | None], ttl: float) -> None:
         def write(db: sqlite3.Connection) -> None:
+            if len(rows) == 1:  # one statement is atomic by itself
+                return _write(db, space, rows, ttl)
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 _write(db, space, rows, ttl)
