@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import re
+import tomllib
 
 import pytest
 
@@ -26,3 +27,9 @@ def test_every_refusal_code_is_documented():
     source = "\n".join(path.read_text() for folder in ("src", "adapters") for path in (ROOT / folder).rglob("*.py"))
     documented = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
     assert set(re.findall(r'\bcode="(\w+)"', source)) - set(documented) == set()
+
+
+def test_the_threat_model_states_each_limit_that_the_benchmark_relies_on():
+    limits = tomllib.loads((ROOT / "benchmarks/scenarios/data/limits.toml").read_text())
+    page = (ROOT / "docs/threat-model.md").read_text()
+    assert limits and [name for name in limits if f"`{name}`" not in page] == []
