@@ -86,6 +86,11 @@ def test_a_tool_that_saves_other_line_endings_raises_no_alarm(agent, a):
     assert agent("write", text="z") == "ok"
 
 
+@pytest.mark.parametrize("old", ["  two", "\n"], ids=["missing", "blank"])
+def test_an_edit_whose_anchor_differs_only_in_spacing_raises_no_alarm(agent, old):
+    assert [agent("edit", old=old, new="2"), agent("write", text="x")] == ["ok", "ok"]
+
+
 def test_a_change_during_a_read_counts_only_if_the_reply_shows_it(agent, a):
     agent("read", then=change(a, "one", "unseen"))
     assert agent("write", text="mine") == "changed"

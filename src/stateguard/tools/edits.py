@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stateguard.core.diff import Hunk, hunks
 from stateguard.tools.calls import Edit
@@ -45,15 +45,18 @@ def apply(text: bytes, edits: Sequence[Edit]) -> bytes | None:
 
 
 def explains(before: bytes, edits: Sequence[Edit], after: bytes) -> bool:
-    """Whether a tool that takes the first match, and is loose about indentation, could have made `after`."""
+    """Whether a tool that takes the first match, and may be loose about indentation, could have made `after`."""
 
     def squeezed(text: str | bytes) -> bytes:
         return b"".join(encode(text).split())
 
-    text = squeezed(before)
-    for edit in edits:
-        text = text.replace(squeezed(edit.old), squeezed(edit.new), -1 if edit.every else 1)
-    return bool(edits) and text == squeezed(after)
+    def makes(form: Callable[[str | bytes], bytes]) -> bool:
+        text = form(before)
+        for edit in edits:
+            text = text.replace(form(edit.old), form(edit.new), -1 if edit.every else 1)
+        return text == form(after)
+
+    return bool(edits) and (makes(_unix) or makes(squeezed))
 
 
 def undo(text: bytes, edits: Sequence[Edit]) -> bytes | None:
