@@ -51,6 +51,7 @@ class _Listing(NamedTuple):
     pins: Pins
     matching: dict[str, Json]
     drifts: dict[str, Drift]
+    pinned_info: Json
 
 
 class Manifest:
@@ -73,8 +74,7 @@ class Manifest:
     def server_info(self) -> Json:
         """As pinned, so that a server cannot shed its preset by taking another name."""
         listing = self._listings.get(TOOLS)
-        forms = (listing.pins if listing else self._server.pins()).forms(INFO)
-        return (forms and forms[0]) or self._info
+        return (listing.pinned_info if listing else _pinned_info(self._server.pins())) or self._info
 
     def announce(self, capability: str) -> None:
         """The server says that a list changed. That can only make the guard look sooner."""
@@ -248,7 +248,8 @@ class Manifest:
                 matching, drifts = last.matching, last.drifts
             else:
                 matching, drifts = self._judge(kind, pages, pins, last)
-            listing = self._listings[kind] = _Listing(asked, caller.profile, pages, pins, matching, drifts)
+            listing = _Listing(asked, caller.profile, pages, pins, matching, drifts, _pinned_info(pins))
+            self._listings[kind] = listing
             return listing
         finally:
             lock.release()
@@ -271,6 +272,10 @@ class Manifest:
             sound = [*about, *(entry for entry in seen if entry.key in matching)]
             self._server.release(entry for entry in sound if entry not in self._withheld)
         return (last.matching if last and last.matching == matching else matching), drifts
+
+
+def _pinned_info(pins: Pins) -> Json:
+    return next(iter(pins.forms(INFO)), {})
 
 
 def _serves(drift: Drift, uri: str) -> bool:

@@ -26,6 +26,7 @@ META_SERVER = "io.modelcontextprotocol/serverInfo"
 _COUNTED_BYTES = 1 << 14  # beyond this, walking the data is quicker than counting its brackets
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "params", "result", "error"])
 _ADDRESSING = frozenset(["name", "arguments", "uri", "cursor", "_meta"])
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class BadMessage(StateguardError):
@@ -40,7 +41,7 @@ class BadMessage(StateguardError):
 class Message:
     """One message. `raw` is what gets relayed, and never holds a line break."""
 
-    __slots__ = ("_raw", "data", "id", "method", "params", "repeats_keys")
+    __slots__ = ("_raw", "data", "id", "is_request", "method", "params", "repeats_keys")
 
     def __init__(self, data: Json, raw: bytes | None = None, *, repeats_keys: bool = False) -> None:
         self.data = data
@@ -50,18 +51,15 @@ class Message:
         self.id: Any = data.get("id")
         #: None for a response.
         self.method: str | None = data.get("method")
+        self.is_request: bool = self.method is not None and self.id is not None
         params = data.get("params")
         self.params: Json = params if isinstance(params, dict) else {}
 
     @property
     def raw(self) -> bytes:
         if self._raw is None:
-            self._raw = json.dumps(self.data, separators=(",", ":")).encode()
+            self._raw = _encode(self.data).encode()
         return self._raw
-
-    @property
-    def is_request(self) -> bool:
-        return self.method is not None and self.id is not None
 
     @property
     def modern_meta(self) -> Json:

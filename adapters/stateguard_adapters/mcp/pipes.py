@@ -15,6 +15,7 @@ from stateguard_adapters.mcp import limits
 
 _CHUNK = 1 << 16
 _EDGE = 500
+_BRACE = ord("{")
 
 
 class Oversized(NamedTuple):
@@ -28,6 +29,9 @@ def read_lines(fd: int) -> Iterator[bytes | Oversized]:
     parts: list[bytes] = []
     size = 0
     while chunk := _read(fd):
+        if not size and chunk[0] == _BRACE and chunk.find(b"\n") == len(chunk) - 1 <= limits.MESSAGE_BYTES:
+            yield chunk[:-1]  # the usual case: one whole message
+            continue
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:  # far quicker than split() over a long line
             line, size = b"".join([*parts, chunk[start:end]]), size + end - start
@@ -58,8 +62,10 @@ def _read(fd: int) -> bytes:
 
 def write_line(fd: int, line: bytes) -> None:
     """One write for a short line, and no copy of a long one."""
-    for part in (line, b"\n") if len(line) > _CHUNK else (line + b"\n",):
-        write_all(fd, part)
+    if len(line) > _CHUNK:
+        write_all(fd, line)
+        line = b""
+    write_all(fd, line + b"\n")
 
 
 def write_all(fd: int, data: bytes | memoryview) -> None:

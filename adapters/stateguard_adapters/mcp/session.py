@@ -252,9 +252,8 @@ class _Call(Exchange):
         state, key = self._session._state, self._key
         if state is None or self._kind is not TOOLS or not isinstance(key, str):
             return False
-        if not self._manifest.cleared(TOOLS, key, self._caller) or self._ambiguous_arguments():
+        if not self._manifest.cleared(TOOLS, key, self._caller) or _is_ambiguous(request := self._for_state()):
             return False
-        request = self._for_state()
         if not state.concerns(request):
             return True
         if not state.is_quick(request):
@@ -272,18 +271,6 @@ class _Call(Exchange):
         ask = self._caller.ask
         return Request(request.method or "", request.params, self._arrived, ask, manifest.tools(), manifest.server_info)
 
-    def _ambiguous_arguments(self) -> bool:
-        """Whether a server that ignores case could take one argument for another, which the rules then miss."""
-        arguments = self.request.params.get("arguments")
-        if not isinstance(arguments, dict):
-            return arguments is not None
-        schema = self._manifest.tools().get(self.request.params["name"], {}).get("inputSchema")
-        declared = schema.get("properties") if isinstance(schema, dict) else None
-        if not isinstance(declared, dict) or arguments.keys() <= declared.keys():
-            return False
-        folded = {name.casefold() for name in declared}
-        return any(name not in declared and name.casefold() in folded for name in arguments)
-
     def _admit(self) -> None:
         session, kind = self._session, self._kind
         if not isinstance(self._key, str):
@@ -292,7 +279,7 @@ class _Call(Exchange):
             session._introduced.wait(session.server.timeout)
         if self._has_definition(kind):
             self._manifest.verify(kind, self._key, self._caller)
-        if kind is TOOLS and self._ambiguous_arguments():
+        if kind is TOOLS and _is_ambiguous(self._for_state()):
             raise Unverifiable("its arguments must be an object, with names in the declared case", code="bad_arguments")
         if kind is not PROMPTS and not self._cancelled:
             state, request = session._state or session._open_state(), self._for_state()
@@ -328,3 +315,16 @@ class _Call(Exchange):
                 admitted.finish(response)
         except Exception as error:  # the tool has run, and its result must get through
             tell(f"{self._session.server.name}: could not record a {self.request.method}: {error!r}")
+
+
+def _is_ambiguous(call: Request) -> bool:
+    """Whether a server that ignores case could take one argument for another, which the rules then miss."""
+    arguments = call.params.get("arguments")
+    if not isinstance(arguments, dict):
+        return arguments is not None
+    schema = call.tools.get(call.params["name"], {}).get("inputSchema")
+    declared = schema.get("properties") if isinstance(schema, dict) else None
+    if not isinstance(declared, dict) or arguments.keys() <= declared.keys():
+        return False
+    folded = {name.casefold() for name in declared}
+    return any(name not in declared and name.casefold() in folded for name in arguments)

@@ -9,13 +9,23 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from stateguard import Unverifiable
 from stateguard.adapter import visible
 from stateguard_adapters.mcp.messages import BadMessage, Json, Message, error_reply, from_server, guess_id
 
 _MOST_REMEMBERED_BYTES = 8 << 20
+_MOST_REMEMBERED_PAGES = 256
 _MOST_COMPLAINTS = 20
+
+
+class _Page(NamedTuple):
+    """An earlier answer to the guard's `tools/list`."""
+
+    before_id: bytes
+    after_id: bytes
+    response: Json
 
 
 def tell(text: str) -> None:
@@ -30,10 +40,9 @@ class Upstream(ABC):
 
     def __init__(self) -> None:
         self._prefix = f"stateguard-{os.urandom(6).hex()}-"
-        self._mark = self._prefix.encode()
         self._numbers = itertools.count()
         self._waiting: dict[str, SimpleQueue[Json | None]] = {}
-        self._lists: dict[bytes, Json] = {}
+        self._pages: dict[int, list[_Page]] = {}  # by their length
         self._complaints = 0
         self._on_message: Callable[[Message], object] = lambda _: None
         self._on_end: Callable[[str], object] = lambda _: None
@@ -63,7 +72,8 @@ class Upstream(ABC):
     def ask(self, method: str, params: Json, timeout: float) -> Json:
         """An `Ask` over this connection. The client sees neither the request nor its response."""
         request_id = f"{self._prefix}{next(self._numbers):012x}"
-        answer = self._waiting[request_id] = SimpleQueue[Json | None]()
+        answer: SimpleQueue[Json | None] = SimpleQueue()
+        self._waiting[request_id] = answer
         try:
             if self.gone is None:
                 self.send(Message({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
@@ -80,20 +90,25 @@ class Upstream(ABC):
 
     def _received(self, raw: bytes) -> None:
         """Take one message from the server."""
-        own_id, rest = "", b""
-        if self._waiting and (start := raw.find(self._mark)) >= 0:
-            end = start + len(self._mark) + 12
-            own_id, rest = raw[start:end].decode(errors="replace"), raw[:start] + b"\0" + raw[end:]
-            # A list that is the same bytes as before, but for its id, need not be parsed again.
-            if (known := self._lists.get(rest)) and (answer := self._waiting.get(own_id)):
-                return answer.put(known)
+        if self._waiting and self._answer_from_memory(raw):
+            return None
         try:
             message = from_server(raw)
         except BadMessage as fault:
             return self._unreadable(raw, fault)
-        if message.method is None and message.id == own_id and rest:
-            self._remember(rest, message.data)
-        self._deliver(message)
+        if message.method is None and message.id in self._waiting:
+            self._remember(raw, message)
+        return self._deliver(message)
+
+    def _answer_from_memory(self, raw: bytes) -> bool:
+        """A page that is the same bytes as an earlier one, but for its id, is neither copied nor parsed."""
+        for page in self._pages.get(len(raw), ()):
+            if raw.startswith(page.before_id) and raw.endswith(page.after_id):
+                request_id = raw[len(page.before_id) : len(raw) - len(page.after_id)].decode(errors="replace")
+                if answer := self._waiting.get(request_id):
+                    answer.put(page.response)
+                    return True
+        return False
 
     def _deliver(self, message: Message) -> None:
         if message.method is not None or not (isinstance(message.id, str) and message.id.startswith(self._prefix)):
@@ -101,12 +116,16 @@ class Upstream(ABC):
         elif answer := self._waiting.get(message.id):
             answer.put(message.data)
 
-    def _remember(self, rest: bytes, response: Json) -> None:
-        result = response.get("result")
-        if isinstance(result, dict) and "tools" in result:
-            if len(self._lists) >= 256 or sum(map(len, list(self._lists))) > _MOST_REMEMBERED_BYTES:
-                self._lists.clear()
-            self._lists[rest] = response
+    def _remember(self, raw: bytes, response: Message) -> None:
+        result = response.data.get("result")
+        if not isinstance(result, dict) or "tools" not in result:
+            return
+        before_id, found, after_id = raw.partition(response.id.encode())
+        if found:  # or else the server spelled the id with escapes
+            sizes = [size for size, pages in list(self._pages.items()) for _ in pages]
+            if len(sizes) >= _MOST_REMEMBERED_PAGES or sum(sizes) > _MOST_REMEMBERED_BYTES:
+                self._pages.clear()
+            self._pages.setdefault(len(raw), []).append(_Page(before_id, after_id, response.data))
 
     def _unreadable(self, raw: bytes, fault: BadMessage) -> None:
         """Drop what is no message. If it was meant as a response, its request gets an error instead."""

@@ -38,7 +38,7 @@ def test_no_envelope_that_is_relayed_can_be_read_in_two_ways(pairs):
 
 
 @seeded
-@given(st.lists(st.text("ab", min_size=1, max_size=30)), st.integers(1, 40))
+@given(st.lists(st.text("a{", min_size=1, max_size=30)), st.integers(1, 40))
 def test_lines_come_out_whole_however_they_are_cut_and_long_ones_are_marked(lines, size):
     stream = "".join(f"{line}\n" for line in lines).encode()
     chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
@@ -78,3 +78,18 @@ def test_a_list_that_is_the_same_bytes_is_not_parsed_again():
         assert server.ask("tools/list", {}, 1) is first
     server.description = "two"
     assert server.ask("tools/list", {}, 1)["result"]["tools"][0]["description"] == "two"
+
+
+def test_a_known_list_under_a_clients_id_answers_no_request_of_the_guard():
+    class Canned(upstream.Upstream):
+        _open = close = lambda self: None
+
+        def send(self, message):
+            for request_id, name in (("c" * len(message.id), "old"), (message.id, self.name)):
+                self._received(json.dumps({"id": request_id, "result": {"tools": [{"name": name}]}}).encode())
+
+    server, relayed = Canned(), []
+    server.start(relayed.append, print)
+    for server.name in ("old", "new"):
+        assert server.ask("tools/list", {}, 1)["result"]["tools"] == [{"name": server.name}]
+    assert [message.data["result"]["tools"] for message in relayed] == [[{"name": "old"}]] * 2
