@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from stateguard import Misuse
 from stateguard.adapter import quoted, suggestion, visible
@@ -28,6 +28,17 @@ _FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__)
 
 def load_preset(name: str) -> Rules:
     return Rules.preset(os.path.join(_FOLDER, f"mcp-{name}.toml"))
+
+
+class Handling(NamedTuple):
+    """What every call of one tool needs."""
+
+    #: Its rule asks for work on each call.
+    ruled: bool
+    inferred: bool
+    remembered: bool
+    #: A read that nothing has to be locked or asked for.
+    plain_read: bool
 
 
 class Catalog:
@@ -53,7 +64,10 @@ class Catalog:
         self.rules = rules.then(*self.presets)
         #: By a tool and the names of its arguments, whether such a call could name something.
         self.names_something: dict[tuple[str, ...], bool] = {}
+        #: By a write, the reads of the one thing that it writes.
+        self.sole_reads: dict[str, list[str]] = {}
         self._rules: dict[str, Mapping[str, Any]] = {}
+        self._handlings: dict[str, Handling] = {}
 
     def _recognise(self, name: object) -> str:
         for preset, (own_name, signature) in PRESETS.items():
@@ -73,6 +87,17 @@ class Catalog:
             # A pattern such as `*` is about tools.
             self._rules[tool] = found if found and (tool != RESOURCE or found["tool"] == tool) else {}
         return self._rules[tool]
+
+    def handling(self, tool: str) -> Handling:
+        if tool not in self._handlings:
+            rule, work = self.rule(tool), ("shows", "depends", "baseline")
+            self._handlings[tool] = Handling(
+                ruled=any(map(rule.get, work)),
+                inferred=self.is_inferred(tool),
+                remembered=self.is_worth_remembering(tool),
+                plain_read=self.is_read(tool) and rule.keys().isdisjoint(work),
+            )
+        return self._handlings[tool]
 
     def hint(self, tool: str) -> bool | None:
         """What the server says about whether a tool is read-only."""

@@ -31,6 +31,9 @@ STAMP = re.compile(
     )(?!\w)""",
     re.VERBOSE,
 )
+_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
+# With its digits and hex letters as zeros, every stamp holds one of these.
+_STAMP_SHAPES = (b"00000000", b"0:00:00", b"0ms", b"0 ms")
 
 
 class Hidden(str):
@@ -47,15 +50,18 @@ class Field:
         self.label = label
         self.values: list[str] = []
         self._digests: list[str] = []
+        self._digest = ""
 
     def add(self, place: str, leaf_digest: str, value: str | None) -> None:
         self._digests.append(place + leaf_digest)
+        self._digest = ""
         if value is not None:
             self.values.append(value)
 
     @property
     def digest(self) -> str:
-        return digest(" ".join(self._digests).encode())
+        self._digest = self._digest or digest(" ".join(self._digests).encode())
+        return self._digest
 
     @property
     def text(self) -> bytes | None:
@@ -157,7 +163,9 @@ _Piece = tuple[str, str, str | None, str]  # the suffix of the field's name, the
 
 def _pieces(text: str) -> list[_Piece]:
     """The text without its stamps, then each stamp. Nothing for a text that has none, or is one."""
-    if len(text) > _MOST_SEARCHED or not (found := list(STAMP.finditer(text))) or found[0][0] == text:
+    if len(text) > _MOST_SEARCHED or not _may_hold_a_stamp(text):
+        return []
+    if not (found := list(STAMP.finditer(text))) or found[0][0] == text:
         return []
     pieces: list[_Piece] = [("", digest(b"\xff".join(map(_encode, STAMP.split(text)))), None, "")]
     done = 0
@@ -167,6 +175,11 @@ def _pieces(text: str) -> list[_Piece]:
         pieces.append(("~" + token(label)[7:13], token(stamp[0]), stamp[0], label))
         done = stamp.end()
     return pieces
+
+
+def _may_hold_a_stamp(text: str) -> bool:
+    """A tenth of the cost of searching for one. Other scripts have digits of their own, so they are searched."""
+    return not text.isascii() or any(map(text.encode().translate(_HEX_AS_ZERO).count, _STAMP_SHAPES))
 
 
 def _hidden_pieces(leaf: str) -> list[_Piece]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MOST_ITEMS = 256
 _MOST_CHECKED = 4 << 20
+_UNGUARDED = (None, None, None)
 
 
 class ServerState:
@@ -39,41 +40,20 @@ class ServerState:
 
     def concerns(self, request: Request) -> bool:
         catalog, (tool, arguments) = self._catalog(request), _call_of(request)
-        rule = catalog.rule(tool)
-        if rule.get("shows") or rule.get("depends") or rule.get("baseline"):
-            return True
-        if catalog.is_inferred(tool):
-            return may_name_something(catalog, tool, arguments)
-        return catalog.is_worth_remembering(tool)
+        handling = catalog.handling(tool)
+        return handling.ruled or (
+            may_name_something(catalog, tool, arguments) if handling.inferred else handling.remembered
+        )
 
     def is_quick(self, request: Request) -> bool:
-        catalog, (tool, _) = self._catalog(request), _call_of(request)
-        return catalog.is_read(tool) and catalog.rule(tool).keys().isdisjoint(("shows", "depends", "baseline"))
+        return self._catalog(request).handling(_call_of(request)[0]).plain_read
 
     def begin(self, request: Request) -> Admitted:
         catalog, (tool, arguments) = self._catalog(request), _call_of(request)
-        rule, replays = catalog.rule(tool), Replays(request.ask, catalog.may_repeat, catalog.replay_seconds)
-        if "baseline" in rule:
-            self._take_baselines(catalog, replays, rule["baseline"], arguments)
-        write = self._plan(catalog, replays, tool, arguments, request.arrived)
-        running = files = None
-        if write or rule.get("shows") or rule.get("depends"):
-            files = self._files(catalog, replays, tool, arguments)
-            call = Call(
-                tool,
-                arguments,
-                scope=self._setting.scope,
-                server=catalog.server,
-                depends=write.depends if write else (),
-                locks=sorted(write.locks) if write else (),
-                locate=files.locate if files else None,
-                arrived=request.arrived,
-            )
-            running = self._guard.begin(call)
-            if write and write.unread:
-                write.note("blind_write", uris=write.unread[:_MOST_ITEMS])
+        handling = catalog.handling(tool)
+        running, write, files = _UNGUARDED if handling.plain_read else self._verify(catalog, request, tool, arguments)
         # A read that had to ask the person something cannot be repeated behind their back.
-        remember = catalog.is_worth_remembering(tool) and "inputResponses" not in request.params
+        remember = handling.remembered and "inputResponses" not in request.params
         started = time.time()
 
         def finish(response: Json | None) -> None:
@@ -85,6 +65,31 @@ class ServerState:
                 self._remembered.add(catalog, Read(tool, arguments), response, started)
 
         return Admitted(finish, running.abandon if running else lambda: None, asks=running is not None)
+
+    def _verify(
+        self, catalog: Catalog, request: Request, tool: str, arguments: Json
+    ) -> tuple[Running | None, Write | None, FileCall | None]:
+        rule, replays = catalog.rule(tool), Replays(request.ask, catalog.may_repeat, catalog.replay_seconds)
+        if "baseline" in rule:
+            self._take_baselines(catalog, replays, rule["baseline"], arguments)
+        write = self._plan(catalog, replays, tool, arguments, request.arrived)
+        if not (write or rule.get("shows") or rule.get("depends")):
+            return _UNGUARDED
+        files = self._files(catalog, replays, tool, arguments)
+        call = Call(
+            tool,
+            arguments,
+            scope=self._setting.scope,
+            server=catalog.server,
+            depends=write.depends if write else (),
+            locks=sorted(write.locks) if write else (),
+            locate=files.locate if files else None,
+            arrived=request.arrived,
+        )
+        running = self._guard.begin(call)
+        if write and write.unread:
+            write.note("blind_write", uris=write.unread[:_MOST_ITEMS])
+        return running, write, files
 
     def _catalog(self, request: Request) -> Catalog:
         catalog, guard = self._known, self._setting.guard

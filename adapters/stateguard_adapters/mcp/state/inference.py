@@ -7,7 +7,7 @@ import time
 from stateguard_adapters.mcp.state import names
 from stateguard_adapters.mcp.state.fields import token
 from stateguard_adapters.mcp.state.items import WHOLE
-from stateguard_adapters.mcp.state.record import Record, contents, fields_shown
+from stateguard_adapters.mcp.state.record import Record, contents
 from stateguard_adapters.mcp.state.replay import RESOURCE
 from stateguard_adapters.mcp.state.sightings import Search, Sighting, agree, is_about_one_thing
 from stateguard_adapters.mcp.state.targets import Target, sole_reads, targets
@@ -88,11 +88,11 @@ def _choose(write: Write, sightings: list[Sighting], verify: bool) -> list[Recor
     since: set[tuple[tuple[str, ...], str]] = set()
     any_direct = any(one.locator == WHOLE for one in sightings)
     for reply, locator, inside in sightings:
-        shown = contents(fields_shown(reply, locator))
+        record = Record(write, reply.read, locator, shown=reply, verify=verify, inferred=True)
+        shown = contents(record.as_shown())
         if len(records) == _MOST_READS_OF_ONE_THING or (locator != WHOLE and shown <= since):
             continue
         is_search = locator != WHOLE and names.tool_name(reply.read.tool).verb in ("search", "find", "query")
-        record = Record(write, reply.read, locator, shown=reply, verify=verify, inferred=True)
         record.only = [".".join(inside)] if inside else None
         record.ignore = [name for name in _RANKING if is_search and name not in write.arguments]
         record.superseded_by = set(since) if records else None

@@ -41,7 +41,7 @@ def holds(item: dict[str, Any], field: str, wanted: str) -> bool:
 
 
 def is_leaf(value: Any) -> bool:
-    return not isinstance(value, dict | list)
+    return not isinstance(value, (dict, list))
 
 
 def objects(value: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -63,8 +63,10 @@ class Record:
     #: Another read vouches for the item if this one stops showing it.
     dispensable: bool = False
 
+    _fields_shown: Fields | None = field(default=None, init=False)
     _before: Fields | None = field(default=None, init=False)
     _after: Fields = field(default_factory=dict, init=False)
+    _echoed: set[tuple[tuple[str, ...], str]] | None = field(default=None, init=False)
     _no_news: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
@@ -72,10 +74,16 @@ class Record:
         if self.locator != WHOLE:
             self.uri += "#" + digest(ascii(tuple(self.locator)).encode())[7:23]
 
+    def as_shown(self) -> Fields:
+        """The item in the reply that the agent saw."""
+        if self._fields_shown is None:
+            self._fields_shown = fields_shown(self.shown, self.locator) if self.shown else {}
+        return self._fields_shown
+
     def depend(self, effect: Literal["use", "update", "delete"] = "update", *, required: bool = False) -> None:
         """Put what the agent saw in the ledger, and make the write depend on it."""
         if self.shown:
-            self._show(self._snapshot(fields_shown(self.shown, self.locator)), self.shown.started, self.shown.answered)
+            self._show(self._snapshot(self.as_shown()), self.shown.started, self.shown.answered)
         advice = self.read.advice
         if self._may_drop_off:
             advice += " (an item shown as removed may only have left that list)"
@@ -135,6 +143,9 @@ class Record:
         if not (previous.exists and now.exists):
             return previous if self.superseded_by and now.exists else now
         differing = {name for name in {*previous.facets, *fields} if previous.facets.get(name) != now.facets.get(name)}
+        if not differing:
+            self._no_news = set()
+            return now
         differing = set(filter(self._counts, differing))
         self._no_news = {name for name in differing if self._was_seen_since(name, fields)}
         if self.inferred and (doubtful := differing - self._no_news):
@@ -167,20 +178,22 @@ class Record:
         if not after.exists:
             overwritten = self.verify and self.locator == WHOLE and self.write.effects.verb in names.OVERWRITES
             return believed if overwritten else after
-        was, echo, facets = self._snapshot(before).facets, self._echo(), {}
+        was, facets = {name: found.digest for name, found in before.items()}, {}
         for name in {*believed.facets, *after.facets}:
             known, now = believed.facets.get(name), after.facets.get(name)
-            if name in self._no_news or (known == was.get(name) and (known == now or self._is_own(name, echo))):
+            if name in self._no_news or (known == was.get(name) and (known == now or self._is_own(name))):
                 known = now
             if known is not None:
                 facets[name] = known
         return self._snapshot(self._after, facets)
 
-    def _is_own(self, name: str, echo: set[tuple[tuple[str, ...], str]]) -> bool:
-        if not self.verify or (name in self._after and contents({name: self._after[name]}) <= echo):
+    def _is_own(self, name: str) -> bool:
+        if not self.verify or self.write.effects.explains(name, self._before or {}, self._after):
             return True
-        return self.write.effects.explains(name, self._before or {}, self._after)
+        return name in self._after and contents({name: self._after[name]}) <= self._echo()
 
     def _echo(self) -> set[tuple[tuple[str, ...], str]]:
         """What the write's own reply shows."""
-        return contents(fields_of(reply.value_of(reply.body_of(self.write.response or {}))))
+        if self._echoed is None:
+            self._echoed = contents(fields_of(reply.value_of(reply.body_of(self.write.response or {}))))
+        return self._echoed

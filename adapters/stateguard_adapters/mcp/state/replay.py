@@ -6,7 +6,7 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from stateguard import Unverifiable
 from stateguard.adapter import digest, quoted, visible
@@ -22,16 +22,19 @@ _MOST_ADVISED = 600
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
-class Read(NamedTuple):
-    """A call that may be repeated."""
+@dataclass(slots=True)
+class Read:
+    """A call that may be repeated. Never change it."""
 
     tool: str
     arguments: Json
+    _key: str = field(default="", init=False, compare=False, repr=False)
 
     @property
     def key(self) -> str:
         """The same for the same call."""
-        return digest(_encode(self).encode())[7:31]
+        self._key = self._key or digest(_encode([self.tool, self.arguments]).encode())[7:31]
+        return self._key
 
     def uri(self, base: str) -> str:
         """Its name in the ledger and the audit log, which must hold no argument's value."""

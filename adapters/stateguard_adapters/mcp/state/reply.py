@@ -12,6 +12,7 @@ _MOST_DEPTH = 60
 _MOST_FALSE_STARTS = 20
 _MOST_LITERAL_CHARACTERS = 1 << 16
 _MOST_QUOTED = 300
+_decode = json.JSONDecoder().raw_decode
 
 # Where data may start inside prose: an object, or a list of them, where a word would.
 _OPENING = r"""(?<!\S)(?=\{\s*["']|\[\s*\{)"""
@@ -61,8 +62,12 @@ def text_of(response: Json) -> str:
 
 def size_of(response: Json) -> int:
     """Roughly how many bytes a response holds, found without encoding it."""
-    bodies = (block.get(name) for block in _blocks(response) for name in ("text", "data", "blob"))
-    return sum(len(body) for body in bodies if isinstance(body, str))
+    size = 0
+    for block in _blocks(response):
+        for name in ("text", "data", "blob"):
+            if isinstance(body := block.get(name), str):
+                size += len(body)
+    return size
 
 
 def body_of(response: Json) -> Any:
@@ -91,8 +96,11 @@ def value_of(body: Any, match: str | None = None) -> Any:
 def _blocks(response: Json) -> list[Json]:
     result = response.get("result")
     found = result.get("content", result.get("contents")) if isinstance(result, dict) else None
-    blocks = [block for block in found if isinstance(block, dict)] if isinstance(found, list) else []
-    return [block["resource"] if isinstance(block.get("resource"), dict) else block for block in blocks]
+    return [
+        block["resource"] if isinstance(block.get("resource"), dict) else block
+        for block in (found if isinstance(found, list) else ())
+        if isinstance(block, dict)
+    ]
 
 
 def _without_meta(block: Json) -> Json:
@@ -105,14 +113,15 @@ def _split(text: str, match: str | None) -> list[Any]:
         return ["\n".join(kept)]
     if (whole := _as_data(text.strip())) is not None:
         return [whole]
+    if "{" not in text:  # far quicker than the search below
+        return [text]
     parts: list[Any] = []
     done = false_starts = 0
-    decode = json.JSONDecoder().raw_decode
     for opening in re.finditer(_OPENING, text):
         if opening.end() < done:
             continue
         try:
-            value, end = decode(text, opening.end())
+            value, end = _decode(text, opening.end())
         except (ValueError, RecursionError):
             value, end = None, 0
         if value is not None and _is_shallow(value):

@@ -125,6 +125,12 @@ def _keys(value: Any) -> list[str | int | float]:
 
 def sole_reads(catalog: Catalog, tool: str) -> list[str]:
     """The reads of a thing that there is only one of, and that this tool writes: `get_config` for `set_config`."""
+    if tool not in catalog.sole_reads:  # finding them goes through every tool
+        catalog.sole_reads[tool] = _find_sole_reads(catalog, tool)
+    return catalog.sole_reads[tool]
+
+
+def _find_sole_reads(catalog: Catalog, tool: str) -> list[str]:
     name = names.tool_name(tool)
     if not name.nouns or name.verb in names.CREATES:
         return []

@@ -1,11 +1,13 @@
 """Reading replies as data."""
 
 import json
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stateguard_adapters.mcp.state.fields import fields_of, hidden, hide
+from stateguard_adapters.mcp.state import fields
+from stateguard_adapters.mcp.state.fields import STAMP, fields_of, hidden, hide
 from stateguard_adapters.mcp.state.items import named_in
 from stateguard_adapters.mcp.state.reply import value_of
 from tests.fuzz.fuzz_reply import one_input
@@ -22,6 +24,15 @@ documents = st.dictionaries(texts, values, min_size=1, max_size=3)
 
 def digests(value):
     return {name: field.digest for name, field in fields_of(value).items()}
+
+
+@quick
+@given(st.from_regex(STAMP, fullmatch=True, alphabet="079afAF:-.,+TZ ms") | st.just("\u0663 ms"))
+def test_the_quick_look_for_stamps_misses_none_that_the_search_finds(stamp):
+    with mock.patch.object(fields, "_may_hold_a_stamp", return_value=True):
+        searched = digests(f"took {stamp} in all")
+    assert len(searched) == 2
+    assert digests(f"took {stamp} in all") == searched
 
 
 @quick
