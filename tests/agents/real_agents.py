@@ -5,17 +5,11 @@ import json
 import pytest
 
 from tests.support import agent_scenarios as scenarios
-from tests.support.agent_scenarios import is_refused, passes
+from tests.support.agent_scenarios import is_refused, passes, play
 from tests.support.real_agents import ClaudeCode, Codex, GeminiCli
 
 each_agent = pytest.mark.parametrize("kind", [ClaudeCode, Codex, GeminiCli])
 with_and_without = pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "control"])
-
-
-def play(agent, scenario, guarded=True):
-    if guarded:
-        agent.guard()
-    agent.play(scenario(agent))
 
 
 @each_agent

@@ -214,3 +214,9 @@ GUARDED = [
     guard_is_protected,
     broken_rules,
 ]
+
+
+def play(agent, scenario, guarded=True):
+    if guarded:
+        agent.guard()
+    agent.play(scenario(agent))

@@ -31,7 +31,7 @@ CLAUDE_CODE = """{
     }
   },
   "projects": {
-    "/work/one": {
+    "/srv/one": {
       "mcpServers": {
         "api": {
           "type": "http",
@@ -43,7 +43,7 @@ CLAUDE_CODE = """{
         }
       }
     },
-    "/work/two": {"mcpServers": {}}
+    "/srv/two": {"mcpServers": {}}
   }
 }"""
 CURSOR = """{"mcpServers":{"files":{"command":"files","args":["${workspaceFolder}"],"envFile":".env"},\

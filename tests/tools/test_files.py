@@ -238,6 +238,12 @@ def test_the_lines_that_a_refusal_names_clear_it_also_through_suspended_reads(a)
     assert agent("write", text="x") == "ok"
 
 
+def test_a_tilde_is_the_home_folder(agent, a, monkeypatch):
+    monkeypatch.setenv("HOME", str(a.parent))
+    a.write_text("theirs")
+    assert agent("write", "~/a", text="mine") == "changed"
+
+
 def test_a_missing_path_argument_is_refused_and_observe_mode_refuses_nothing(agent, a):
     assert agent("write", None, text="x") == "bad_arguments"
     a.write_text("theirs")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stateguard.tools import ledger
+from stateguard.tools import Call, ledger
 from tests.support.file_agent import Agent
 from tests.support.processes import python
 
@@ -65,9 +65,18 @@ def test_a_read_that_could_not_be_recorded_does_not_make_the_next_write_blind(a,
     assert [agent("write", text="x"), agent("read"), agent("write", text="x")] == ["forgotten", "ok", "ok"]
 
 
+def test_an_approval_that_the_store_missed_is_refused(a, tmp_path):
+    (tmp_path / "state.db").write_text("not a database" * 100)
+    agent = Agent(store=tmp_path / "state.db")
+    agent.guard.bind(Call("run", {"path": "a"}, id="7"))
+    (tmp_path / "state.db").unlink()
+    a.write_text("swapped")
+    assert [agent("run", id="7"), agent("run", id="8")] == ["store_unavailable", "ok"]
+
+
 CONNECTION = """
     from stateguard import Value
-    from stateguard.tools import ToolGuard
+    from stateguard.tools import Call, ToolGuard
     guard = ToolGuard()
     scope, release = guard.claim_scope("proxy/")
     guard.show(Value("v", int), scope=scope)

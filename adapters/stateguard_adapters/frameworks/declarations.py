@@ -89,7 +89,9 @@ def _resource(value: object, lookup: Lookup) -> Resource:
     if hasattr(value, "snapshot") and hasattr(value, "uri"):
         return typing.cast(Resource, value)
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return File(path) if isinstance(path, str) and path and "\0" not in path else _NoPath(", ".join(lookup.names))
+    if isinstance(path, str) and path and "\0" not in path:
+        return File(os.path.expanduser(path))
+    return _NoPath(", ".join(lookup.names))
 
 
 @dataclass(frozen=True)

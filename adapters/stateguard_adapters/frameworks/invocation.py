@@ -55,7 +55,7 @@ def beneath(root: Root) -> Locate | None:
     if not isinstance(root, str | os.PathLike):
         raise Misuse(f"root must be the path of a folder, not {root!r}")
     folder = os.path.abspath(root)
-    return lambda path: File(os.path.join(folder, path))
+    return lambda path: File(os.path.join(folder, os.path.expanduser(path)))
 
 
 def shows_files(guard: ToolGuard, tool: str, functions: Iterable[object], server: str | None) -> bool:

@@ -18,11 +18,14 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+Pattern = Annotated[Name, AfterValidator(_check_pattern)]
+
+
 class ReadRule(TypedDict, total=False):
     """The keys of a rule about a read-only MCP tool."""
 
     ignore: list[Name]
-    match: Annotated[Name, AfterValidator(_check_pattern)]
+    match: Pattern
     baseline: list[Name]
 
 

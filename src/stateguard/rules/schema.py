@@ -5,10 +5,8 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from stateguard.rules.read_schema import ReadDependsRule, ReadRule, check_read_dependency
+from stateguard.rules.read_schema import Name, ReadDependsRule, ReadRule, check_read_dependency
 from stateguard.rules.server_schema import ServerSettings
-
-Name = Annotated[str, Field(min_length=1)]
 
 
 class ShowsRule(TypedDict):

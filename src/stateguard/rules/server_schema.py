@@ -6,13 +6,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-
-def _check_pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"should be a regular expression ({error})") from None
-    return pattern
+from stateguard.rules.read_schema import Pattern
 
 
 def _check_argument(text: str) -> str:
@@ -26,7 +20,7 @@ class UnpinnedValue(TypedDict):
 
     entry: str
     field: str
-    pattern: NotRequired[Annotated[str, AfterValidator(_check_pattern)]]
+    pattern: NotRequired[Pattern]
 
 
 class ServerSettings(TypedDict, total=False):

@@ -49,6 +49,7 @@ class ToolGuard:
         self.rules = rules if isinstance(rules, Rules) else Rules.load(rules)
         self.scope = scope
         self._gaps: set[str] = set()  # scopes with a call that the store could not take
+        self._unbound: set[tuple[str, str]] = set()  # calls whose approval it could not take
         settings = self.rules.data
         self.referee = Referee(
             store or default_store_url(),
@@ -110,6 +111,7 @@ class ToolGuard:
             running._bind(resources)
         except Unverifiable as error:
             running._miss(error)
+            self._unbound.add((running._scope, running._name))
         finally:
             running.abandon()
 
@@ -196,6 +198,9 @@ class ToolGuard:
     def _admit(self, running: Running, call: Call) -> Refusal | None:
         needed = [depends for depends in call.depends if depends.effect != "incidental"]
         self._report_gaps(must=bool(needed))
+        if needed and (running._scope, running._name) in self._unbound:
+            self._unbound.discard((running._scope, running._name))
+            raise Unverifiable("the store was unavailable when approval was asked", code="store_unavailable")
         if names := [*(identity(depends.resource) for depends in needed), *call.locks]:
             running._lease = self.referee.lock(names, _fingerprint(call.arguments))
         if not needed:

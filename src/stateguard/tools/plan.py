@@ -44,7 +44,7 @@ def _locate(call: Call, path: object) -> Resource | None:
         raise ValueError
     if call.locate:
         return call.locate(path)
-    return rebuild("file://" + quoted(os.path.join(os.getcwd(), path)))
+    return rebuild("file://" + quoted(os.path.join(os.getcwd(), os.path.expanduser(path))))
 
 
 def _shows(rule: ShowsRule, call: Call) -> Iterator[Shows]:

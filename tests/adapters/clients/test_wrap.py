@@ -109,7 +109,7 @@ def test_wrapping_again_follows_placeholders_that_an_edit_has_moved():
 def test_headers_and_secret_urls_reach_the_proxy_through_its_environment():
     config = save("~/.claude.json", samples.CLAUDE_CODE)
     wrap()
-    entry = load(config)["projects"]["/work/one"]["mcpServers"]["api"]
+    entry = load(config)["projects"]["/srv/one"]["mcpServers"]["api"]
     assert (sorted(entry), entry["type"]) == (["args", "command", "env", "type"], "stdio")
     assert entry["env"] == {
         "STATEGUARD_HEADER_1": f"Bearer {SECRET}",

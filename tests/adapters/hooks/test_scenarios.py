@@ -7,17 +7,12 @@ import sys
 import pytest
 
 from tests.support import agent_scenarios as scenarios
+from tests.support.agent_scenarios import play
 from tests.support.programs import ROOT
 from tests.support.simulated_agents import SIMULATED, ClaudeCode, GeminiCli
 
 each_agent = pytest.mark.parametrize("kind", SIMULATED)
 with_and_without = pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "control"])
-
-
-def play(agent, scenario, guarded=True):
-    if guarded:
-        agent.guard()
-    agent.play(scenario(agent))
 
 
 @each_agent

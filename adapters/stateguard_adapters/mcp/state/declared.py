@@ -162,7 +162,7 @@ def _fill(text: str, row: Json) -> Any:
 
 
 def _loose(value: Any) -> str:
-    """A token in which `/work/repo/` is `/work/repo`."""
+    """A token in which `/srv/repo/` is `/srv/repo`."""
     return token(value.rstrip("/") or value if isinstance(value, str) else value)
 
 
