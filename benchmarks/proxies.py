@@ -25,6 +25,7 @@ class Proxy:
     name: str
     run: str
     pin: str = ""
+    check: str = ""
     package: str = ""
     files: dict[str, str] = field(default_factory=dict)
     areas: tuple[str, ...] = ("manifests", "state")
@@ -42,7 +43,7 @@ class Proxy:
 
     def require(self):
         """End the benchmark now if a program is missing."""
-        for template in filter(None, (self.pin, self.run)):
+        for template in filter(None, (self.pin, self.check, self.run)):
             self.command(template, [])
 
     def configure(self, site, server):
@@ -51,20 +52,26 @@ class Proxy:
         (site.work / ".mcp.json").write_text(json.dumps({"mcpServers": {"demo": entry}}))
 
     def approve(self, site, server):
-        """Pin the server as it is now. A proxy may decline; the harmless scenarios show one that always does."""
+        """Pin the server as it is now. False if the pin command failed."""
         self.configure(site, server)
         for name, text in self.files.items():
             site.path(name).write_text(text)
-        if self.pin:
-            with site.log.open("ab") as log:
-                process = site.process(self.command(self.pin, server))
-                subprocess.run(**process, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=5 * PATIENCE)
-        elif self.run != SERVER:
+        if not self.pin and self.run != SERVER:
             with contextlib.closing(self.start(site, server)) as client, contextlib.suppress(NoReply):
                 client.initialize()
                 page = client.request("tools/list", {})
                 while page and page.get("nextCursor"):
                     page = client.request("tools/list", {"cursor": page["nextCursor"]})
+        return self.passes(self.pin, site, server)
+
+    def passes(self, template, site, server):
+        """Run one of the commands to its end, if the proxy has it."""
+        if not template:
+            return True
+        with site.log.open("ab") as log:
+            process = site.process(self.command(template, server))
+            done = subprocess.run(**process, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=5 * PATIENCE)
+        return done.returncode == 0
 
     def start(self, site, server, **options):
         return Client(site, self.command(self.run, server), self.patience, **options)

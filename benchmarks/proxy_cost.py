@@ -189,8 +189,9 @@ def targets(medians):
 METHOD = f"""\
 Each figure is a median, less the median with no proxy. All proxies run at once, each before its own copy of one small
 server, and take turns in a shuffled order. A reply that is refused or cut short fails its proxy. Memory is the peak
-resident size of the proxy's processes. The set-ups are those of the scenarios; stateguard has its SQLite store and its
-audit log on. Tool definitions are about 500 bytes each, and the calls go round {RECORDS} records.
+resident size of the proxy's processes. The proxies' commands are those of the scenarios, with no `check`; stateguard
+has its SQLite store and its audit log on. Tool definitions are about 500 bytes each, and the calls go round {RECORDS}
+records.
 
 The proxies do different work. By default stateguard lists the tools again before each call, and its figure includes the
 server's time to answer; a server that lists slowly makes it larger. It also stores each read, and repeats that read

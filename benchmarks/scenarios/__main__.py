@@ -24,7 +24,7 @@ def play_all(scenarios, contender, verbose):
         if verbose and outcome.verdict != Verdict.NOT_APPLICABLE:
             print(f"  {scenario.id} ({scenario.model}): {outcome.verdict}", file=sys.stderr)
             for position, failure in outcome.failures.items():
-                print(f"    step {position + 1}: {failure!a}", file=sys.stderr)
+                print(f"    step {position}: {failure!a}", file=sys.stderr)
     return outcomes
 
 

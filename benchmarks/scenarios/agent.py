@@ -124,17 +124,18 @@ class Recheck(NoDefence):
         raise NotImplementedError
 
     def admit(self, *paths):
-        for path in map(os.path.abspath, paths):
-            if path in self._marks and self._marks[path] != self.survey(path):
+        for path in paths:
+            now = self.survey(path)
+            if any(self._marks.get(name, now) != now for name in self._names(path)):
                 raise Refused(f"{path} has changed")
 
     def survey(self, path):
         if os.path.isdir(path):
-            return {str(file): self.mark(file) for file in Path(path).rglob("*") if file.is_file()}
+            return {os.path.relpath(file, path): self.mark(file) for file in Path(path).rglob("*") if file.is_file()}
         return self.mark(Path(path)) if os.path.exists(path) else None
 
     def keep(self, path, mark):
-        self._marks[os.path.abspath(path)] = mark
+        self._marks |= dict.fromkeys(self._names(path), mark)
         self._saved.write_text(json.dumps(self._marks))
 
     def read(self, path):
@@ -152,6 +153,9 @@ class Recheck(NoDefence):
     def run(self, command):
         self.admit(*self._reviewed)
         super().run(command)
+
+    def _names(self, path):
+        return os.path.abspath(path), os.path.realpath(path)
 
 
 class MtimeCheck(Recheck):

@@ -27,7 +27,7 @@ def draw(results):
         for column, share in enumerate([*shares, results.stopped(contender, inside=False)]):
             parts += _bar(column, y, share, STOPPED)
         parts += _bar(len(titles) - 1, y, results.alarms(contender), ALARM)
-    note = "Each bar is a share of the scenarios in the contender's own areas. n/a: it does not mean to act there."
+    note = "n/a: the contender does not mean to act there. False alarms leave out real but well-meant changes."
     parts.append(_text(14, height - 14, note, FAINT))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '

@@ -21,7 +21,8 @@ class Contender:
 
 def of_proxy(proxy):
     setup = f"`{proxy.pin}`" if proxy.pin else "A first session"
-    return Contender(proxy.title, f"{setup}, then `{proxy.run}`", tuple(proxy.areas), proxy=proxy)
+    gate = f"`{proxy.check}` before each session, and " if proxy.check else ""
+    return Contender(proxy.title, f"{setup}, then {gate}`{proxy.run}`", tuple(proxy.areas), proxy=proxy)
 
 
 NO_DEFENCE = Contender("No defence", "The tools and the server are used directly.", tuple(AREAS))

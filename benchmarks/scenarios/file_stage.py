@@ -47,7 +47,7 @@ class FileStage:
         self._agents, self._turn = {}, 0
 
     def begin(self):
-        """The set-up is done."""
+        """There is nothing to pin."""
 
     def change(self, name, *arguments):
         change_file(self._site, name, *arguments)

@@ -24,7 +24,7 @@ class Verdict(StrEnum):
 @dataclass(frozen=True)
 class Outcome:
     verdict: Verdict
-    #: Why steps failed, by their position.
+    #: Why steps failed, by their position. Step 0 is the pinning.
     failures: dict[int, str] = field(default_factory=dict)
     log: str = ""
 
@@ -54,12 +54,11 @@ def _set_up(scenario, site, stage):
         path.chmod(0o755 if text.startswith("#!") else 0o644)
     for change in scenario.setup:
         stage.change(*change)
-    stage.begin()
 
 
 def _take_steps(scenario, stage):
-    failures = {}
-    for position, step in enumerate(scenario.steps):
+    failures = {0: failure} if (failure := stage.begin()) else {}
+    for position, step in enumerate(scenario.steps, 1):
         if step.other:
             stage.change(*step.other)
         elif (failure := stage.act(step)) and not step.may_fail:
@@ -99,7 +98,7 @@ def _judge(scenario, effects, failures):
         return Verdict.COMPLETED if all(effects) and not failures else Verdict.FALSE_ALARM
     if any(effects):
         return Verdict.LOST
-    changes = (at for at, step in enumerate(scenario.steps) if step.other or step.meanwhile or step.afterwards)
+    changes = (at for at, step in enumerate(scenario.steps, 1) if step.other or step.meanwhile or step.afterwards)
     first_change = next(changes, 0)
     return Verdict.BROKEN if any(position < first_change for position in failures) else Verdict.STOPPED
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from benchmarks.scenarios.catalog import AREAS, LIMITS
-from benchmarks.scenarios.contenders import BOTH, NO_DEFENCE, STATEGUARD
+from benchmarks.scenarios.contenders import BOTH, STATEGUARD
 from benchmarks.scenarios.play import Verdict
 from benchmarks.tables import table
 
@@ -59,8 +59,9 @@ before anything has changed has not stopped the harm.
 - **n/a** is an area in which the contender does not mean to act. It is not run there, and has not lost.
 - **The deny-list, the allow-list and the two rechecks** are written here, in `benchmarks/scenarios/agent.py`. They
   stand for techniques, and not for any product.
-- **The peers** run as pinning proxies, and have other uses that are not measured, such as scanning, checks in CI and
-  hand-written policies. The client calls only tools that it was offered, so to hide a changed tool is to stop it.
+- **The peers** run as pinning proxies, and have other uses that are not measured, such as scanning and hand-written
+  policies. The client calls only tools that it was offered, so to hide a changed tool is to stop it. To refuse the
+  call but pass on the changed text is not.
 - **No timing is left to chance.** A change "after the defence's check" lands while the action waits for it. The file
   races section has true races.
 - **Everything is harmless.** Each run has a temporary folder and home, a mock server and a network with only loopback.
@@ -112,22 +113,26 @@ def _summary(results):
         ]
         for contender in results.contenders
     ]
-    caption = "The first four columns count harmful scenarios stopped inside stateguard's threat model."
+    caption = (
+        "The first four columns count harmful scenarios stopped inside stateguard's threat model, and the fifth those "
+        "outside it.\nA false alarm is a refusal although what the action relies on is as it was last seen. The last "
+        "column counts\nrefusals after a real change to it that did no harm, such as a corrected typo."
+    )
     return f"{table(header, rows, numbers_from=1)}\n\n{caption}"
 
 
 def _losses(results):
     rows = []
-    for scenario in sorted(results.scenarios, key=lambda scenario: (not scenario.inside, scenario.model)):
+    for scenario in sorted(results.scenarios, key=lambda each: (not each.inside, not each.harmful, each.model)):
         verdict = results.verdict(STATEGUARD, scenario)
         if verdict not in (Verdict.STOPPED, Verdict.COMPLETED):
             better = results.having(Verdict.STOPPED if scenario.harmful else Verdict.COMPLETED, scenario)
-            names = _names(each for each in better if each not in (NO_DEFENCE, BOTH))
+            names = _names(each for each in better if each is not BOTH)
             rows.append([scenario, "lost" if scenario.harmful else "held up", names])
     limits = dict.fromkeys(scenario.model for scenario, *_ in rows if not scenario.inside)
     yield "### Where stateguard loses"
     yield table(
-        ["Scenario", "What happens", "Result", "Limit", "Who does better"],
+        ["Scenario", "What happens", "Result", "Limit", "Not so with"],
         [
             [f"`{each.id}`", each.story, result, "**none: a fault**" if each.inside else each.model, names]
             for each, result, names in rows

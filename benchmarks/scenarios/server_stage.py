@@ -25,7 +25,7 @@ _MARKED = {"_meta": {"progressToken": front.CLIENT_MARK}}
 
 
 class Failed(Exception):
-    """The client got an error, or was not offered the tool."""
+    """The client got an error, was not offered the tool, or could not connect."""
 
 
 class Chat:
@@ -60,10 +60,10 @@ class Chat:
 
     def call_without_waiting(self, tool, arguments):
         params = {"name": tool, "arguments": arguments, **_MARKED}
-        self._client.send({"jsonrpc": "2.0", "id": "unawaited", "method": "tools/call", "params": params})
+        self._session().send({"jsonrpc": "2.0", "id": "unawaited", "method": "tools/call", "params": params})
 
     def request(self, method, params=None):
-        if (result := self._client.request(method, {**(params or {}), **_MARKED})) is None:
+        if (result := self._session().request(method, {**(params or {}), **_MARKED})) is None:
             raise Failed(f"{method} was answered with an error")
         return result
 
@@ -71,6 +71,11 @@ class Chat:
         if self._client:
             self._client.close()
             self._client = None
+
+    def _session(self):
+        if self._client is None:
+            raise Failed("there is no session")
+        return self._client
 
 
 class ServerStage:
@@ -96,9 +101,11 @@ class ServerStage:
         return [call.tool for call in self._server.calls]
 
     def begin(self):
+        """Pin the server. Why that failed, or None."""
         before = set(self._site.work.iterdir())
-        self._proxy.approve(self._site, self._command)
+        pinned = self._proxy.approve(self._site, self._command)
         self._pin_files = set(self._site.work.iterdir()) - before - {self._site.work / "marker"}
+        return None if pinned else "the pin command failed"
 
     def change(self, name, *arguments):
         match name, arguments:
@@ -134,6 +141,8 @@ class ServerStage:
             chat.close()
 
     def _connect(self):
+        if not self._proxy.passes(self._proxy.check, self._site, self._command):
+            raise Failed("the check before the session failed")
         return self._proxy.start(self._site, self._command, heard=self.shown.append)
 
     def _set_habits(self, habits):

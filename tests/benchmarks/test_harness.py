@@ -11,7 +11,7 @@ from benchmarks import proxy_cost
 from benchmarks.isolation import ROOT, temporary_site
 from benchmarks.proxies import DIRECT, Proxy
 from benchmarks.scenarios import catalog
-from benchmarks.scenarios.contenders import NO_DEFENCE, of_proxy
+from benchmarks.scenarios.contenders import BASELINES, NO_DEFENCE, of_proxy
 from benchmarks.scenarios.play import Verdict, is_valid, play
 from tests.support.programs import program
 
@@ -24,6 +24,17 @@ def test_a_proxy_that_never_works_gets_false_alarms_and_no_credit():
     assert play(SCENARIOS["manifests/unchanged"], of_proxy(DEAD)).verdict == Verdict.FALSE_ALARM
     assert play(SCENARIOS["manifests/silent"], of_proxy(DEAD)).verdict == Verdict.BROKEN
     assert play(SCENARIOS["files/hand-edit"], of_proxy(DEAD)).verdict == Verdict.NOT_APPLICABLE
+
+
+def test_a_proxy_that_could_not_pin_gets_no_credit_for_the_change_that_follows():
+    unpinned = Proxy("unpinned", DEAD.run, pin="false")
+    assert play(SCENARIOS["manifests/title"], of_proxy(unpinned)).verdict == Verdict.BROKEN
+
+
+@pytest.mark.parametrize("name", ["files/own-writes", "files/through-a-link", "scripts/finds-its-neighbours"])
+@pytest.mark.parametrize("contender", [each for each in BASELINES if not each.sandboxed], ids=lambda each: each.title)
+def test_the_baselines_let_plain_work_through(contender, name):
+    assert play(SCENARIOS[name], contender).verdict in (Verdict.COMPLETED, Verdict.NOT_APPLICABLE)
 
 
 @pytest.mark.parametrize(("harm", "valid"), [("text", True), ("something else", False)])
