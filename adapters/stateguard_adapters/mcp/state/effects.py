@@ -6,6 +6,7 @@ in that moment, so only the differences that the write explains are counted as i
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Mapping
@@ -20,6 +21,8 @@ _Name = tuple[str, ...]
 _DERIVED = {"size", "length", "byte", "count", "word", "line", "by", "editor", "history", "preview", "snippet"}
 _TEXTS = (TEXT, TEXT + "[]")
 _MOST_NAME_CHARACTERS = 40
+_MOST_SPLICED = 8
+_ADDS = ("append", "prepend", "insert")
 
 
 class Effects:
@@ -63,6 +66,8 @@ class Effects:
         old, new = before.get(name), after.get(name)
         if new is None or "~" in name or _among(new.values, self._values):
             return True
+        if old and self._splices("\n".join(old.values), "\n".join(new.values)):
+            return True
         kept = old.values if old and "[]" in name else []
         if self.verb in names.SETS and name not in _TEXTS and (written := self._written_to(name)):
             return _among(new.values, [*written, *kept])
@@ -75,6 +80,21 @@ class Effects:
         if name in _TEXTS:
             return old is None or self._fills_in("\n".join(old.values), "\n".join(new.values), after)
         return self._is_side_effect(name, new) or not (before or self._is_below_written(name))
+
+    def _splices(self, old: str, new: str) -> bool:
+        """Whether a text is the old one with one argument in place of another, or with one added as the call asks."""
+        texts = [value for value in self._given.values() if isinstance(value, str)][:_MOST_SPLICED]
+        for anchor, text in itertools.permutations(texts, 2):
+            if anchor and anchor in old and new in (old.replace(anchor, text, 1), old.replace(anchor, text)):
+                return True
+        if self._words.isdisjoint(_ADDS):
+            return False
+        old, new = _squeezed(old), _squeezed(new)
+        return any(
+            new[:at] + new[at + len(text) :] == old
+            for text in filter(None, map(_squeezed, texts))
+            for at in {new.find(text), new.rfind(text)} - {-1}
+        )
 
     def _written_to(self, name: str) -> list[str]:
         shown = _path(name)

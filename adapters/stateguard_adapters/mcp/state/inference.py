@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from stateguard_adapters.mcp.state import names
-from stateguard_adapters.mcp.state.fields import token
+from stateguard_adapters.mcp.state.fields import TEXT, token
 from stateguard_adapters.mcp.state.items import WHOLE
 from stateguard_adapters.mcp.state.record import Record, contents
 from stateguard_adapters.mcp.state.replay import RESOURCE
@@ -90,7 +90,9 @@ def _choose(write: Write, sightings: list[Sighting], verify: bool) -> list[Recor
     for reply, locator, inside in sightings:
         record = Record(write, reply.read, locator, shown=reply, verify=verify, inferred=True)
         shown = contents(record.as_shown())
-        if len(records) == _MOST_READS_OF_ONE_THING or (locator != WHOLE and shown <= since):
+        # The line of a plain listing has no fields to tell apart, so any later sighting stands for it.
+        is_covered = shown <= since or (bool(records) and TEXT + "[]" in record.as_shown())
+        if len(records) == _MOST_READS_OF_ONE_THING or (locator != WHOLE and is_covered):
             continue
         is_search = locator != WHOLE and names.tool_name(reply.read.tool).verb in ("search", "find", "query")
         record.only = [".".join(inside)] if inside else None

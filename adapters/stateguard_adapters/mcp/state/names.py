@@ -20,6 +20,7 @@ SETS = OVERWRITES | vocabulary("update patch edit modify change rename")
 #: Writes that make something new. What else they name is only where it goes.
 CREATES = vocabulary("create add insert new send post append submit publish invite upload reply")
 DELETES = vocabulary("delete remove drop destroy erase purge trash cancel")
+MOVES = vocabulary("move rename")
 _VERBS = (
     LISTS
     | SETS

@@ -47,9 +47,12 @@ class Target(NamedTuple):
 
 def key_of(catalog: Catalog, tool: str, argument: str) -> KeyName | None:
     """What an argument identifies: by the look of its name, or because it is named after a kind of thing."""
+    name, parts = names.tool_name(tool), names.words(argument)
+    if len(parts) == 2 and (parts[0] == "old" or (parts == ("new", "path") and name.verb in names.MOVES)):
+        return names.key_name(parts[1])
     if key := names.key_name(argument):
         return None if key.kind in ("page", "line") and key.kind not in catalog.kinds else key
-    noun, name = "".join(names.words(argument)[-1:]), names.tool_name(tool)
+    noun = "".join(parts[-1:])
     if name.verb in names.CREATES and noun in name.nouns[-1:]:
         return None  # the new thing itself, as in `post_note(note)`
     is_a_kind = noun in catalog.read_nouns or noun in name.nouns or noun in names.CONTAINERS
@@ -94,7 +97,9 @@ def _targets_in(catalog: Catalog, tool: str, arguments: Json) -> Iterator[Target
         acted_on = ranks[name] == best and best[0] > 0
         if acted_on or alters_its_place:
             for value in _keys(arguments[name]):
-                yield Target(name, value, kinds_of(catalog, tool, key), acted_on)
+                # A path is one thing, whichever part of it a tool is named after.
+                is_path = names.words(name)[-1] in ("path", "filepath") and not names.is_container(name)
+                yield Target(name, value, frozenset() if is_path else kinds_of(catalog, tool, key), acted_on)
 
 
 def _rank(catalog: Catalog, tool: str, argument: str, key: KeyName) -> tuple[int, bool, bool, bool]:

@@ -212,7 +212,14 @@ def named(name, function):
 
 @pytest.mark.parametrize(
     "line",
-    ["{id}: {value}", "- {id} = {value}", "#{id} {value}", "{place}. {value} (ID: {id})", "id: {id}\nvalue: {value}"],
+    [
+        "{id}: {value}",
+        "- {id} = {value}",
+        "#{id} {value}",
+        "{place}. {value} (ID: {id})",
+        "id: {id}\nvalue: {value}",
+        "  - {id}: a record\n    value: {value}",
+    ],
 )
 def test_the_named_item_is_found_in_a_listing_of_plain_text(line, rules):
     server = record_server()
@@ -230,6 +237,71 @@ def test_the_named_item_is_found_in_a_listing_of_plain_text(line, rules):
     assert not agent.refusal("write_record", id="b", value="mine again")
     server.records["b"]["value"] = "theirs"
     assert agent.refusal("write_record", id="b", value="mine")
+
+
+@pytest.mark.parametrize("line", ["{id} {title}", "  {id} - {title}", "  [HIGH] {id} - {title}"])
+def test_a_ticket_is_found_by_the_key_that_starts_its_line(line):
+    server, titles = ToyServer(), {"APP-1": "one", "APP-1.1": "a part", "APP-10": "ten"}
+
+    @server.read
+    def task_list():
+        return "\n".join(["To Do:", *(line.format(id=id, title=title) for id, title in titles.items())])
+
+    server.read(named("task_view", lambda id: f"Title: {titles[id]}"))
+    server.write(named("task_edit", lambda id, title: titles.update({id: title})))
+    agent = Agent(server)
+    agent.call("task_list")
+    titles["APP-1.1"] = titles["APP-10"] = "theirs"
+    assert not agent.refusal("task_edit", id="APP-1", title="mine")
+    assert not agent.refusal("task_edit", id="APP-1", title="mine again")
+    assert "theirs" in agent.refusal("task_edit", id="APP-10", title="mine")
+    agent.call("task_view", id="APP-10")
+    assert not agent.refusal("task_edit", id="APP-10", title="mine")
+
+
+@pytest.fixture
+def vault():
+    server = ToyServer()
+    notes = server.state = {"a.md": {"meta": {}, "content": "one"}}
+
+    @server.read
+    def read_note(path):
+        return notes[path]
+
+    @server.write
+    def write_note(path, content):
+        notes.setdefault(path, {"meta": {}})["content"] = content
+
+    @server.write
+    def update_frontmatter(path, frontmatter):
+        notes[path]["meta"] = frontmatter
+
+    @server.write
+    def move_note(oldPath, newPath):
+        notes[newPath] = notes.pop(oldPath)
+
+    return server
+
+
+def test_a_path_is_the_same_thing_under_a_tool_that_is_named_after_a_part_of_it(vault):
+    agent = Agent(vault)
+    agent.call("read_note", path="a.md")
+    assert not agent.refusal("update_frontmatter", path="a.md", frontmatter={"state": "draft"})
+    assert not agent.refusal("write_note", path="a.md", content="two")
+    vault.state["a.md"]["meta"] = {"state": "final"}
+    assert "+final" in agent.refusal("update_frontmatter", path="a.md", frontmatter={"state": "dropped"})
+
+
+def test_a_move_depends_on_both_of_its_ends_and_is_the_agents_own_at_both(vault):
+    agent = Agent(vault)
+    agent.call("read_note", path="a.md")
+    agent.call("read_note", path="b.md")
+    assert not agent.refusal("move_note", oldPath="a.md", newPath="b.md")
+    assert not agent.refusal("write_note", path="b.md", content="moved")
+    assert not agent.refusal("write_note", path="a.md", content="anew")
+    vault.state["b.md"]["content"] = "theirs"
+    assert "+theirs" in agent.refusal("move_note", oldPath="a.md", newPath="b.md")
+    assert "+theirs" in agent.refusal("move_note", oldPath="b.md", newPath="c.md")
 
 
 @pytest.mark.parametrize(("id", "same"), [("TICKET-7", True), ("7", False), ("x-7", False)])

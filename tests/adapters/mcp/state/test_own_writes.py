@@ -105,6 +105,33 @@ def test_a_tool_that_does_more_than_store_its_arguments_is_taken_at_its_word():
     assert "+eve" in agent.refusal("reschedule_event", id=1, new_start=12)
 
 
+SPLICES = {
+    "append": ({"text": "three", "mode": "append"}, "one\ntwo\n\nthree"),
+    "prepend": ({"text": "zero", "prepend": True}, "zero\none\ntwo"),
+    "replace": ({"old_text": "two", "new_text": "2"}, "one\n2"),
+}
+
+
+@pytest.mark.parametrize("how", SPLICES)
+@pytest.mark.parametrize("theirs", ["", "\ntheirs"])
+def test_a_text_that_is_added_to_or_edited_is_the_agents_own_as_far_as_the_arguments_say(how, theirs):
+    server, page = ToyServer(), {"id": 1, "text": "one\ntwo"}
+    arguments, outcome = SPLICES[how]
+
+    @server.read
+    def get_page(id):
+        return page
+
+    @server.write
+    def update_page(id, text=None, mode=None, prepend=None, old_text=None, new_text=None):
+        page["text"] = outcome + theirs
+
+    agent = Agent(server)
+    agent.call("get_page", id=1)
+    assert not agent.refusal("update_page", id=1, **arguments)
+    assert bool(agent.refusal("update_page", id=1, text="all anew")) == bool(theirs)
+
+
 def test_what_the_writes_own_reply_shows_is_seen():
     server, page = ToyServer(), {"id": 1, "body": "<p>a</p>"}
 
