@@ -142,8 +142,9 @@ class FileHandle:
                     swap.move_over(source, entry, target, replaced)
                 else:
                     swap.move(source, entry, target)
-                if entry["type"] == SYMLINK:
-                    other._expected = observe(other._expected.uri, other.path, None)
+                if entry["type"] == SYMLINK:  # it may lead elsewhere now, and what lies there was never verified
+                    seen = self._expected
+                    other._expected = Snapshot(other._expected.uri, seen.facets, seen.exists, seen.texts, seen.kept)
                 else:
                     other._now_holds(target, (entry, dict(self._expected.texts)))
                 self._now_holds(source, ({}, {}))
@@ -283,7 +284,7 @@ class FileHandle:
 
     def _attempt(self, step: Callable[[bool], T], *others: FileHandle) -> T:
         """Repeat a step while others interfere without changing anything. It is told whether to heed writers."""
-        problem = "is being written by another program; try again when that has closed it"
+        problem = "is open in another program; try again when that has closed it"
         for heed_writers in (True, False):
             deadline, pause = time.monotonic() + BUSY_SECONDS, 0.0002
             for tries in itertools.count():
@@ -293,7 +294,11 @@ class FileHandle:
                     for handle in (self, *others):  # where a change caused the error, it is the better answer
                         handle._look_again()
                     if isinstance(error, OSError):
-                        raise
+                        if error.filename is None or os.path.isabs(error.filename):
+                            raise
+                        # It names an entry of some open folder, or a side file.
+                        destination = others[0].path if others else None
+                        raise OSError(error.errno, error.strerror, self.path, None, destination) from error
                 if tries and time.monotonic() > deadline:
                     break
                 time.sleep(pause)

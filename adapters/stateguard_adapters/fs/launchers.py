@@ -72,7 +72,7 @@ def launch(interpreter: Sequence[str], copy: str, original: str, head: bytes) ->
     if os.path.basename(plain[0]) == "env" and len(plain) == 2:
         plain = plain[1].removeprefix("-S").split() or plain
     family = _family(plain[0]) if script_position([*plain, "script"]) == len(plain) else None
-    if family == "python":
+    if family == "python" and b"\0" not in head:  # otherwise a zipapp or bytecode
         return [*interpreter, "-c", _PYTHON, copy, original]
     if family == "shell" and os.path.basename(plain[0]) == "bash" and b"\0" not in head:
         # BASH_SOURCE takes a value only from the environment. Once it is an array, `source` stacks onto it as usual.

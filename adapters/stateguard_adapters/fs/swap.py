@@ -124,6 +124,7 @@ class Swap:
         """Rename to a name that is free. A program that has the file open loses nothing by that."""
         if read_entry(source.folder, source.name, 0)[0] != expected:
             raise Interfered
+        _require_movable(source, destination)
         destination.make_folders()
         with _gone_is_interference():
             if not rename_if_free(source.folder, source.name, destination.folder, destination.name):
@@ -140,6 +141,7 @@ class Swap:
     def move_over(self, source: Place, expected: Expected, destination: Place, replaced: Expected) -> None:
         """Rename onto another file. The source keeps its name until the destination is safely replaced."""
         known = [_version(expected), _version(replaced)]
+        _require_movable(source, destination)
         with self._side(destination, known) as side:
             with _gone_is_interference():
                 link(source.folder, source.name, destination.folder, side.name)
@@ -231,12 +233,30 @@ def _staged(folder: Folder, name: str, data: bytes, mode: int, *, replacing: boo
 
 def _require_writable(place: Place) -> None:
     """The right to rename in a folder would let us replace a file that is marked read-only."""
-    folder, effective = place.folder, os.access in os.supports_effective_ids
+    folder = place.folder
     status = folder.status(place.name)
-    if not os.access(folder.at(place.name), os.W_OK, dir_fd=folder.fd, effective_ids=effective):
+    if not _may_write(folder, place.name):
         if status is None or not stat.S_ISREG(status.st_mode) or not folder.has(place.name, status):
             raise Interfered
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), place.path)
+
+
+def _require_movable(source: Place, destination: Place) -> None:
+    """A move takes several steps, and must not learn at the last one that it cannot be made."""
+    folder, entry = source.folder.status("."), source.folder.status(source.name)
+    new_folder = destination.folder.status(".")
+    if folder is None or entry is None or new_folder is None:
+        raise Interfered
+    if folder.st_dev != new_folder.st_dev:
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), source.path, None, destination.path)
+    owners_only = folder.st_mode & stat.S_ISVTX and os.geteuid() not in (0, folder.st_uid, entry.st_uid)
+    if owners_only or not _may_write(source.folder, "."):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), source.path)
+
+
+def _may_write(folder: Folder, name: str) -> bool:
+    effective = os.access in os.supports_effective_ids
+    return os.access(folder.at(name), os.W_OK, dir_fd=folder.fd, effective_ids=effective)
 
 
 @contextlib.contextmanager

@@ -4,12 +4,14 @@ import stat
 import struct
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
 from stateguard import Guard, Misuse, StateChanged, Unverifiable
 from stateguard_adapters.fs import File, displaced_versions
 from stateguard_adapters.fs import handle as handle_module
+from tests.support.programs import unavailable
 from tests.support.small_disk import small_disk
 from tests.support.unprivileged import NOBODY, give_away, open_folder, unprivileged
 
@@ -199,6 +201,54 @@ def test_unlink_and_rename_act_on_a_symlink_itself(guard, path):
     assert contents(path.parent) == {"notes.md": "old\n"}
 
 
+@pytest.mark.parametrize("rooted", [False, True])
+def test_a_moved_symlink_gives_no_access_to_what_it_now_leads_to(guard, tmp_path, rooted):
+    root = tmp_path / "root"
+    (root / "sub").mkdir(parents=True)
+    (root / "data").write_text("verified")
+    (tmp_path / "data").write_text("never verified")
+    (root / "sub/link").symlink_to("../data")
+    old, new = (File(root / name, root=root if rooted else None) for name in ("sub/link", "link"))
+    with guard.use(guard.check(old, new)) as held:
+        held[old].rename(held[new])
+        assert held[new].read_bytes() == b"verified"
+        with pytest.raises(Unverifiable if rooted else StateChanged):
+            held[new].write_bytes(b"mine")
+    assert (tmp_path / "data").read_text() == "never verified"
+
+
+@pytest.mark.parametrize("mode", [0o555, 0o1777], ids=["read-only", "sticky"])
+@pytest.mark.parametrize("act", ["unlink()", "rename('new/free')", "rename(held[File('b')])"])
+def test_a_file_that_cannot_leave_its_folder_changes_nothing_and_is_named(mode, act):
+    if mode & stat.S_ISVTX and os.geteuid() != 0:
+        pytest.skip("only root can make a file for another user")
+    code = f"""
+        with guard.use(guard.check(File("closed/a"), File("b"))) as held:
+            try:
+                held[File("closed/a")].{act}
+            except PermissionError as error:
+                print(error.filename)
+    """
+    with open_folder() as folder:
+        (folder / "closed").mkdir()
+        for name in ("closed/a", "b"):
+            (folder / name).write_text(name)
+            (folder / name).chmod(0o666)
+        (folder / "closed").chmod(mode)
+        assert unprivileged(folder, code) == f"{folder}/closed/a"
+        assert (sorted(os.listdir(folder)), (folder / "b").read_text()) == (["b", "closed"], "b")
+        assert contents(folder / "closed") == {"a": "closed/a"}
+
+
+def test_a_rename_to_another_file_system_makes_no_folders(handle, path):
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == path.stat().st_dev:
+        unavailable("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        with pytest.raises(OSError, match="cross-device"):
+            handle.rename(f"{other}/new/moved")
+        assert os.listdir(other) == []
+
+
 def test_a_rename_replaces_only_a_version_that_was_verified(guard, path):
     other = path.with_name("other")
     other.write_text("other")
@@ -230,7 +280,7 @@ def test_a_file_that_is_open_for_writing_is_busy(platform, handle, path, events,
     monkeypatch.setattr(handle_module, "BUSY_SECONDS", 0.05)
     with open(path, "ab", buffering=0) as theirs:
         if platform == "linux":
-            with pytest.raises(Unverifiable, match="being written by another program"):
+            with pytest.raises(Unverifiable, match="open in another program"):
                 handle.write_bytes(b"mine")
             assert events[-1]["code"] == "busy"
             theirs.write(b"theirs")

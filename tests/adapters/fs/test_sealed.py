@@ -1,6 +1,8 @@
+import io
 import os
 import shutil
 import sys
+import zipapp
 
 import pytest
 from hypothesis import given, settings
@@ -49,6 +51,13 @@ def test_a_python_script_finds_itself_and_its_siblings(run, tmp_path):
     expected = f"__main__ {tmp_path}/job {[f'{tmp_path}/job', '-x']} sibling\n"
     assert run(text, "-x", interpreter=[sys.executable, "-B"]).stdout == expected
     assert run(f"#!{sys.executable}\n{text}", "-x").stdout == expected
+
+
+def test_a_zipapp_runs_as_verified(run, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text("import sys; print(sys.argv[1])")
+    zipapp.create_archive(tmp_path / "app", archive := io.BytesIO(), sys.executable)
+    assert run(archive.getvalue(), "word").stdout == "word\n"
 
 
 @pytest.mark.parametrize(("name", "text"), [("node", "console.log(process.argv[2])"), ("perl", 'print "$ARGV[0]\\n"')])
