@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import time
 
@@ -8,6 +9,7 @@ import pytest
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import open_store
 from stateguard.stores import postgres_link
+from tests.support.postgres import running_postgres
 
 
 def test_an_outage_is_unverifiable_and_the_store_recovers(postgres, monkeypatch):
@@ -72,3 +74,36 @@ def test_a_newer_format_is_refused_and_left_alone(postgres):
         with pytest.raises(Misuse, match="version 2 is newer"):
             open_store(url).put("s", {"a": None}, 0)
         assert connection.execute("SELECT value FROM stateguard_item").fetchall() == [(b"1",)]
+
+
+def administer(postgres, statement):
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(statement)
+
+
+@pytest.mark.parametrize("encoding", ["sql_ascii", "latin1"])
+def test_the_databases_encoding_does_not_matter(postgres, encoding):
+    administer(postgres, f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    store = open_store(postgres.url(encoding))
+    store.put("s", {"a": b"\xff"}, 3600)
+    assert (store.keys("s"), list(store.spaces("s")), store.get("s", "a")) == (["a"], ["s"], b"\xff")
+    assert store.try_lock("日本", "mine") and store.lock_note("日本") == "mine"
+    assert store.id().isalnum()
+
+
+def test_a_server_that_ends_idle_sessions_does_not_take_a_lock_away(postgres):
+    url = postgres.new_database()
+    administer(postgres, f"ALTER DATABASE {url.rpartition('/')[2]} SET idle_session_timeout = '500ms'")
+    holder = open_store(url)
+    assert holder.try_lock("thing")
+    with psycopg.connect(url) as idle_for_less_long:
+        assert select.select([idle_for_less_long.fileno()], [], [], 60)[0]
+    assert open_store(url).try_lock("thing") is None
+
+
+def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres):
+    with running_postgres() as standby:
+        administer(standby, "ALTER DATABASE postgres SET default_transaction_read_only = on")
+        store = open_store(f"postgresql://tester@127.0.0.1:{standby.port},127.0.0.1:{postgres.port}/postgres")
+        store.put("s", {"a": b"1"}, 3600)
+    assert open_store(postgres.url()).get("s", "a") == b"1"

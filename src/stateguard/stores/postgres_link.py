@@ -20,10 +20,18 @@ QUERY_SECONDS = 10.0
 _MOST_LINKS = 6
 # After a failed attempt to connect, the calls queued behind it fail at once instead of each in its turn.
 _PAUSE_SECONDS = 0.25
-_DEFAULTS = {"connect_timeout": "5", "application_name": "stateguard", "tcp_user_timeout": "15000"}
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "application_name": "stateguard",
+    "tcp_user_timeout": "15000",
+    "target_session_attrs": "read-write",  # a standby has neither the locks nor the latest reads
+}
 # The server notices a replica whose machine has vanished within half a minute, and frees its locks.
+# The session that holds the locks is idle while a write runs, so the server must not end it for that.
+# Without a client encoding, a database in SQL_ASCII gives bytes for text.
 _SESSION = """SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-    SET statement_timeout = '8s'; SET default_transaction_isolation = 'read committed'"""
+    SET statement_timeout = '8s'; SET default_transaction_isolation = 'read committed'; SET client_encoding = 'UTF8';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"""
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS stateguard_store (version integer NOT NULL, id text NOT NULL);
     INSERT INTO stateguard_store SELECT {VERSION}, replace(gen_random_uuid()::text, '-', '')
