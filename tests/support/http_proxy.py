@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import os
 import re
 import socket
 import subprocess
@@ -45,9 +46,18 @@ class Proxy:
 
 
 @contextlib.contextmanager
-def listening(*arguments, listen="0", **options):
-    """`stateguard proxy --listen`. At the end it must have written no traceback, and nothing on stdout."""
+def listening(*arguments, listen="0", constants=None, **options):
+    """`stateguard proxy --listen`. At the end it must have written no traceback, and nothing on stdout.
+
+    `constants` replaces limits and delays of the HTTP package, as in `{"callers.MOST_CALLERS": 2}`.
+    """
     with tempfile.TemporaryDirectory() as folder:
+        if constants:
+            modules = ", ".join({name.partition(".")[0] for name in constants})
+            lines = [f"from stateguard_adapters.mcp.http import {modules}"]
+            lines += [f"{name}; {name} = {value}" for name, value in constants.items()]  # a wrong name is an error
+            Path(folder, "sitecustomize.py").write_text("\n".join(lines))
+            options["env"] = options.get("env", os.environ) | {"PYTHONPATH": folder}
         log, out = Path(folder, "log"), Path(folder, "out")
         command = [STATEGUARD, "proxy", "--name", "records", "--listen", listen, *map(str, arguments)]
         with log.open("wb") as stderr, out.open("wb") as stdout:
@@ -63,7 +73,7 @@ def listening(*arguments, listen="0", **options):
             finally:
                 process.kill()
                 print(log.read_text(errors="replace"))
-        assert "Traceback" not in log.read_text(errors="replace")
+        assert not re.search("Traceback|Error in sitecustomize", log.read_text(errors="replace"))
         assert out.read_bytes() == b""
 
 
@@ -92,6 +102,9 @@ class Response:
             yield from (json.loads(event["data"]) for event in self.events() if event.get("data"))
         elif body := self.body():
             yield json.loads(body)
+
+    def wait_for_body(self):
+        self._raw.peek(1)
 
     def body(self):
         with contextlib.closing(self):

@@ -14,6 +14,7 @@ from stateguard_adapters.mcp.http.backend import Backend
 from stateguard_adapters.mcp.http.identity import Identity
 from stateguard_adapters.mcp.http.news import News
 from stateguard_adapters.mcp.http.routing import Mirrors
+from stateguard_adapters.mcp.http.succession import Succession
 from stateguard_adapters.mcp.http.wire import Rejected
 from stateguard_adapters.mcp.messages import OVER_LIMIT, Message, id_key
 from stateguard_adapters.mcp.server import GuardedServer
@@ -82,9 +83,9 @@ class Caller:
     def find(self, request_id: object) -> Exchange | None:
         return self._open.get(id_key(request_id))
 
-    def trail_with(self, event_id: str) -> Trail:
-        """The trail that a resumed stream continues."""
-        return next((trail for trail in self._trails.values() if event_id in trail.event_ids), None) or Trail()
+    def trail_with(self, event_id: str | None) -> Trail | None:
+        """The trail that a resumed stream continues, if it is that of an unanswered request."""
+        return next((trail for trail in self._trails.values() if event_id in trail.event_ids), None)
 
     def drop(self, exchange: Exchange) -> None:
         """Give up a request, unless its response has come by another stream."""
@@ -135,6 +136,7 @@ class Callers:
         self._server = server
         self._backend = backend
         self._known: OrderedDict[Identity, Caller] = OrderedDict()
+        self.succession = Succession(server.guard.referee.store, server.scope_prefix)
 
     @contextlib.contextmanager
     def serving(self, identity: Identity) -> Iterator[Caller]:

@@ -78,14 +78,19 @@ class Admission(NamedTuple):
 
 def application(gateway: Gateway, admission: Admission, store: Store) -> ASGIApp:
     told: list[bool] = []
+    outage: str | None = None
 
     async def health(_: Request) -> Response:
+        nonlocal outage
         if gateway.stopping:
             return JSONResponse({"status": "stopping"}, 503)
         try:
             await off_loop(lambda: store.get("health", "probe"))
-        except StateguardError:
+        except StateguardError as error:
+            if outage != str(error):  # the route is open to all, so only the log names the cause
+                tell(outage := str(error))
             return JSONResponse({"status": "store unavailable"}, 503)
+        outage = None
         return JSONResponse({"status": "ok"})
 
     async def sign_in(_: Request) -> Response:

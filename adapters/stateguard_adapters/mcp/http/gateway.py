@@ -13,9 +13,9 @@ from stateguard_adapters.mcp.http import routing
 from stateguard_adapters.mcp.http.backend import Backend
 from stateguard_adapters.mcp.http.callers import Callers
 from stateguard_adapters.mcp.http.downstream import Downstream
-from stateguard_adapters.mcp.http.identity import Identifier
+from stateguard_adapters.mcp.http.identity import Identifier, Identity
 from stateguard_adapters.mcp.http.passage import Passage
-from stateguard_adapters.mcp.http.wire import Headers, Rejected, Reply
+from stateguard_adapters.mcp.http.wire import LAST_EVENT, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
 from stateguard_adapters.mcp.server import GuardedServer
 from stateguard_adapters.mcp.upstream import tell
@@ -87,18 +87,29 @@ class Gateway:
         if len(group) >= most:
             text = f"{most} {'streams are open' if standing else 'requests are in flight'}, which is the limit"
             raise Rejected(503, text, OVER_LIMIT, headers={"retry-after": "1"})
-        identity = self._identifier.identify(headers, message)
         group.add(client)
         try:
-            with self._callers.serving(identity) as caller:
-                caller.line.headers = self._identifier.standing(identity, headers)
-                forwarded = self._identifier.forwarded(identity, headers, message)
-                async with client.attended():
+            async with client.attended():
+                identity = await self._identify(headers, message)
+                with self._callers.serving(identity) as caller:
+                    if client.verb == "GET" and caller.trail_with(headers.get(LAST_EVENT)):
+                        self._standing.discard(client)  # it carries a call, which a stop must wait for
+                        self._requests.add(client)
+                    caller.line.headers = self._identifier.standing(identity, headers)
+                    forwarded = self._identifier.forwarded(identity, headers, message)
                     await Passage(self._callers, caller, client, forwarded, message).run()
                     return True
         finally:
-            group.discard(client)
+            self._standing.discard(client)
+            self._requests.discard(client)
         return standing and client.streaming
+
+    async def _identify(self, headers: Headers, message: Message | None) -> Identity:
+        identity = self._identifier.identify(headers, message)
+        if not identity.session or headers.get(SESSION):
+            return identity
+        inherited = await off_loop(lambda: self._callers.succession.take(identity))
+        return self._identifier.identify(headers, message, inherited) if inherited else identity
 
     async def _tidy(self) -> None:
         while True:

@@ -29,6 +29,8 @@ class Identity(NamedTuple):
 
     owner: str
     credentials: str
+    #: All that a client has in common from one session to its next.
+    client: str
     scope: str
     #: Our half of the session id. A server without sessions gives no half, and its clients are still told apart.
     session: str
@@ -48,7 +50,8 @@ class Identifier:
         self._caller_header = settable(caller_header) if caller_header else None
         self._remarks: set[str] = set()
 
-    def identify(self, headers: Headers, message: Message | None) -> Identity:
+    def identify(self, headers: Headers, message: Message | None, inherited: str | None = None) -> Identity:
+        """`inherited` is our half of an ended session's id, for a handshake to use in place of a new one."""
         owner = credentials = _digest([headers.get(name) for name in self._credentials])
         if self._caller_header:
             if not headers.get(self._caller_header):
@@ -56,19 +59,21 @@ class Identifier:
             owner = _digest([self._caller_header, headers[self._caller_header]])
         modern = is_modern(headers, message)
         session, server_session = ("", "") if modern else _session(headers, message)
+        session = inherited or session
         if named := self._scope or headers.get(SCOPE):
             conversation = ["named", named]
         elif session:
             conversation = ["session", session]
         else:
-            client = message.modern_meta.get(META_CLIENT) if message else None
-            conversation = ["client", str(client.get("name")) if isinstance(client, dict) else ""]
+            about = message.modern_meta.get(META_CLIENT) if message else None
+            conversation = ["client", str(about.get("name")) if isinstance(about, dict) else ""]
             if message and message.method == "tools/call":
                 self._remark(
                     "a client has neither a session nor a Stateguard-Scope header, so it shares a ledger with every "
                     "client of the same name and credentials"
                 )
-        return Identity(owner, credentials, _digest([owner, conversation]), session, server_session, modern)
+        client = _digest([owner, named, headers.get("user-agent")])
+        return Identity(owner, credentials, client, _digest([owner, conversation]), session, server_session, modern)
 
     def standing(self, identity: Identity, headers: Headers) -> Headers:
         """The headers for the guard's own requests in this caller's name."""

@@ -26,6 +26,8 @@ from stateguard_adapters.mcp.upstream import tell
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
 _DESCRIPTORS = 16384
+# After the grace, for the errors of the calls that were cut off to reach their clients.
+_LAST_WORDS_SECONDS = 1.0
 
 
 def listen(server: GuardedServer, address: Address | None, args: argparse.Namespace) -> None:
@@ -51,7 +53,7 @@ def listen(server: GuardedServer, address: Address | None, args: argparse.Namesp
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=args.grace + 2,
+            timeout_graceful_shutdown=args.grace + 3,
         )
         service = _Service(config, gateway, args.grace)
         with service.signals():
@@ -129,5 +131,12 @@ class _Service(uvicorn.Server):
 
     def _stop(self) -> None:
         """A second signal cuts the grace short."""
-        self._gateway.stop(0 if self.should_exit else self._grace)
+        grace = 0 if self.should_exit else self._grace
+        self._gateway.stop(grace)
         self.should_exit = True
+        asyncio.get_running_loop().call_later(grace + _LAST_WORDS_SECONDS, self._hang_up)
+
+    def _hang_up(self) -> None:
+        """A client that has stalled in sending its request, or in reading the reply, would hold up the stop."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()

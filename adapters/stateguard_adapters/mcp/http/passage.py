@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
+from functools import partial
 
 from stateguard.adapter import off_loop
 from stateguard_adapters.mcp.http.callers import RESUME_SECONDS, Caller, Callers, Trail
@@ -40,7 +41,7 @@ class Passage:
         self._own: Exchange | None = None
         self._resumed = message is None and LAST_EVENT in headers
         self._resumable = self._resumed
-        self._trail = caller.trail_with(headers[LAST_EVENT]) if self._resumed else Trail()
+        self._trail = (caller.trail_with(headers[LAST_EVENT]) if self._resumed else None) or Trail()
         self._turned_away: Rejected | None = None
 
     async def run(self) -> None:
@@ -50,7 +51,7 @@ class Passage:
             with self._trail:
                 if message and message.is_request:
                     if answer := await self._admit(message):
-                        return await self._client.reply(answer)
+                        return await self._reply(answer)
                 elif message:
                     self._notice(message)
                 await self._forward_in_time()
@@ -58,6 +59,7 @@ class Passage:
             # A stream that breaks off is simply ended, if the client can ask for the rest.
             if not (self._client.streaming and self._resumable and failure.error["code"] == SERVER_GONE):
                 self._resumable = False
+                await self._pass_on_ledger(failure.status)
                 raise
         finally:
             if self._own and not self._resumable:
@@ -127,11 +129,27 @@ class Passage:
             self._follow_session(reply)
             if reply.events is None:
                 reply.body = await self._screen_body(reply)
-                await self._client.reply(Reply(reply.status, self._outward(reply.headers, reply), reply.body))
+                await self._reply(Reply(reply.status, self._outward(reply.headers, reply), reply.body))
             else:
                 await self._stream(reply)
         finally:
             await reply.close()
+
+    async def _reply(self, reply: Reply) -> None:
+        await self._pass_on_ledger(reply.status)
+        await self._client.reply(reply)
+
+    async def _pass_on_ledger(self, status: int) -> None:
+        """A client that gets this status may start a new session at once, so the ledger must be ready for it."""
+        identity, succession = self._caller.identity, self._callers.succession
+        if self._greets:
+            step = succession.give_back if status != 200 else None
+        elif self._client.verb == "DELETE":
+            step = succession.retire if status < 300 else None
+        else:
+            step = succession.offer if status == 404 and identity.server_session else None
+        if step and identity.session:
+            await off_loop(partial(step, identity))
 
     def _follow_session(self, reply: Reply) -> None:
         caller, identity = self._caller, self._caller.identity

@@ -174,6 +174,20 @@ def test_the_number_of_processes_is_bounded(chatty):
         assert Client(proxy.url, LEGACY).call("about")
 
 
+def test_the_process_that_has_been_idle_longest_makes_room_and_one_in_use_never_does(chatty):
+    with listening("--max-children", 3, *chatty, constants={"children._EVICTABLE_SECONDS": 1e-9}) as proxy:
+        listener, idlest, idle = (Client(proxy.url, LEGACY) for _ in range(3))
+        streams = [listener.send("GET")]
+        pids = [client.call("about")["pids"] for client in (listener, idlest, idle)]
+        newcomer = Client(proxy.url, LEGACY)
+        eventually(lambda: not any(map(alive, pids[1])))
+        assert idlest.post(idlest.calling("about")).status == 404
+        assert [client.call("about")["pids"] for client in (listener, idle)] == [pids[0], pids[2]]
+        streams += [hold(client, "me") for client in (idle, newcomer)]
+        late = Client(proxy.url, LEGACY, greet=False)
+        assert late.post(late.message("initialize")).status == 503
+
+
 def test_a_server_that_dies_fails_its_calls_and_is_replaced(chatty, era):
     with listening(*chatty) as proxy:
         client = Client(proxy.url, era)

@@ -105,3 +105,10 @@ def test_writes_are_refused_while_the_database_is_down_and_work_when_it_is_back(
         eventually(lambda: client.send("GET", path="/health").status == 200)
         assert not refused(client.call("write_record", id="a", value=replica.url))
     assert [call["value"] for call in server.ran("write_record")] == [replica.url for replica in replicas]
+
+
+def test_the_log_says_once_why_a_replica_is_not_healthy(server, postgres):
+    with listening("--url", server.url, "--store", postgres.url("misspelt")) as proxy:
+        for _ in range(2):
+            assert Client(proxy.url).send("GET", path="/health").answer() == {"status": "store unavailable"}
+        assert proxy.log.count('database "misspelt" does not exist') == 1

@@ -1,19 +1,14 @@
-"""Streams that break, are taken up again or are cut off by a stop."""
+"""Streams that break or are taken up again."""
 
 import contextlib
 import json
-import os
-import signal
 import threading
-
-import pytest
 
 from tests.support.http_proxy import (
     LEGACY,
     MODERN,
     PATIENCE,
     Client,
-    Response,
     eventually,
     listening,
     refused,
@@ -108,12 +103,9 @@ def test_a_lost_connection_of_a_session_cancels_nothing_and_keeps_its_lock(serve
 
 def test_a_write_keeps_its_lock_while_its_stream_is_resumed_and_loses_it_once_abandoned(server, tmp_path):
     (tmp_path / "stateguard.toml").write_text("lock_timeout = 4\n")
-    (tmp_path / "sitecustomize.py").write_text(
-        "from stateguard_adapters.mcp.http import callers, gateway\n"
-        "callers.RESUME_SECONDS, gateway._TIDY_SECONDS = 2, 0.1\n"
-    )
+    constants = {"callers.RESUME_SECONDS": 2, "gateway._TIDY_SECONDS": 0.1}
     server.on["write_record"] = lambda request: request.params["arguments"]["value"] == 2 or request.write("id: 1\n\n")
-    with listening("--url", server.url, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as proxy:
+    with listening("--url", server.url, cwd=tmp_path, constants=constants) as proxy:
         first, second = Client(proxy.url, LEGACY), Client(proxy.url, LEGACY)
         first.call("read_record", id="a")
         second.call("read_record", id="a")
@@ -142,30 +134,3 @@ def test_a_list_that_never_comes_is_given_up(server):
     server.on["tools/list"] = lambda request: isinstance(request.message["id"], str) or server.stopped.wait()
     with listening("--url", server.url, "--timeout", 3) as proxy:
         assert "did not answer tools/list" in Client(proxy.url).request("tools/list")["error"]["message"]
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_stop_lets_calls_finish_and_ends_standing_streams(server, proxy, number):
-    proceed = threading.Event()
-    server.on["work"] = lambda _: proceed.wait()
-    client = Client(proxy.url, LEGACY)
-    assert client.send("GET", path="/health", headers={"Host": "any"}).answer() == {"status": "ok"}
-    standing, call = client.send("GET"), client.begin("POST", client.calling("work"))
-    eventually(lambda: server.calls)
-    proxy.process.send_signal(number)
-    assert list(standing.messages()) == []
-    assert proxy.process.poll() is None
-    proceed.set()
-    assert text_of(Response(call).answer()["result"]) == '"done"'
-    assert proxy.process.wait(PATIENCE) == 0
-
-
-def test_a_call_that_outlasts_the_grace_is_told_that_it_may_have_run(server):
-    server.on["work"] = lambda _: server.stopped.wait()
-    with listening("--url", server.url, "--grace", 1) as proxy:
-        client = Client(proxy.url)
-        call = client.begin("POST", client.calling("work"))
-        eventually(lambda: server.calls)
-        proxy.process.terminate()
-        assert "may have run" in Response(call).answer()["error"]["message"]
-        assert proxy.process.wait(PATIENCE) == 0

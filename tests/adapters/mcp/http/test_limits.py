@@ -1,0 +1,50 @@
+"""Each limit refuses by name, and gives way again when there is room."""
+
+import contextlib
+import threading
+
+from tests.support.http_proxy import LEGACY, MODERN, Client, Response, eventually, listening, refused
+
+
+def test_a_body_that_stalls_is_given_up_and_its_connection_closed(server):
+    with listening("--url", server.url, constants={"downstream._SILENT_BODY_SECONDS": 0.2}) as proxy:
+        response = Client(proxy.url).post(b'{"jsonrpc": ', {"Content-Length": 100})
+        assert (response.status, response.headers["Connection"], server.seen) == (408, "close", [])
+        assert "did not arrive" in response.answer()["error"]["message"]
+
+
+def test_streams_beyond_the_limit_are_refused_while_calls_go_on(server, era):
+    server.on["subscriptions/listen"] = lambda request: (request.write(": open\n\n"), server.stopped.wait())
+    with listening("--url", server.url, constants={"gateway.MOST_STANDING_STREAMS": 2}) as proxy:
+        client = Client(proxy.url, era)
+
+        def listen():
+            return client.send("GET") if era == LEGACY else client.post(client.message("subscriptions/listen"))
+
+        first, second, third = listen(), listen(), listen()
+        assert (first.status, second.status, third.status, third.headers["Retry-After"]) == (200, 200, 503, "1")
+        assert "2 streams are open" in third.answer()["error"]["message"]
+        assert not refused(client.call("work"))
+        first.close()
+        eventually(lambda: listen().status == 200)
+
+
+def test_a_busy_caller_keeps_its_place_and_an_idle_one_gives_it_up_but_not_its_ledger(server):
+    proceed = threading.Event()
+    server.on["work"] = lambda _: proceed.wait()
+    with listening("--url", server.url, constants={"callers.MOST_CALLERS": 2}) as proxy:
+        reader, *busy = (Client(proxy.url, MODERN, {"Authorization": name}) for name in "abc")
+        reader.call("read_record", id="a")
+        server.records["a"] = "two"
+        with contextlib.ExitStack() as stack:
+            stack.callback(proceed.set)
+            calls = []
+            for client in busy:
+                calls.append(client.begin("POST", client.calling("work")))
+                eventually(lambda: len(server.ran("work")) == len(calls))
+            response = reader.post(reader.calling("write_record", id="a", value="stale"))
+            assert (response.status, response.headers["Retry-After"]) == (503, "1")
+            assert "2 callers are being served" in response.answer()["error"]["message"]
+        assert all("result" in Response(call).answer() for call in calls)
+        assert refused(reader.call("write_record", id="a", value="stale"))
+    assert server.records["a"] == "two"
