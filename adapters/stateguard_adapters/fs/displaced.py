@@ -102,6 +102,12 @@ def displaced_versions() -> list[Displaced]:
     return found
 
 
+def is_side_file(name: str) -> bool:
+    """Whether a name is on record as a handle's. The record is there before the file, and outlasts it."""
+    stem = name.removeprefix(".stateguard-").removesuffix(SPARE).removesuffix(".tmp")
+    return os.path.lexists(home("displaced", "recent", stem + ".json"))
+
+
 def tidy() -> None:
     """Drop what has waited long enough, and finish after writers that crashed. Cheap if it was just done."""
     folder = home("displaced")

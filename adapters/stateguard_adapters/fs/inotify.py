@@ -29,18 +29,24 @@ class Inotify:
         return _checked(_libc.inotify_add_watch(self.fd, os.fsencode(path), mask | _DONT_FOLLOW | _MASK_ADD))
 
     def events(self) -> Iterator[tuple[int, int, str]]:
-        """The watch, mask and name of each event that is queued now. Later ones cannot keep this going."""
+        """The watch, mask and name of each event that is queued now. Later ones cannot keep this going.
+
+        Equal events come once: a program can write to its logs faster than each write could be judged.
+        """
         import fcntl
         import termios
 
         (queued,) = struct.unpack("i", fcntl.ioctl(self.fd, termios.FIONREAD, bytes(4)))
+        found: dict[tuple[int, int, bytes], None] = {}
         while queued > 0:
             data, offset = os.read(self.fd, _READ_BYTES), 0
             queued -= len(data)
             while offset < len(data):
                 watch, mask, _, length = _HEADER.unpack_from(data, offset)
                 offset += _HEADER.size + length
-                yield watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
+                found[watch, mask, data[offset - length : offset]] = None
+        for watch, mask, name in found:
+            yield watch, mask, os.fsdecode(name.rstrip(b"\0"))
 
     def close(self) -> None:
         os.close(self.fd)

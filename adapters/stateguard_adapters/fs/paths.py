@@ -105,7 +105,7 @@ class Folder:
 
     def child(self, name: str, *, listable: bool = False) -> Folder:
         """Open a folder inside this one, never through a symlink."""
-        path = self.path if name == "." else os.path.join(self.path, name)
+        path = self.path if name == "." else self.path.rstrip(os.sep) + os.sep + name
         if not BY_DESCRIPTOR:
             return Folder(None, path)
         access = os.O_PATH if not listable and linux() else os.O_RDONLY

@@ -1,23 +1,20 @@
-"""Walk a tree by descriptor and hash what counts. No link is followed, so the walk cannot leave the tree."""
+"""Hash what counts in a tree."""
 
 from __future__ import annotations
 
-import marshal
 import os
 import stat
-import time
 from collections import deque
-from collections.abc import Iterator, Mapping
-from hashlib import sha256
-from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from stateguard import Snapshot
 from stateguard.adapter import quoted
 from stateguard_adapters.fs.paths import SWAPPED, Folder
 from stateguard_adapters.fs.reading import FOLDER, Reading, progress, read_entry, read_open
 from stateguard_adapters.fs.selection import Selection
-from stateguard_adapters.fs.system import TRUSTED_STAT, file_system
+from stateguard_adapters.fs.shortcut import Shortcut
+from stateguard_adapters.fs.walk import Listing, named, walk
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -30,54 +27,7 @@ _DIFFED_FILE_BYTES = 64 << 10
 _DIFFED_TREE_BYTES = 4 << 20
 # Below this, handing a file to a thread costs more than hashing it.
 _PARALLEL_BYTES = 256 << 10
-_STATUS, _NAME = attrgetter("st_ctime_ns", "st_dev", "st_ino", "st_size", "st_mtime_ns"), attrgetter("name")
 _THREADS = min(os.cpu_count() or 1, 8)
-
-
-class Listing(NamedTuple):
-    """One folder of a walk. It stays open until the walk goes on."""
-
-    folder: Folder
-    #: Its path in the tree, with a closing slash; empty for the top.
-    prefix: str
-    #: What it holds apart from folders, whether it counts or not.
-    entries: list[os.DirEntry[str]]
-    #: The names of its folders, which the walk enters next.
-    inner: list[str]
-    #: Differs whenever the .gitignore rules for these entries do.
-    stamp: str
-
-
-def walk(top: Folder, selection: Selection, prefix: str = "") -> Iterator[Listing]:
-    """Each folder that is not left out, parents first."""
-    with os.scandir(top.path if top.fd is None else top.fd) as found:
-        entries = list(found)
-    if inner := [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]:
-        entries = [entry for entry in entries if not entry.is_dir(follow_symlinks=False)]
-    has_rules = selection.gitignore and ".gitignore" in map(_NAME, entries)
-    stamp = selection.learn(prefix, _rules_of(top) if has_rules else None)
-    yield Listing(top, prefix, entries, inner, stamp)
-    for name in inner:
-        if not selection.leaves_out(prefix + name, True):
-            try:
-                child = top.child(name, listable=True)
-            except FileNotFoundError:
-                continue
-            except OSError as error:  # also if it was swapped just now: what took its name would go unseen
-                raise _named(error, top, name) from error
-            with child:
-                yield from walk(child, selection, f"{prefix}{name}/")
-
-
-def _rules_of(folder: Folder) -> bytes | None:
-    try:
-        return read_entry(folder, ".gitignore")[1].get("content")
-    except OSError as error:
-        raise _named(error, folder, ".gitignore") from error
-
-
-def _named(error: OSError, folder: Folder, name: str) -> OSError:
-    return OSError(error.errno, error.strerror, os.path.join(folder.path, name))
 
 
 class Scan:
@@ -87,36 +37,35 @@ class Scan:
         self._base = base
         self._selection = selection
         self._known: Members = previous.members if previous else {}
-        stats = previous.hints.get("stats") if previous and trust_stat else None
-        self._known_stats: Mapping[str, str] = stats if isinstance(stats, dict) else {}
-        self._trust_stat = trust_stat
-        self._trusted: dict[int, bool] = {}
-        self._settled_before = time.time_ns() - int(SETTLE_SECONDS * 1e9)
+        self._shortcut = Shortcut(previous.hints if previous else {}, SETTLE_SECONDS) if trust_stat else None
         self._found: dict[str, Mapping[str, str]] = {}
         self._unmoved: set[str] = set()
         self._hashing: deque[tuple[str, Future[Reading]]] = deque()
         self._room = _DIFFED_TREE_BYTES
         #: The bytes behind the digests that are new, as far as there is room, for diffs.
         self.texts: dict[str, bytes] = {}
-        #: For each folder whose files may be judged by their status next time, a digest of that status.
-        self.stats: dict[str, str] = {}
+
+    @property
+    def hints(self) -> dict[str, dict[str, str]]:
+        """What the next pass needs for the stat shortcut."""
+        return self._shortcut.hints if self._shortcut else {}
 
     def members(self, top: Folder) -> Members:
         """Walk the tree. If nothing differs, this is the very mapping that the previous snapshot has."""
-        report, folders = progress.get(), 0
-        for listing in walk(top, self._selection):
+        report, folders, selection, shortcut = progress.get(), 0, self._selection, self._shortcut
+        for listing in walk(top, selection, shortcut.list_folder if shortcut else None):
             folders += 1
             key = quoted(listing.prefix)
-            if key and self._selection.counts_folders:
+            if key and selection.counts_folders and not selection.leads_to_state(listing.prefix):
                 self._add(self._base + key[:-1], ({"type": FOLDER}, {"type": b"directory"}))
-            if self._trust_stat and self._is_unmoved(listing, key):
+            if shortcut and shortcut.is_unmoved(listing, key):
                 self._unmoved.add(self._base + key)
             else:
-                for entry in listing.entries:
-                    if self._selection.counts(listing.prefix + entry.name, False):
-                        self._read(listing.folder, entry, self._base + key + quoted(entry.name))
+                for name in listing.names:
+                    if selection.counts(listing.prefix + name, False):
+                        self._read(listing, name, self._base + key + quoted(name))
             if report:
-                report(len(listing.entries), 0)
+                report(len(listing.names), 0)
         self._collect(0)
         if folders == len(self._unmoved):
             return self._known
@@ -126,37 +75,24 @@ class Scan:
                     self._found[uri] = facets
         return self._known if self._found == self._known else self._found
 
-    def _is_unmoved(self, listing: Listing, key: str) -> bool:
-        """Record the status of a folder's files, before any is read, and say whether it is as last time."""
-        try:
-            rows = [_STATUS(entry.stat(follow_symlinks=False)) for entry in listing.entries]
-        except FileNotFoundError:
-            return False
-        names = "/".join([listing.stamp, *listing.inner, "", *map(_NAME, listing.entries)])
-        # Format 2 has no back-references, which would make the bytes depend on which objects are shared.
-        status = sha256(marshal.dumps((names, rows), 2)).hexdigest()[:32]
-        unmoved = self._known_stats.get(key) == status
-        if unmoved or all(ctime < self._settled_before and self._trusts(device) for ctime, device, *_ in rows):
-            self.stats[key] = status
-        return unmoved
+    def _read(self, listing: Listing, name: str, uri: str) -> None:
+        folder = listing.folder
+        if name.startswith(".stateguard-"):
+            from stateguard_adapters.fs.displaced import is_side_file
 
-    def _trusts(self, device: int) -> bool:
-        if device not in self._trusted:
-            self._trusted[device] = file_system(device) in TRUSTED_STAT
-        return self._trusted[device]
-
-    def _read(self, folder: Folder, entry: os.DirEntry[str], uri: str) -> None:
+            if is_side_file(name):
+                return
         try:
-            fd = _open_if_regular(folder, entry)
+            fd = _open_if_regular(listing, name)
             if fd is None:
-                self._add(uri, read_entry(folder, entry.name, _DIFFED_FILE_BYTES))
+                self._add(uri, read_entry(folder, name, _DIFFED_FILE_BYTES))
                 return
             status = os.fstat(fd)
             if status.st_size < _PARALLEL_BYTES or not stat.S_ISREG(status.st_mode):
                 self._add(uri, _read_and_close(fd, status))
                 return
         except OSError as error:
-            raise _named(error, folder, entry.name) from error
+            raise named(error, folder, name) from error
         from stateguard.adapter import submit
 
         self._hashing.append((uri, submit(_read_and_close, fd, status)))
@@ -179,10 +115,10 @@ class Scan:
                     self._room -= len(text)
 
 
-def _open_if_regular(folder: Folder, entry: os.DirEntry[str]) -> int | None:
+def _open_if_regular(listing: Listing, name: str) -> int | None:
     """The listing knows each entry's type, which spares a call. None leaves the entry to the careful way."""
     try:
-        return folder.open(entry.name) if entry.is_file(follow_symlinks=False) else None
+        return None if name in listing.special else listing.folder.open(name)
     except OSError as error:
         if error.errno in SWAPPED or isinstance(error, BlockingIOError):
             return None

@@ -15,6 +15,18 @@ from stateguard_adapters.fs.reading import read_entry
 # pathspec lets a pattern match all that lies beneath a match, where git judges each entry by itself. So a mark
 # is put at the end of each pattern and path. Its wildcards stop at a line feed, so another stands in for that.
 _END, _LINE_FEED = "\ud800", "\ud801"
+# What each `[:name:]` stands for inside brackets, which pathspec does not know.
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": " \t",
+    "digit": "0-9",
+    "lower": "a-z",
+    "space": f" \t\r{_LINE_FEED}",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+_BRACKETS = re.compile(r"\\.|\[[!^]?\]?(?:\[:\w+:\]|[^\]])*\]")
 
 
 class _Rule(NamedTuple):
@@ -55,12 +67,20 @@ def _rule(line: str) -> _Rule | None:
     if text.startswith("#") or not text.removeprefix("!").strip("/"):
         return None
     body = re.sub(r"(?<![^/])\*\*$", "**/*", text.removesuffix("/"))
+    body = _BRACKETS.sub(lambda found: found[0][0] + re.sub(r"\[:(\w+):\]", _spelt_out, found[0][1:]), body)
     regex, plain = GitIgnoreSpecPattern.pattern_to_regex(body + _END)
     if regex is None:
         raise ValueError("it matches nothing")
     regex = re.sub(r"\(\?P<\w+>", "(?:", regex)  # the groups that count are those around whole rules
+    regex = _BRACKETS.sub(lambda found: found[0] if found[0].startswith(("\\", "[^/]")) else f"(?!/){found[0]}", regex)
     re.compile(regex)
     return _Rule(regex, not plain, text.endswith("/"))
+
+
+def _spelt_out(found: re.Match[str]) -> str:
+    if found[1] not in _CLASSES:
+        raise ValueError("unknown class of characters")
+    return _CLASSES[found[1]]
 
 
 def literal(path: str) -> str:
@@ -98,6 +118,8 @@ class Selection:
         # Every check writes to the state folder, so a tree around it would never hold.
         self._state = beneath(os.path.realpath(home()), top)
         self._own: dict[str, Patterns] = {}
+        #: The info/exclude of each repository inside the tree, by its prefix. No outer rule reaches into one.
+        self._repositories: dict[str, Patterns] = {}
         self._outer: list[tuple[str, Patterns]] = []
         #: Stands for all the .gitignore files learnt so far that bear on a folder, by its prefix.
         self._stamps: dict[str, str] = {}
@@ -105,11 +127,15 @@ class Selection:
         if gitignore:
             self._learn_outer(top)
 
-    def learn(self, prefix: str, text: bytes | None) -> str:
-        """Take in a folder's .gitignore. Returns a stamp that differs whenever the rules for that folder do."""
-        if not self.gitignore:
-            return ""
+    def learn(self, prefix: str, text: bytes | None, repository: str | None) -> str:
+        """Take in a folder's .gitignore, and its path if it holds a `.git`.
+
+        Returns a stamp that differs whenever the rules for that folder do.
+        """
         stamp = self._stamps[prefix[:-1].rpartition("/")[0]] if prefix else self._outer_stamp
+        if repository and prefix:
+            excluded = _excluded_in(repository)
+            self._repositories[prefix], stamp = _parse(excluded), digest(os.fsencode(f"{prefix}\0") + excluded)
         if text:
             self._own[prefix], stamp = _parse(text), digest(stamp.encode() + text)
         self._stamps[prefix[:-1]] = stamp
@@ -120,6 +146,10 @@ class Selection:
         if path == self._state or (self._exclude and self._exclude.verdict(path, is_folder)):
             return True
         return self.gitignore and self._ignored(path, is_folder)
+
+    def leads_to_state(self, prefix: str) -> bool:
+        """Whether a folder is one of those that are made along with the state folder."""
+        return self._state is not None and self._state.startswith(prefix)
 
     def counts(self, path: str, is_folder: bool) -> bool:
         """Whether an entry of a folder that is not left out is a member."""
@@ -144,12 +174,14 @@ class Selection:
     def _ignored(self, path: str, is_folder: bool) -> bool:
         if path.rpartition("/")[2] == ".git":
             return True
-        cut = len(path) if self._own else -1
+        cut = len(path) if self._own or self._repositories else -1
         while cut >= 0:  # the nearest file that has a verdict decides
             cut = path.rfind("/", 0, cut)
             patterns = self._own.get(path[: cut + 1])
             if patterns and (verdict := patterns.verdict(path[cut + 1 :], is_folder)) is not None:
                 return verdict
+            if patterns := self._repositories.get(path[: cut + 1]):
+                return bool(patterns.verdict(path[cut + 1 :], is_folder))
         for lead, patterns in self._outer:
             if (verdict := patterns.verdict(lead + path, is_folder)) is not None:
                 return verdict
@@ -162,14 +194,26 @@ class Selection:
             if (parent := os.path.dirname(folders[-1])) == folders[-1]:
                 return
             folders.append(parent)
-        sources = [(folder, folder, ".gitignore") for folder in folders[1:]]
-        sources.append((folders[-1], os.path.join(folders[-1], ".git", "info"), "exclude"))
-        for base, folder, name in sources:
-            if text := read_entry(Folder(None, folder), name)[1].get("content"):
+        sources = [(folder, _text(folder, ".gitignore")) for folder in folders[1:]]
+        for base, text in [*sources, (folders[-1], _excluded_in(folders[-1]))]:
+            if text:
                 lead, patterns = beneath(top, base), _parse(text)
                 if not (lead and patterns.verdict(lead, True)):
                     self._outer.append((f"{lead}/" if lead else "", patterns))
                     self._outer_stamp = digest(os.fsencode(f"{self._outer_stamp} {lead} ") + text)
+
+
+def _text(folder: str, name: str) -> bytes:
+    return read_entry(Folder(None, folder), name)[1].get("content", b"")
+
+
+def _excluded_in(repository: str) -> bytes:
+    """A repository's info/exclude. In a worktree or a submodule, `.git` is a file that says where that lies."""
+    folder = os.path.join(repository, ".git")
+    if (pointer := _text(repository, ".git")).startswith(b"gitdir: ") and b"\0" not in pointer:
+        folder = os.path.join(repository, os.fsdecode(pointer.removeprefix(b"gitdir: ").rstrip(b"\r\n")))
+        folder = os.path.join(folder, os.fsdecode(_text(folder, "commondir").rstrip(b"\r\n")))
+    return _text(os.path.join(folder, "info"), "exclude")
 
 
 def _parse(text: bytes) -> Patterns:

@@ -125,8 +125,7 @@ class Tree:
         except (OSError, ValueError) as error:
             culprit = str(getattr(error, "filename", ""))
             raise unreadable(self.uri, culprit if os.path.isabs(culprit) else self.path, error) from error
-        hints = {"stats": scan.stats} if scan.stats else {}
-        return Snapshot(self.uri, facets, True, texts | scan.texts, members=members, hints=hints)
+        return Snapshot(self.uri, facets, True, texts | scan.texts, members=members, hints=scan.hints)
 
 
 register_scheme("tree", Tree)

@@ -14,8 +14,8 @@ from stateguard_adapters.fs.file import snapshot_of
 from stateguard_adapters.fs.handle import FileHandle
 from stateguard_adapters.fs.paths import Folder, Place, StrPath, absolute, beneath, resolve, unquoted
 from stateguard_adapters.fs.reading import FILE, WORDS, link_reading, read_entry
-from stateguard_adapters.fs.scan import walk
 from stateguard_adapters.fs.selection import Selection
+from stateguard_adapters.fs.walk import walk
 
 if TYPE_CHECKING:
     from stateguard.adapter import Verify
@@ -82,6 +82,8 @@ class TreeHandle:
         facets = dict(self._snapshot.members.get(self._uri(relative), {}))
         if not facets:
             self._require_covered(relative)
+            if not self._tree_selection().counts_folders and os.path.isdir(place.path):
+                raise Misuse(visible(f"{self._tree.path}/{relative} is a folder, and this tree counts only files"))
         texts = {name: _WORD_OF[value] for name, value in facets.items() if value in _WORD_OF}
         expected = snapshot_of(self._uri(relative), place.path, (facets, texts), self._top)
         return FileHandle(named, self._top, expected, self._verify)
@@ -105,11 +107,14 @@ class TreeHandle:
 
     def _require_covered(self, relative: str) -> None:
         """A path that is no member was verified as absent only if a file there would have been one."""
+        if not (relative and self._tree_selection().reaches(relative, False)):
+            raise Misuse(visible(f"{self._tree.path}/{relative} is left out of this tree, so it was not verified"))
+
+    def _tree_selection(self) -> Selection:
         if self._selection is None:
             self._selection = self._tree._selection(self._top)
             if self._tree.gitignore and self._snapshot.exists:
                 with resolve(self._top) as place, place.folder.child(place.name, listable=True) as top:
                     for _ in walk(top, self._selection):
                         pass
-        if not (relative and self._selection.reaches(relative, False)):
-            raise Misuse(visible(f"{self._tree.path}/{relative} is left out of this tree, so it was not verified"))
+        return self._selection

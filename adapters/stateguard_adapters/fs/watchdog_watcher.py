@@ -85,7 +85,7 @@ class WatchdogWatcher(events.FileSystemEventHandler):
     def _read_statuses(self) -> dict[str, tuple[str, object]]:
         paths = list(self._interest.entries)
         for listing in self._interest.listings():
-            paths += [os.path.join(listing.folder.path, entry.name) for entry in listing.entries]
+            paths += [os.path.join(listing.folder.path, name) for name in listing.names]
         return {path: (uri, _status(path)) for path in paths if (uri := self._interest.concerns(path, False))}
 
 

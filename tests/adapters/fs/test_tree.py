@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from stateguard import Guard, Misuse, StateChanged, Ticket, Unverifiable
 from stateguard.adapter import label
-from stateguard_adapters.fs import Tree, file_support, scan
+from stateguard_adapters.fs import Tree, file_support, scan, walk
 from stateguard_adapters.fs.selection import Patterns, literal
 from tests.support.processes import output_of
 from tests.support.programs import program, unavailable
@@ -142,6 +142,8 @@ IGNORES = [
     "[ab].tx?  \n!/src/[!a].txt\n",
     "src/**/\n",
     "src/*\n!src/deep\n",
+    "[[:alpha:]].[[:digit:]t]xt\n[![:lower:]]*.log\n",
+    "*[!x]a.txt\n",
 ]
 
 
@@ -160,18 +162,59 @@ def test_gitignore_leaves_out_what_git_does(guard, tmp_path, text, top):
     assert files(guard, Tree(tmp_path / top, gitignore=True)) == sorted(listed.split())
 
 
+def test_a_worktree_and_a_repository_inside_another_follow_their_own_rules(guard, tmp_path):
+    git = [program("git"), "-c", "user.name=a", "-c", "user.email=a@localhost", "-C", tmp_path / "main"]
+    make(tmp_path, "main/.gitignore", text="lib/")
+    for command in ("init -q", "commit -q --allow-empty -m first", "worktree add -q ../linked", "init -q inner"):
+        subprocess.run([*git, *command.split()], check=True)
+    make(tmp_path, "main/.git/info/exclude", text="*.log")
+    make(tmp_path, "main/inner/.git/info/exclude", text="*.tmp")
+    for folder in ("main", "main/inner", "linked"):
+        make(tmp_path / folder, "lib/a", "b.log", "c.tmp")
+    assert files(guard, Tree(tmp_path / "linked", gitignore=True)) == ["c.tmp", "lib/a"]
+    assert files(guard, Tree(tmp_path / "main", gitignore=True)) == [
+        ".gitignore",
+        "c.tmp",
+        "inner/b.log",
+        "inner/lib/a",
+    ]
+
+
 def test_a_folder_that_is_named_counts_even_if_git_ignores_it(guard, tmp_path):
     make(tmp_path, ".git/HEAD", "build/a")
     make(tmp_path, ".gitignore", text="build/")
     assert files(guard, Tree(tmp_path / "build", gitignore=True)) == ["a"]
 
 
-def test_the_state_folder_is_left_out(tmp_path, monkeypatch):
-    monkeypatch.setenv("STATEGUARD_HOME", str(tmp_path / "state"))
+@pytest.mark.parametrize("state", ["state", ".local/state/stateguard"])
+def test_the_state_folder_is_left_out_with_the_folders_made_for_it(tmp_path, monkeypatch, state):
+    monkeypatch.setenv("STATEGUARD_HOME", str(tmp_path / state))
     make(tmp_path, "a")
-    guard = Guard(tmp_path / "state/state.db")
-    guard.verify(guard.check(Tree(tmp_path)))
-    assert os.listdir(tmp_path / "state")
+    guard = Guard(tmp_path / state / "state.db")
+    ticket = guard.check(Tree(tmp_path))
+    guard.verify(ticket)
+    assert os.listdir(tmp_path / state)
+    make(tmp_path, ".local/b")
+    assert changes(guard, ticket, tmp_path)[".local/b"] == "added"
+
+
+def test_the_side_file_of_a_write_in_progress_is_no_entry(guard, handle, tmp_path, monkeypatch):
+    ticket, seen = guard.check(Tree(tmp_path, exclude="notes.md")), []
+    monkeypatch.setattr(
+        os, "fsync", lambda _: seen.append((len(os.listdir(tmp_path)), changes(guard, ticket, tmp_path)))
+    )
+    handle.write_bytes(b"new")
+    assert seen[0] == (2, {})
+
+
+def test_a_walk_that_fails_leaves_no_folder_open(guard, tmp_path, monkeypatch):
+    make(tmp_path, "a/b/c/.gitignore")
+    monkeypatch.setattr(walk, "read_entry", lambda *_: os.listdir(tmp_path / "none"))
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(20):
+        with pytest.raises(Unverifiable, match=r"a/b/c/\.gitignore"):
+            guard.check(Tree(tmp_path, gitignore=True))
+    assert len(os.listdir("/proc/self/fd")) < before + 10
 
 
 @pytest.mark.parametrize("closed", ["sub", "sub/a"])
@@ -223,6 +266,25 @@ def test_the_shortcut_reads_no_file_of_an_unchanged_folder(settled, guard, tmp_p
     assert changes(guard, ticket, tmp_path) == {"three": "removed", "three/d": "removed"}
 
 
+def test_the_shortcut_lists_only_the_folders_whose_names_have_moved(settled, guard, tmp_path, monkeypatch):
+    make(tmp_path, "a:b", "%41", "line\nfeed/é", os.fsdecode(b"\xff/x"), "sub/a")
+    (tmp_path / "empty").mkdir()
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "link").symlink_to("sub")
+    ticket = Ticket.from_json(guard.check(Tree(tmp_path, trust_stat=True)).to_json())
+    listed, real = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: (listed.append(folder), real(folder))[1])
+    guard.verify(ticket)
+    make(tmp_path, "a:b", text="changed")
+    assert (changes(guard, ticket, tmp_path), listed) == ({"a:b": "changed"}, [])
+    make(tmp_path, "a:b")
+    before = (tmp_path / "sub").stat()
+    while (tmp_path / "sub").stat().st_ctime_ns == before.st_ctime_ns:
+        make(tmp_path, "sub/new")
+        os.utime(tmp_path / "sub", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (changes(guard, ticket, tmp_path), len(listed)) == ({"sub/new": "added"}, 1)
+
+
 def test_the_shortcut_sees_a_restored_mtime_and_new_ignore_rules(settled, guard, tmp_path):
     make(tmp_path, "sub/a", "sub/b.log")
     make(tmp_path, ".gitignore", text="*.log\n.gitignore")
@@ -257,7 +319,7 @@ def test_the_shortcut_is_not_taken_for_new_files_on_tmpfs_or_on_the_portable_pat
     if not os.path.isdir("/dev/shm"):
         unavailable("there is no tmpfs")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        make(Path(folder), "a")
+        make(Path(folder), "sub/a")
         assert Tree(folder, trust_stat=True).snapshot().hints == {}
     monkeypatch.setenv("STATEGUARD_PORTABLE", "1")
     assert Tree(tmp_path, trust_stat=True).snapshot().hints == {}
@@ -304,6 +366,8 @@ def test_the_handle_reaches_nothing_outside_or_left_out(platform, guard, tmp_pat
     (top / "alias").symlink_to("sub")
     tree = Tree(top, exclude=["build", "alias"], gitignore=True)
     with guard.use(guard.check(tree)) as held:
+        with pytest.raises(Misuse, match="is a folder"):
+            held[tree]["sub"]
         for name in ("../secret", "out/secret", tmp_path / "secret"):
             with pytest.raises(Unverifiable, match="outside the root"):
                 held[tree][name]

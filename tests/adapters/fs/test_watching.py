@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import errno
 import os
 import queue
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from stateguard import Guard, Misuse, StateChanged, Ticket, Unverifiable, Value
-from stateguard_adapters.fs import File, Tree, inotify, watchdog_watcher
+from stateguard_adapters.fs import File, Tree, file_support, inotify, watchdog_watcher
 from stateguard_adapters.fs.inotify_watcher import InotifyWatcher
 
 #: So long that only an event can prompt a look.
@@ -132,6 +133,28 @@ def test_touch_reads_neighbours_and_excluded_files_raise_no_alarm(no_listener, g
         guard.verify(ticket)
     rewrite(path)
     guard.verify(ticket)
+
+
+def test_a_guarded_write_to_an_excluded_file_raises_no_alarm(platform, guard, path, tmp_path):
+    log, ticket = File(tmp_path / "x.log"), guard.check(Tree(tmp_path, exclude="*.log"))
+    with guard.watch(ticket, refuse_reverted=True):
+        with guard.use(guard.check(log)) as held:
+            held[log].write_bytes(b"one")
+            held[log].write_bytes(b"two")
+        file_support(tmp_path)
+        guard.verify(ticket)
+        (tmp_path / ".stateguard-0123456789abcdef.tmp").touch()
+        with pytest.raises(StateChanged, match="added"):
+            guard.verify(ticket)
+
+
+def test_a_flood_of_equal_events_is_judged_once(tmp_path):
+    with contextlib.closing(inotify.Inotify()) as events:
+        events.add(str(tmp_path), inotify.MODIFY)
+        with open(tmp_path / "a.log", "wb", buffering=0) as one, open(tmp_path / "b.log", "wb", buffering=0) as two:
+            for stream in [one, two] * 1000:
+                stream.write(b".")
+        assert [name for _, _, name in events.events()] == ["a.log", "b.log"]
 
 
 def test_an_overflow_is_never_taken_for_unchanged(no_listener, guard, path, tmp_path):
