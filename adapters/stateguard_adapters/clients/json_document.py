@@ -14,6 +14,7 @@ from stateguard_adapters.clients.json_syntax import line_at, parse
 from stateguard_adapters.clients.layout import Style, indent_of, put, take
 from stateguard_adapters.clients.tree import Container, Item, Node, spell
 
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -170,7 +171,8 @@ def _style(text: str, root: Node) -> Style:
     items = root.items if isinstance(root, Container) else []
     unit = next(filter(None, (indent_of(item.lead) for item in items)), "  ")
     packed = bool(items) and items[0].colon == ":"
-    return Style("\r\n" if text.partition("\n")[0].endswith("\r") else "\n", unit, "" if packed else " ")
+    line_break = _LINE_BREAK.search(text)
+    return Style(line_break[0] if line_break else "\n", unit, "" if packed else " ")
 
 
 def _nests(value: object) -> bool:

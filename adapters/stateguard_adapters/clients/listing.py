@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from stateguard import StateguardError
 from stateguard.adapter import read_text
+from stateguard.tools import Rules
 from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.catalog import OTHER, Location, find_configs, locate
 from stateguard_adapters.clients.entry import Entry, LeftAlone, Servers
 from stateguard_adapters.clients.names import Names
+from stateguard_adapters.clients.places import rules_due, rules_in_use
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for
 
 
@@ -73,7 +75,7 @@ def _row(location: Location, entry: Entry, names: Names | None) -> ClientServer:
     call = wrapping.proxy_call(entry)
     claim = names.find(location.path, entry) if names else None
     if call:
-        guarded, note = _protection(entry, call)
+        guarded, note = _protection(location, entry, call)
         if claim and claim["wrapped"] and call.value("--name") != claim["name"]:
             note = f"wrap pinned it as {claim['name']}, and an edit has changed the name"
     elif claim and claim["wrapped"]:
@@ -85,11 +87,18 @@ def _row(location: Location, entry: Entry, names: Names | None) -> ClientServer:
     return ClientServer(entry.client.title, location.path, entry.label, guarded, name, lock, note)
 
 
-def _protection(entry: Entry, call: ProxyCall) -> tuple[bool, str]:
+def _protection(location: Location, entry: Entry, call: ProxyCall) -> tuple[bool, str]:
     if call.has_moved:
         return False, f"it cannot start, since {call.launcher[0]} is gone; run stateguard wrap"
     if "--observe" in call.options:
         return False, "the proxy only observes"
+    try:
+        if (rules := rules_in_use(entry, call)) and Rules.load(rules).data.get("mode") == "observe":
+            return False, f"the proxy only observes, as {rules} says"
+    except StateguardError as error:
+        return False, f"it cannot start: {error}"
+    if (due := rules_due(location, entry, call)) != call.value("--rules"):
+        return True, f"it does not use {due} yet; run stateguard wrap"
     if os.path.isabs(call.launcher[0]) and os.path.realpath(call.launcher[0]) != os.path.realpath(
         launcher_for(entry)[0]
     ):

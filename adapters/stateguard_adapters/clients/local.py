@@ -23,7 +23,8 @@ def require_wrappable(entry: Entry) -> None:
     literal = "_".join(entry.client.literal_parts(program))
     first, _, rest = literal.partition(" ")
     is_path = os.path.exists(program) or "/" in first or "\\" in first
-    if rest and (not is_path or (" -" in literal and not arguments and not os.path.exists(program))):
+    has_arguments = os.path.isfile(first) or (" -" in literal and not arguments)
+    if rest and (not is_path or (has_arguments and not os.path.exists(program))):
         raise LeftAlone("its command holds spaces, which only some clients split; move the arguments to args")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from stateguard import Misuse, StateguardError
-from stateguard.adapter import home, project_file
+from stateguard.adapter import home
 from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.catalog import Location
 from stateguard_adapters.clients.config_file import ConfigFile
@@ -17,8 +17,9 @@ from stateguard_adapters.clients.entry import Entry, LeftAlone, Servers
 from stateguard_adapters.clients.listing import known_configs, read_servers
 from stateguard_adapters.clients.masking import entry_diff
 from stateguard_adapters.clients.names import Names
+from stateguard_adapters.clients.places import LOCK, RULES, rules_due, usual_file
+from stateguard_adapters.clients.proxy_call import ProxyCall
 
-_LOCK, _RULES = "stateguard.lock", "stateguard.toml"
 _SHARED = "git tracks this file, and the paths that wrap writes work on this machine only"
 
 
@@ -88,26 +89,37 @@ class Wrapper:
         """Reserve the name of an entry that was wrapped by hand, or before the state folder was lost."""
         call = wrapping.proxy_call(entry)
         if call and (name := call.value("--name")) and not self._names.find(location.path, entry):
-            self._names.claim(location.path, entry, call.value("--lock") or home(_LOCK), name)
+            self._names.claim(location.path, entry, call.value("--lock") or home(LOCK), name)
 
     def _wrap(self, location: Location, entry: Entry, shared: bool) -> str:
         if call := wrapping.proxy_call(entry):
             before = entry.data
             wrapping.refresh(entry, call)
+            self._update_files(location, entry, call)
             return "already wrapped" if entry.data == before else "update the wrapper"
         wrapping.require_wrappable(entry, no_oauth=self._no_oauth)
         if shared and location is not self._named:
             raise LeftAlone(f"{_SHARED}; to wrap it anyway, name the file")
-        project = str(entry.path[1]) if entry.path[0] == "projects" else location.project
         claim = self._names.find(location.path, entry)
         pinned_in = claim["lock"] if claim and os.path.exists(claim["lock"]) else None
-        lock = self._lock or pinned_in or _file_for(project, _LOCK)
-        rules = self._rules or _file_for(project, _RULES)
+        lock = self._lock or pinned_in or usual_file(location, entry, LOCK)
+        rules = self._rules or usual_file(location, entry, RULES)
         name = self._names.choose(location.path, entry, lock)
         options = ["--name", name, "--home", home(), "--lock", lock]
         wrapping.wrap(entry, [*options, "--rules", rules] if os.path.exists(rules) else options)
         self._names.claim(location.path, entry, lock, name)
         return f"wrap, pinned as {name}"
+
+    def _update_files(self, location: Location, entry: Entry, call: ProxyCall) -> None:
+        """Rules follow the project. Pins move only when asked, since another lockfile means another first use."""
+        if (self._lock or self._rules) and not call.is_direct:
+            raise LeftAlone("another program starts the proxy here, so edit it by hand")
+        wrapping.set_option(entry, "--rules", self._rules or rules_due(location, entry, call))
+        if self._lock and self._lock != call.value("--lock"):
+            name = self._names.choose(location.path, entry, self._lock)
+            wrapping.set_option(entry, "--lock", self._lock)
+            wrapping.set_option(entry, "--name", name)
+            self._names.claim(location.path, entry, self._lock, name)
 
 
 class Unwrapper:
@@ -163,11 +175,6 @@ def _write(plan: Plan) -> None:
         for step in plan.steps:
             names.mark(plan.config.path, step.entry, wrapped=step.wrapped)
         names.save()
-
-
-def _file_for(project: str | None, name: str) -> str:
-    """A config for all projects never takes the lock or rules of the one that `wrap` happens to run in."""
-    return project_file(name, project) if project else home(name)
 
 
 def _is_tracked(path: str) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from stateguard import Misuse
 from stateguard_adapters.clients.catalog import GEMINI
 from stateguard_adapters.clients.document import Spelled
 from stateguard_adapters.clients.entry import Entry, LeftAlone
@@ -18,6 +19,7 @@ from stateguard_adapters.clients.json_document import JsonDocument
 from stateguard_adapters.clients.masking import CREDENTIAL_NAME, url_may_hold_secret
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for, restore_option
 from stateguard_adapters.clients.toml_document import TomlDocument
+from stateguard_adapters.mcp.http.address import sendable
 
 _URL, _URL_ENV, _HEADER_ENV, _BEARER_ENV = "--url", "--url-env", "--header-env", "--bearer-env"
 _URL_VARIABLE = "STATEGUARD_URL"
@@ -26,6 +28,7 @@ _SIGN_IN_KEYS = ("oauth", "auth", "authProviderType", "oauth_resource", "scopes"
 _HELPER_KEYS = ("headersHelper", "http_headers_helper")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_URL_LOGIN = re.compile(r"https?://[^/?#]+@")
 _CODEX_BEARER, _CODEX_HEADERS, _CODEX_PASSED = "bearer_token_env_var", "env_http_headers", "env_vars"
 
 
@@ -108,7 +111,12 @@ def _require_movable(entry: Entry) -> None:
     data, client = entry.data, entry.client
     for key in (client.headers_key, _CODEX_HEADERS):
         if not _is_header_table(data.get(key, {})):
-            raise LeftAlone(f"its {key} is not a table of header names and strings that are not empty")
+            raise LeftAlone(f"its {key} is not a table of header names and strings")
+    try:
+        sendable(dict.fromkeys(data.get(_CODEX_HEADERS, {}), "x"))
+        sendable({name: "x".join(client.literal_parts(text)).strip() for name, text in _headers(entry).items()})
+    except Misuse as error:
+        raise LeftAlone(f"the proxy could not send its headers: {error}") from None
     clashing = ["command", "args", _CODEX_PASSED, *([client.env_key] if client.headers_key in data else [])]
     for key in clashing:
         if key in data:
@@ -117,14 +125,19 @@ def _require_movable(entry: Entry) -> None:
 
 def _is_header_table(table: Any) -> bool:
     return isinstance(table, dict) and all(
-        _HEADER_NAME.fullmatch(name) and isinstance(value, str) and value for name, value in table.items()
+        _HEADER_NAME.fullmatch(name) and isinstance(value, str) for name, value in table.items()
     )
 
 
 def _has_credentials(entry: Entry, url: str) -> bool:
     data = entry.data
-    names = [*data.get(entry.client.headers_key, ()), *data.get(_CODEX_HEADERS, ()), url.partition("?")[2]]
-    return _CODEX_BEARER in data or any(map(CREDENTIAL_NAME.search, names))
+    names = [name for name, value in _headers(entry).items() if value.strip()]
+    names += [*data.get(_CODEX_HEADERS, ()), url.partition("?")[2]]
+    return _CODEX_BEARER in data or bool(_URL_LOGIN.match(url)) or any(map(CREDENTIAL_NAME.search, names))
+
+
+def _headers(entry: Entry) -> dict[str, str]:
+    return dict(entry.data.get(entry.client.headers_key, {}))
 
 
 def _is_loopback(url: str) -> bool:

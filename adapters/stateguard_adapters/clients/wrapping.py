@@ -45,6 +45,22 @@ def refresh(entry: Entry, call: ProxyCall) -> None:
         entry.prepend(launcher)
 
 
+def set_option(entry: Entry, flag: str, value: str | None) -> None:
+    """Give an option of a wrapped entry's proxy a value, or with None take it out. Other words keep their spelling."""
+    call = proxy_call(entry)
+    if call is None or call.value(flag) == value:
+        return
+    first = len(call.launcher) + 1
+    place = first
+    for index, word in reversed(list(enumerate(call.options, first))):
+        if word.partition("=")[0] == flag:
+            place = index
+            for _ in range(2 if word == flag else 1):
+                entry.document.remove(entry.word_path(place))
+    for word in () if value is None else (value, flag):
+        entry.document.insert(entry.word_path(place), word)
+
+
 def unwrap(entry: Entry, call: ProxyCall) -> None:
     """Take the proxy out."""
     if not call.is_direct:

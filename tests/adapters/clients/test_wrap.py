@@ -150,7 +150,11 @@ KEY = {"Authorization": "Bearer x"}
         (".mcp.json", {"type": "http", "url": URL, "headers": ["a"]}, "not a table of header names"),
         (".cursor/mcp.json", {"url": URL, "headers": KEY, "env": {}}, "remove env"),
         (".cursor/mcp.json", {"url": URL, "command": "serve"}, "both a command and a URL"),
+        (".mcp.json", {"type": "http", "url": URL, "headers": {"X-Api-Key": ""}}, "may sign in with OAuth"),
+        (".mcp.json", {"type": "http", "url": URL, "headers": KEY | {"Host": "other"}}, "belongs to the transport"),
+        (".mcp.json", {"type": "http", "url": URL, "headers": KEY | {"X-User": "José"}}, "one line of ASCII"),
         (".cursor/mcp.json", {"command": "npx -y server"}, "holds spaces"),
+        (".cursor/mcp.json", {"command": f"{sys.executable} server.py"}, "holds spaces"),
         (".cursor/mcp.json", {"command": "serve", "args": ["--port", 80]}, "not all strings"),
         (".cursor/mcp.json", {"command": "serve", "args": "--port"}, "not all strings"),
         (".vscode/mcp.json", {"command": "serve", "sandboxEnabled": True}, "sandbox"),
@@ -170,6 +174,17 @@ def test_a_server_without_credentials_is_wrapped_when_the_user_says_that_it_need
     config = save(".mcp.json", {"docs": {"type": "http", "url": URL}})
     wrap("--no-oauth")
     assert option(servers(config)["docs"], "--url") == URL
+
+
+def test_a_login_in_the_url_counts_as_credentials():
+    config = save(".mcp.json", {"api": {"type": "http", "url": "https://me:word@api.example/mcp"}})
+    wrap()
+    assert servers(config)["api"]["env"] == {"STATEGUARD_URL": "https://me:word@api.example/mcp"}
+
+
+def test_a_file_whose_lines_end_in_a_bare_return_keeps_them():
+    config = save("opencode.json", original := samples.OPENCODE.replace("\n", "\r").encode())
+    assert (wrap(), b"\n" in config.read_bytes(), unwrap(), config.read_bytes()) == (0, False, 0, original)
 
 
 def test_an_edit_that_fails_halfway_leaves_the_entry_whole(capsys):

@@ -125,6 +125,15 @@ async def test_a_remote_entry_sends_its_secrets_and_stores_none(remote, state_ho
     assert not [file for file in state_home.rglob("*") if file.is_file() and SECRET.encode() in file.read_bytes()]
 
 
+async def test_a_remote_entry_works_with_the_transports_own_headers_and_an_optional_key_left_empty(remote):
+    url, requests = remote
+    headers = {"Content-Type": "application/json", "Accept": "text/event-stream", "X-Key": "${KEY:-}", "X-Team": ""}
+    config = save(".mcp.json", {"api": {"type": "http", "url": url, "headers": headers | {"X-Zone": "eu"}}})
+    wrap()
+    assert await tools_of(json.loads(json.dumps(servers(config)["api"]).replace("${KEY:-}", ""))) == ["ping"]
+    assert {(sent["x-zone"], "x-key" in sent, "x-team" in sent) for _, sent in requests} == {("eu", False, False)}
+
+
 async def test_a_codex_entry_sends_the_variables_that_it_named(remote):
     url, requests = remote
     keys = 'bearer_token_env_var = "TOKEN"\nenv_http_headers = { X-Team = "TEAM" }\nhttp_headers = { X-Zone = "eu" }'

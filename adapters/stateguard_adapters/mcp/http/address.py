@@ -8,10 +8,23 @@ from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from stateguard import Misuse
-from stateguard_adapters.mcp.http.wire import Headers, settable
+from stateguard_adapters.mcp.http.wire import VERSION, Headers, settable
 
 # Anything shorter is a word such as "mcp" or "true" far more often than a secret.
 _SHORTEST_SECRET, _SHORTEST_SECRET_IN_PATH = 6, 12
+# Client configs often spell these out. The proxy chooses them for each request.
+_OURS = ("accept", "accept-encoding", "connection", "content-type", VERSION)
+
+
+def sendable(headers: Mapping[str, str]) -> Headers:
+    """Those of a person's headers that go to the server. Raises `Misuse` for one that cannot."""
+    sent: Headers = {}
+    for name, value in headers.items():
+        if value and name.lower() not in _OURS:
+            sent[settable(name)] = value
+            if not (value.isascii() and value.isprintable()):
+                raise Misuse(f"the value for the header {name} must be one line of ASCII text")
+    return sent
 
 
 class Address:
@@ -33,11 +46,7 @@ class Address:
         login = [unquote(parts.username or ""), unquote(parts.password or "")]
         if any(login):
             self.headers["authorization"] = "Basic " + base64.b64encode(":".join(login).encode()).decode()
-        for name, value in headers.items():
-            key = settable(name)
-            if not (value.isascii() and value.isprintable()):
-                raise Misuse(f"the value for the header {name} must be one line of ASCII text")
-            self.headers[key] = value
+        self.headers |= sendable(headers)
         secrets = [*login, *(field.partition("=")[2] or field for field in parts.query.split("&"))]
         secrets += [value.rpartition(" ")[2] for value in self.headers.values()]
         secrets += [step for step in parts.path.split("/") if len(step) >= _SHORTEST_SECRET_IN_PATH]

@@ -105,7 +105,9 @@ def _address(args: argparse.Namespace) -> Address:
         name, _, variable = setting.partition("=")
         if not variable:
             raise Misuse("--header-env takes NAME=VAR, such as X-Api-Key=MY_KEY")
-        headers[name] = _variable("--header-env", variable)
+        # A client fills in an optional key, such as ${KEY:-}, with nothing.
+        is_empty = variable in os.environ and not os.environ[variable].strip()
+        headers[name] = "" if is_empty else _variable("--header-env", variable)
     if args.bearer_env:
         headers["authorization"] = "Bearer " + _variable("--bearer-env", args.bearer_env)
     return Address(args.url, headers)

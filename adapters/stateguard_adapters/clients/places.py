@@ -1,0 +1,36 @@
+"""Which lockfile and rules an entry's proxy is given."""
+
+from __future__ import annotations
+
+import os
+
+from stateguard.adapter import home, project_file
+from stateguard_adapters.clients.catalog import Location
+from stateguard_adapters.clients.entry import Entry
+from stateguard_adapters.clients.proxy_call import ProxyCall
+
+LOCK, RULES = "stateguard.lock", "stateguard.toml"
+
+
+def usual_file(location: Location, entry: Entry, name: str) -> str:
+    """A config for all projects never takes the lock or rules of the one that `wrap` happens to run in."""
+    project = str(entry.path[1]) if entry.path[0] == "projects" else location.project
+    return project_file(name, project) if project else home(name)
+
+
+def rules_in_use(entry: Entry, call: ProxyCall) -> str | None:
+    """The rules file of a wrapped entry, unless it has none or that depends on how the client starts it."""
+    named, folder = call.value("--rules"), call.value("--home")
+    path = named or os.path.join(folder or "", RULES)
+    is_fixed = call.is_direct and os.path.isabs(path) and len(entry.client.literal_parts(path)) == 1
+    return path if is_fixed and (named or os.path.lexists(path)) else None
+
+
+def rules_due(location: Location, entry: Entry, call: ProxyCall) -> str | None:
+    """The rules file that a wrapped entry should have now. One that was chosen for it stays while it exists."""
+    named, folder, usual = call.value("--rules"), call.value("--home"), usual_file(location, entry, RULES)
+    if not (folder and call.is_direct):  # written by hand
+        return named
+    if named and named == rules_in_use(entry, call) and not os.path.lexists(named):
+        return usual if os.path.exists(usual) else None
+    return usual if usual != home(RULES) and named in (None, os.path.join(folder, RULES)) else named
