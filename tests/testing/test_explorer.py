@@ -3,10 +3,13 @@ import fcntl
 import inspect
 import io
 import os
+import re
 import shutil
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from os import stat
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from stateguard.testing import (
     RaceFound,
     change_and_revert,
     delete,
+    outsider,
     recreate,
     rewrite,
     rewrite_same_size,
@@ -26,6 +30,8 @@ from stateguard.testing import (
     swap_symlink,
 )
 from stateguard_adapters.fs import File
+from tests.support.processes import output_of
+from tests.support.unprivileged import NOBODY, open_folder
 
 
 @pytest.fixture
@@ -214,6 +220,62 @@ def test_a_change_that_honours_a_lock_waits_for_it(race, notes):
     found(race, lambda: append("mine\n", lock=False), lambda: append("theirs\n"))
 
 
+def test_a_change_that_polls_for_a_lock_is_seen_to_wait(race, notes, monkeypatch):
+    monkeypatch.setattr(outsider, "_PATIENCE_SECONDS", 3600)
+
+    def add(line):
+        guard = Guard()
+        with guard.use(guard.check(File(notes.with_name("lock")))):
+            notes.write_text(notes.read_text() + line)
+
+    assert race.explore(lambda: add("mine\n"), lambda: add("theirs\n")).skipped == 0
+
+
+def test_it_names_the_line_that_gave_work_to_a_pool(race, notes):
+    async def plain():
+        text = await asyncio.to_thread(notes.read_text)
+        await asyncio.to_thread(notes.write_text, text + "mine\n")
+
+    async def in_a_task():
+        await asyncio.gather(plain())
+
+    check, use = lines(found(race, lambda: asyncio.run(in_a_task()), rewrite(notes, "theirs\n")).windows[0])
+    assert "notes.read_text" in check and "notes.write_text" in use
+
+
+def test_on_one_line_the_use_is_what_acts_on_the_check(race, notes):
+    window = found(race, lambda: notes.write_text(notes.read_text() + "mine\n"), delete(notes)).windows[0]
+    assert window.use.writes
+
+
+@dataclass
+class Loaded:
+    settings: object
+
+
+class Slotted:
+    __slots__ = ("text",)
+
+    def __init__(self, text):
+        self.text = text
+
+
+RESULTS = {
+    "slots": Slotted,
+    "dataclass": lambda text: Loaded(Slotted(text)),
+    "match": lambda text: re.match("(?s).*", text),
+    "exception": ValueError,
+    "exit": sys.exit,
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_results_are_compared_by_what_they_hold(race, notes, name):
+    change, result = rewrite(notes, "theirs\n"), RESULTS[name]
+    assert race.explore(lambda: result(notes.read_text()), change).injected == 4
+    found(race, lambda: result(notes.read_text() + notes.read_text()), change)
+
+
 def test_it_follows_work_into_a_thread_that_was_already_running(race, notes):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
@@ -297,6 +359,31 @@ def test_the_folder_is_put_back_with_its_links_modes_and_times(race, notes, tmp_
     assert notes.samefile(tmp_path / "twin") and notes.with_name("pipe").is_fifo()
     assert (notes.stat().st_mode & 0o777, notes.stat().st_mtime) == (0o750, 1)
     assert (tmp_path / "link" / "notes.txt").read_text() == "secret\n"
+
+
+def test_closed_folders_are_put_back_without_the_rights_of_root():
+    code = f"""
+        import os, sys
+        from pathlib import Path
+        from stateguard.testing import Race, rewrite
+        os.chdir(sys.argv[1])
+        if os.geteuid() == 0:
+            os.setuid({NOBODY})
+        for name in ("read-only", "closed"):
+            os.mkdir(name)
+            Path(name, "a").write_text("old")
+        os.chmod("read-only", 0o555)
+
+        def close():
+            os.chmod("closed", 0)
+            return Path("read-only/a").read_text()
+
+        print(Race(".").explore(close, rewrite("read-only/a", "new")).injected)
+    """
+    with open_folder() as folder:
+        assert output_of(code, folder) == "6"
+        assert (folder / "read-only").stat().st_mode & 0o777 == 0o555
+        assert [(folder / name / "a").read_text() for name in ("read-only", "closed")] == ["old", "old"]
 
 
 def test_a_search_that_could_show_nothing_fails(race, notes, tmp_path_factory):

@@ -103,6 +103,8 @@ class Explorer:
             yield
         except Exception as error:
             trial.outcome = Outcome(error=error)
+        except SystemExit as ending:  # how a command's `main` returns
+            trial.outcome = Outcome(ending)
         finally:
             self._running = None
             if trial.outsider:
@@ -228,7 +230,8 @@ class Explorer:
         related = [each for each in later if each.kind == "launch" or paths.intersection(each.paths)]
         # One line often makes several operations, and a second look is not yet a use.
         uses = [each for each in related if each.kind != "stat" and (not check or each.source != check.source)]
-        return Window(check, next(iter(uses or related or later), None), trial.outcome, trial.moment)
+        acts = [each for each in related if each.kind not in ("stat", "read")]
+        return Window(check, next(iter(uses or acts or related or later), None), trial.outcome, trial.moment)
 
 
 def _alike(one: Trial, other: Trial) -> bool:

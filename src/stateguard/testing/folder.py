@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 from collections.abc import Iterable
@@ -55,10 +56,15 @@ class Folder:
         """Every entry by its path, parents first. Links are not followed."""
         if os.path.realpath(self.path) != self.path:
             raise Misuse(f"{self.path} itself was swapped for a link; keep the files in a folder beneath it")
+        with contextlib.ExitStack() as opened:
+            return self._read(opened)
+
+    def _read(self, opened: contextlib.ExitStack) -> Contents:
         contents: Contents = {}
         first_names: dict[tuple[int, int], str] = {}
         folders, size = [self.path], 0
         for folder in folders:
+            _open_up(folder, stat.S_IRUSR | stat.S_IXUSR, opened)
             for path in filter(self.holds, (os.path.join(folder, name) for name in sorted(os.listdir(folder)))):
                 status, data, first = os.lstat(path), b"", path
                 size += status.st_size
@@ -83,12 +89,16 @@ class Folder:
         stale |= {entry.link for path, entry in wanted.items() if entry.link and path in stale}
         stale |= {path for path, entry in wanted.items() if entry.link in stale}
         folders = {path for path in found.keys() & wanted.keys() if _is_folder(found[path], wanted[path])}
+        closed = [path for path, entry in found.items() if _is_folder(entry) and ~entry.mode & stat.S_IRWXU]
+        for path in closed:
+            os.chmod(path, stat.S_IRWXU)
         for path in reversed(found):
             if path in stale and path not in folders:
                 _remove(path, found[path])
         for path, entry in wanted.items():
             if path in stale and path not in folders:
                 _create(path, entry)
+        stale.update(closed)
         for path, entry in reversed(wanted.items()):
             if not stat.S_ISLNK(entry.mode):
                 if path in stale:
@@ -99,6 +109,12 @@ class Folder:
 
 def _is_folder(*entries: Entry) -> bool:
     return all(stat.S_ISDIR(entry.mode) for entry in entries)
+
+
+def _open_up(folder: str, rights: int, opened: contextlib.ExitStack) -> None:
+    if ~(mode := stat.S_IMODE(os.stat(folder).st_mode)) & rights:
+        os.chmod(folder, mode | rights)
+        opened.callback(os.chmod, folder, mode)
 
 
 def _read(path: str, mode: int) -> bytes:

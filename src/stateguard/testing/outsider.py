@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from stateguard.core.errors import Misuse
 from stateguard.core.text import visible
@@ -28,6 +29,14 @@ def name_of(change: Change) -> str:
     return visible(getattr(change, "__name__", None) or repr(change))
 
 
+class _Miss(NamedTuple):
+    """A try at a lock that was taken."""
+
+    inode: int
+    #: Whether the try before it missed the same lock: the change is polling, and has not just gone another way.
+    again: bool
+
+
 class Outsider:
     """One making of a change. It starts at once."""
 
@@ -36,9 +45,11 @@ class Outsider:
         self._change = change
         self._done = threading.Event()
         self._given_up = False
+        self._missed: _Miss | None = None
         threading.Thread(target=self._run, name="stateguard-outsider", daemon=True).start()
 
     def _run(self) -> None:
+        tracing.route_locks(self._lock)
         try:
             with tracing.unseen():
                 if inspect.iscoroutine(result := self._change()):
@@ -49,23 +60,34 @@ class Outsider:
             self.error = error
         self._done.set()
 
+    def _lock(self, function: Callable[..., Any], file: Any, *args: Any) -> Any:
+        before, self._missed = self._missed, None
+        try:
+            return function(file, *args)
+        except BlockingIOError:
+            inode = os.fstat(file if isinstance(file, int) else file.fileno()).st_ino
+            self._missed = _Miss(inode, before is not None and before.inode == inode)
+            raise
+
     def settle(self) -> None:
         """Wait until the change is made, or until it is itself waiting for the code under test."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self._given_up and not self._done.wait(0.001) and not _someone_waits_for_us():
+        while not self._given_up and not self._done.wait(0.001) and not self._waits_for_us():
             self._given_up = time.monotonic() > deadline  # on a lock that the kernel does not list
 
     def finish(self) -> None:
         if not self._done.wait(_FINISH_SECONDS):
             raise NeverFired(f"{name_of(self._change)} had not finished after {_FINISH_SECONDS} s: is a lock held?")
 
-
-def _someone_waits_for_us() -> bool:
-    """Whether Linux lists a waiter (`->`) under a file lock or lease of this process."""
-    try:
-        with open("/proc/locks") as stream:
-            rows = [line.split() for line in stream]
-    except OSError:
-        return False
-    ours = {row[0] for row in rows if row[4:5] == [str(os.getpid())]}
-    return any(row[1] == "->" and row[0] in ours for row in rows)
+    def _waits_for_us(self) -> bool:
+        """Whether Linux lists a lock or lease of this process that has a waiter (`->`), or that the change polls."""
+        missed = self._missed
+        try:
+            with open("/proc/locks") as stream:
+                rows = [line.split() for line in stream]
+        except OSError:
+            return False
+        ours = {row[0]: row[5] for row in rows if row[4:5] == [str(os.getpid())]}
+        if missed and missed.again and missed is self._missed:  # no try since, so the holder is not the change itself
+            return any(file.endswith(f":{missed.inode}") for file in ours.values())
+        return any(row[1] == "->" and row[0] in ours for row in rows)

@@ -6,8 +6,10 @@ import linecache
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from stateguard.core.text import visible
 
@@ -29,6 +31,10 @@ class Source:
         if not self.file:
             return "(library code)"
         return f"{visible(self.file.removeprefix(os.path.join(os.getcwd(), '')))}:{self.line}"
+
+
+#: The line that gave each job to a thread pool.
+_handed_over: WeakKeyDictionary[object, Source] = WeakKeyDictionary()
 
 
 def is_users(frame: FrameType) -> bool:
@@ -57,3 +63,20 @@ def awaiters(coroutine: Any) -> list[FrameType]:
 def innermost(frames: Iterable[FrameType]) -> Source:
     frame = next(filter(is_users, frames), None)
     return Source(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else Source()
+
+
+def note_handover(frame: FrameType) -> None:
+    """Given each frame as it starts, remember who gives work to a thread pool, as `asyncio.to_thread` does."""
+    if frame.f_code.co_qualname == "_WorkItem.__init__" and not is_users(frame):
+        in_this_task = takewhile(lambda each: each.f_code.co_qualname != "Handle._run", callers(frame))
+        _handed_over[frame.f_locals["self"]] = innermost(in_this_task)
+
+
+def responsible(frame: FrameType | None) -> Source:
+    """The user's line that is running, or else the one that gave this thread its job."""
+    for each in callers(frame):
+        if is_users(each):
+            return innermost([each])
+        if each.f_code.co_qualname == "_WorkItem.run":
+            return _handed_over.get(each.f_locals["self"], Source())
+    return Source()

@@ -26,7 +26,7 @@ from stateguard.testing.operations import (
     locate,
     of_function,
 )
-from stateguard.testing.source import callers, innermost, is_users
+from stateguard.testing.source import is_users, note_handover, responsible
 
 Side = Literal["before", "after"]
 
@@ -40,6 +40,8 @@ class _Thread(threading.local):
     unseen = False
     #: The method call that the profile function last reported, and what must hear of its return.
     method: tuple[Any, Callable[[], None]] | None = None
+    #: Makes this thread's calls that take a lock, given the function and its arguments.
+    lock_with: Callable[..., Any] | None = None
 
 
 _listeners: list[Listener] = []
@@ -58,6 +60,11 @@ def unseen() -> Iterator[None]:
         _thread.unseen = previous
 
 
+def route_locks(lock_with: Callable[..., Any]) -> None:
+    """Have this thread's `flock`, `lockf` and `fcntl` calls made by a function, while anyone listens."""
+    _thread.lock_with = lock_with
+
+
 def _begin(describe: Callable[[], Call], frame: FrameType | None) -> Callable[[], None]:
     """Report that an operation is about to run. Returns what reports that it has."""
     with unseen():
@@ -67,7 +74,7 @@ def _begin(describe: Callable[[], Call], frame: FrameType | None) -> Callable[[]
             return lambda: None
         if not (listeners := [listener for listener in _listeners if listener.wants(call)]):
             return lambda: None
-        operation = Operation(call.kind, call.paths, innermost(callers(frame)), call.writes, call.command)
+        operation = Operation(call.kind, call.paths, responsible(frame), call.writes, call.command)
 
     def reach(side: Side) -> None:
         with unseen():
@@ -89,6 +96,8 @@ class _StandIn:
 
     def __call__(self, /, *args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
+        if self.kind == "lock" and _thread.lock_with:
+            return _thread.lock_with(self.function, *args)
         if not _listeners or _thread.unseen:
             return self.function(*args, **options)
         end = _begin(lambda: of_function(self.function.__name__, self.kind, args, options), sys._getframe(1))
@@ -136,7 +145,9 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 def _profile(frame: FrameType, event: str, function: Any) -> None:
     if not _listeners:
         sys.setprofile(None)
-    elif not event.startswith("c_") or _thread.unseen:
+    elif event == "call":
+        note_handover(frame)
+    elif event == "return" or _thread.unseen:
         pass
     elif event != "c_call":
         if _thread.method and _thread.method[0] == function:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from stateguard.testing.findings import Outcome
@@ -80,9 +81,23 @@ def summarize(value: Any, depth: int = 8) -> object:
         return [summarize(item, depth - 1) for item in value]
     if depth and isinstance(value, dict):
         return {key: summarize(item, depth - 1) for key, item in value.items()}
-    defines_equality = any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
-    if depth and not defines_equality and hasattr(value, "__dict__") and not callable(value):
-        return type(value), summarize(vars(value), depth - 1)
+    if depth and not callable(value) and (state := _state(value)) is not None:
+        return type(value), summarize(state, depth - 1)
     if isinstance(value, set | bytearray):
         return value.copy()
     return repr(value) if isinstance(value, float) or (value == value) is not True else value  # NaN, arrays
+
+
+def _state(value: Any) -> object:
+    """What an object holds, if `==` would not compare that by content."""
+    if is_dataclass(value):
+        return [getattr(value, each.name, None) for each in fields(value) if each.compare]
+    if isinstance(value, BaseException):
+        return value.args
+    if isinstance(value, re.Match):
+        return value.span(), value[0], value.groups()
+    if any("__eq__" in vars(base) for base in type(value).__mro__[:-1]):
+        return None
+    if hasattr(value, "__dict__") or hasattr(value, "__slots__"):
+        return object.__getstate__(value) or {}
+    return None
