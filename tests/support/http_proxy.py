@@ -51,6 +51,14 @@ def listening(*arguments, listen="0", constants=None, **options):
 
     `constants` replaces limits and delays of the HTTP package, as in `{"callers.MOST_CALLERS": 2}`.
     """
+    command = [STATEGUARD, "proxy", "--name", "records", "--listen", listen, *map(str, arguments)]
+    with serving(command, constants, **options) as proxy:
+        yield proxy
+
+
+@contextlib.contextmanager
+def serving(command, constants=None, **options):
+    """Like `listening`, for any command that becomes such a proxy."""
     with tempfile.TemporaryDirectory() as folder:
         if constants:
             modules = ", ".join({name.partition(".")[0] for name in constants})
@@ -59,7 +67,6 @@ def listening(*arguments, listen="0", constants=None, **options):
             Path(folder, "sitecustomize.py").write_text("\n".join(lines))
             options["env"] = options.get("env", os.environ) | {"PYTHONPATH": folder}
         log, out = Path(folder, "log"), Path(folder, "out")
-        command = [STATEGUARD, "proxy", "--name", "records", "--listen", listen, *map(str, arguments)]
         with log.open("wb") as stderr, out.open("wb") as stdout:
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **{"cwd": folder, **options}
