@@ -133,6 +133,18 @@ def test_a_footprint_passes_allowed_changes_with_their_folders_and_temporary_fil
     assert done.returncode == 3 and "made and removed again" in done.stderr
 
 
+def test_a_store_in_the_folder_is_no_change_to_a_ticket_or_a_footprint():
+    store = ["--store", "sqlite:///state.db"]
+    check(*store, ".", "--", "true")
+    done = stateguard("run", *store, "--footprint", ".", "t.json", "--", "true")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_command_runs_with_its_output_closed():
+    check()
+    assert subprocess.run(["sh", "-c", '"$0" run t.json -- sh -c "exit 7" >&- 2>&-', STATEGUARD]).returncode == 7
+
+
 @PLATFORMS
 def test_a_footprint_reports_a_file_that_was_changed_and_restored(monkeypatch, portable):
     monkeypatch.setenv("STATEGUARD_PORTABLE", portable)
@@ -145,6 +157,7 @@ def test_a_footprint_reports_a_file_that_was_changed_and_restored(monkeypatch, p
     ("arguments", "cause"),
     [
         (["t.json"], "after --"),
+        (["t.json", "--", ""], "after --"),
         (["--allow", "*", "t.json", "--", "true"], "needs --footprint"),
         (["--footprint", "none", "t.json", "--", "true"], "not a folder"),
     ],

@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 
-from stateguard.cli.ticket_file import add_store_options, command_action, open_guard
+from stateguard.cli.ticket_file import add_store_options, command_action, open_guard, store_patterns
 from stateguard.core.errors import Misuse
 from stateguard.core.guard import Guard
 from stateguard.core.text import label
@@ -80,7 +80,9 @@ def _resource(path: str, args: argparse.Namespace, output: str | None) -> File |
         raise Misuse(f"the ticket would overwrite {path}, which it is to guard")
     if not os.path.isdir(path):
         return File(path, root=args.root)
-    exclude = [*args.exclude, literal(inside)] if inside else args.exclude  # or writing the ticket would make it stale
+    exclude = [*args.exclude, *store_patterns(args, path)]
+    if inside:  # or writing the ticket would make it stale
+        exclude.append(literal(inside))
     options = {"gitignore": args.gitignore, "trust_stat": args.trust_stat, "root": args.root}
     return Tree(path, include=args.include, exclude=exclude, **options)
 

@@ -16,8 +16,8 @@ _PASSED_ON = [
 def become(program: str, words: list[str]) -> None:
     """Replace this process with the command. Returns only on a system that cannot do that."""
     if os.name == "posix":
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in filter(None, (sys.stdout, sys.stderr)):  # None if the caller closed it
+            stream.flush()
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(program, words)

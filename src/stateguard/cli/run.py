@@ -11,7 +11,7 @@ import sys
 from stateguard.cli import child
 from stateguard.cli.footprint import Footprint
 from stateguard.cli.output import print_changes
-from stateguard.cli.ticket_file import add_store_options, command_action, load_ticket, open_guard
+from stateguard.cli.ticket_file import add_store_options, command_action, load_ticket, open_guard, store_patterns
 from stateguard.core.errors import Misuse, Refusal, StateChanged
 from stateguard.core.guard import Guard
 from stateguard.core.text import visible
@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.command:
+    if not args.command or not args.command[0]:
         raise Misuse("name the command after --, as in: stateguard run TICKET -- ./job.sh")
     if args.allow and not args.footprint:
         raise Misuse("--allow needs --footprint DIR")
@@ -60,7 +60,10 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         try:
             with progress_bar():
-                footprints = [stack.enter_context(Footprint(folder, args.allow, guard)) for folder in args.footprint]
+                footprints = [
+                    stack.enter_context(Footprint(folder, [*args.allow, *store_patterns(args, folder)], guard))
+                    for folder in args.footprint
+                ]
                 program, words, copy = _admit(guard, ticket, args, stack)
             guard.close()
             for fd in copy.pass_fds if copy else ():

@@ -31,6 +31,18 @@ def open_guard(args: argparse.Namespace) -> Guard:
     return Guard(args.store or default_store_url(), scope="cli", keep_content=not args.no_content, audit=AuditLog())
 
 
+def store_patterns(args: argparse.Namespace, folder: str) -> list[str]:
+    """The patterns that leave a SQLite `--store` out of a folder, which using the store would otherwise change."""
+    if not (args.store or "").startswith("sqlite:///"):
+        return []
+    from stateguard_adapters.fs.paths import beneath
+    from stateguard_adapters.fs.selection import literal
+
+    file = os.path.realpath(os.path.expanduser(args.store.removeprefix("sqlite:///")))
+    inside = beneath(file, os.path.realpath(folder))
+    return [literal(inside + suffix) for suffix in ("", "-journal", "-shm", "-wal", ".locks")] if inside else []
+
+
 def load_ticket(path: str) -> Ticket:
     """Read a ticket from a file or a pipe, or from standard input for `-`."""
     if path == "-":
