@@ -22,6 +22,7 @@ _DERIVED = {"size", "length", "byte", "count", "word", "line", "by", "editor", "
 _TEXTS = (TEXT, TEXT + "[]")
 _MOST_NAME_CHARACTERS = 40
 _MOST_SPLICED = 8
+_LONG = 1000
 _ADDS = ("append", "prepend", "insert")
 
 
@@ -61,8 +62,8 @@ class Effects:
         shown = {step for name in item for step in _path(name)}
         return all(not shown.isdisjoint(path) for path in self._written)
 
-    def explains(self, name: str, before: Mapping[str, Field], after: Mapping[str, Field]) -> bool:
-        """Whether the write could be why a field differs between the two."""
+    def explains(self, name: str, before: Mapping[str, Field], after: Mapping[str, Field], *, mirror: bool) -> bool:
+        """Whether the write could be why a field differs between the two. A `mirror` shows what is stored as it is."""
         old, new = before.get(name), after.get(name)
         if new is None or "~" in name or _among(new.values, self._values):
             return True
@@ -75,7 +76,9 @@ class Effects:
             return _among(new.values, [*self._values, *kept, "[]"])
         if self.verb not in names.SETS:
             return True  # `close` or `reschedule` could do anything
-        if self.verb not in names.OVERWRITES and not self.is_placed(after):
+        # Under other names, only a single value or a text can be held against what was written.
+        is_traceable = mirror and self.verb in names.OVERWRITES and (len(self._given) < 2 or name in _TEXTS)
+        if not is_traceable and not self.is_placed(after):
             return True
         if name in _TEXTS:
             return old is None or self._fills_in("\n".join(old.values), "\n".join(new.values), after)
@@ -117,6 +120,8 @@ class Effects:
 
     def _fills_in(self, old: str, new: str, item: Mapping[str, Field]) -> bool:
         """Whether an item holds what was written, and its text otherwise no word that it did not have."""
+        if any(len(value) > len(new) > _LONG and value[:_LONG] in new for value in self._values):
+            return True  # the read cuts a long text short
         # It may be shown as a literal of JSON or of Python.
         forms = {form for value in self._values for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1])}
         forms = {form.strip().lower() for form in forms} | ({"none"} if "null" in forms else set())

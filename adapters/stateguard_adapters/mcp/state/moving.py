@@ -29,8 +29,9 @@ class Moving:
     def among(self, differing: set[str], row: str) -> set[str]:
         """Those of the fields that are no news. `row` names the reply that they differ from."""
         possible = {name for name in differing if self._is_harmless(name)}
-        clocks = {name for name in possible if self._could_be_a_clock(name)}
-        found = self._learn(clocks, wait=clocks == differing) if clocks else set()
+        found = {name for name in possible if stamps.is_a_time_of_access(name, self._now[name])}
+        if clocks := {name for name in possible - found if self._could_be_a_clock(name)}:
+            found |= self._learn(clocks, wait=clocks == differing - found)
         if (rest := differing - found) and rest <= possible and self._never_rest(rest, row):
             return differing
         return found

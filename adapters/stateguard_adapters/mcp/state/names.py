@@ -46,7 +46,8 @@ ANYTHING = vocabulary(
 )
 
 _PREPOSITIONS = vocabulary("by for in of to from on with at per into as")
-_ASPECTS = vocabulary("info information detail content value metadata status state summary text body full raw")
+_ABOUT = vocabulary("info information metadata status summary")
+_ASPECTS = _ABOUT | vocabulary("detail content value state text body full raw")
 _FILLERS = vocabulary("a an the my current or and api tool mcp batch bulk many multiple single one recent latest")
 
 
@@ -84,6 +85,13 @@ def tool_name(name: str) -> ToolName:
     mentions = frozenset(parts[index] for index in places) - _PREPOSITIONS - _FILLERS
     plural = bool(nouns) and raw[nouns[-1]] != parts[nouns[-1]]
     return ToolName(verb, tuple(parts[index] for index in nouns), mentions, plural)
+
+
+def is_counterpart(read: str, write: str) -> bool:
+    """Whether a read shows what a write stores: `read_file` for `write_file`, but not `get_file_info`."""
+    ours, theirs = tool_name(read), tool_name(write)
+    is_about = not _ABOUT.isdisjoint(ours.mentions - theirs.mentions)
+    return not is_about and (not ours.nouns or not theirs.nouns or ours.nouns[-1] == theirs.nouns[-1])
 
 
 class KeyName(NamedTuple):

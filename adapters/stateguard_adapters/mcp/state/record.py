@@ -14,7 +14,7 @@ from stateguard_adapters.mcp.state.fields import Field, covers, fields_of, steps
 from stateguard_adapters.mcp.state.items import WHOLE, Locator
 from stateguard_adapters.mcp.state.moving import Moving
 from stateguard_adapters.mcp.state.remembered import Reply
-from stateguard_adapters.mcp.state.replay import Read
+from stateguard_adapters.mcp.state.replay import RESOURCE, Read
 from stateguard_adapters.mcp.state.write import Write
 
 #: The fields of an item. There are none if, and only if, it is absent.
@@ -109,6 +109,14 @@ class Record:
     def _may_drop_off(self) -> bool:
         return self.inferred and self.locator != WHOLE
 
+    @property
+    def _mirrors(self) -> bool:
+        """False for a read that shows a part of the thing, or facts about it, such as a page or a file's size."""
+        if not self.inferred or self.locator != WHOLE or self.read.tool == RESOURCE:
+            return True
+        given = [value for value in self.read.arguments.values() if value not in self.write.arguments.values()]
+        return names.is_counterpart(self.read.tool, self.write.tool) and all(value is None for value in given)
+
     def _look(self, round_name: str, maybe_absent: bool = False) -> Fields:
         response = self.write.replays.fetch(self.read, round_name)
         if (error := reply.failure(response)) is None:
@@ -188,7 +196,7 @@ class Record:
         return self._snapshot(self._after, facets)
 
     def _is_own(self, name: str) -> bool:
-        if not self.verify or self.write.effects.explains(name, self._before or {}, self._after):
+        if not self.verify or self.write.effects.explains(name, self._before or {}, self._after, mirror=self._mirrors):
             return True
         return name in self._after and contents({name: self._after[name]}) <= self._echo()
 

@@ -16,6 +16,7 @@ _CLOCK_WORDS = vocabulary(
     "now time timestamp ts clock tick fetched retrieved generated served accessed elapsed took latency duration "
     "uptime ttl age nonce request trace span correlation"
 )
+_ACCESS_WORDS = vocabulary("accessed atime")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.-]{12,200}")
 _NEAR_SECONDS = 3
 
@@ -27,6 +28,11 @@ def marks_a_change(name: str, field: Field) -> bool:
 
 def is_named_like_a_clock(name: str, field: Field) -> bool:
     return not _CLOCK_WORDS.isdisjoint(_words(name, field))
+
+
+def is_a_time_of_access(name: str, field: Field) -> bool:
+    """Reads move it, but not every read, so replays cannot show that it moves by itself."""
+    return not _ACCESS_WORDS.isdisjoint(_words(name, field)) and all(map(STAMP.fullmatch, field.values))
 
 
 def looks_like_a_stamp(field: Field) -> bool:

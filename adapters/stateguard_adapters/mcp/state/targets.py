@@ -106,7 +106,7 @@ def _rank(catalog: Catalog, tool: str, argument: str, key: KeyName) -> tuple[int
     """How likely it is that an argument names what the tool acts on. It does not if this starts with 0."""
     name = names.tool_name(tool)
     kind, creates, is_place = catalog.as_kind(key.kind), name.verb in names.CREATES, names.is_container(argument)
-    if creates and is_place and kind not in name.nouns[-1:]:
+    if (creates and is_place and kind not in name.nouns[-1:]) or _is_the_working_folder(catalog, tool, argument):
         closeness = 0
     elif not kind or kind == catalog.kind_of(tool):
         closeness = 3 if key.sure else 2
@@ -117,6 +117,11 @@ def _rank(catalog: Catalog, tool: str, argument: str, key: KeyName) -> tuple[int
         closeness = int(not creates and not is_place and (key.sure or kind in catalog.read_nouns))
     is_id = names.words(argument)[-1] in _ID_WORDS
     return closeness, argument in catalog.required(tool), key.sure, is_id
+
+
+def _is_the_working_folder(catalog: Catalog, tool: str, argument: str) -> bool:
+    schema = catalog.parameters(tool).get(argument)
+    return isinstance(schema, dict) and schema.get("default") in (".", "./")
 
 
 def _keys(value: Any) -> list[str | int | float]:

@@ -292,6 +292,16 @@ def test_a_path_is_the_same_thing_under_a_tool_that_is_named_after_a_part_of_it(
     assert "+final" in agent.refusal("update_frontmatter", path="a.md", frontmatter={"state": "dropped"})
 
 
+def test_the_working_folder_that_every_tool_takes_is_nothing_that_a_write_acts_on():
+    server, status = ToyServer(), {"untracked": []}
+    server.read(named("git_status", lambda path=".": status))
+    server.write(named("git_stash", lambda path=".": None))
+    agent = Agent(server)
+    agent.call("git_status", path="/app")
+    status["untracked"] = ["made by another tool"]
+    assert not agent.refusal("git_stash", path="/app")
+
+
 def test_a_move_depends_on_both_of_its_ends_and_is_the_agents_own_at_both(vault):
     agent = Agent(vault)
     agent.call("read_note", path="a.md")

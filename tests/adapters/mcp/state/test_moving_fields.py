@@ -100,3 +100,13 @@ def test_a_count_that_reading_bumps_refuses_once_and_is_not_learnt():
     assert agent.logged("restless") and not agent.logged("learnt")
     server.records["a"]["value"] = "theirs"
     assert "+theirs" in agent.refusal("write_record", id="a", value=4)
+
+
+@pytest.mark.parametrize("shape", [dict, lambda record: "\n".join(f"{k}: {v}" for k, v in record.items())])
+@pytest.mark.parametrize(("field", "counts"), [("accessed", False), ("modified", True)])
+def test_a_time_of_access_never_counts_although_replays_do_not_move_it(shape, field, counts):
+    agent = Agent(server := record_server(lambda id, record: shape(record)))
+    server.records["a"][field] = "2026-01-02T03:04:05Z"
+    agent.call("read_record", id="a")
+    server.records["a"][field] = "2026-01-02T03:09:09Z"
+    assert bool(agent.refusal("write_record", id="a", value="mine")) == counts

@@ -132,6 +132,56 @@ def test_a_text_that_is_added_to_or_edited_is_the_agents_own_as_far_as_the_argum
     assert bool(agent.refusal("update_page", id=1, text="all anew")) == bool(theirs)
 
 
+@pytest.mark.parametrize(
+    ("read", "arguments"), [("read_file", {}), ("read_file", {"lines": 1}), ("get_file_info", {}), ("get_outline", {})]
+)
+def test_a_read_of_a_part_or_of_facts_about_a_thing_follows_the_agents_own_write(read, arguments):
+    server, files = ToyServer(), {"a": "one"}
+
+    @server.read
+    def read_file(path, lines=1000):
+        whole = files[path].splitlines()
+        return "\n".join(whole[:lines]) + "\n[cut short]" * (len(whole) > lines)
+
+    @server.read
+    def get_file_info(path):
+        return f"size: {len(files[path])}"
+
+    @server.read
+    def get_outline(path):
+        return {"total": len(files[path].split())}
+
+    @server.write
+    def write_file(path, content):
+        files[path] = content
+
+    agent = Agent(server)
+    agent.call(read, path="a", **arguments)
+    for content in ("one\nand two", "a line\n" * 1200, "one"):
+        assert not agent.refusal("write_file", path="a", content=content)
+    files["a"] = "theirs, longer"
+    assert agent.refusal("write_file", path="a", content="mine")
+
+
+def test_a_write_to_a_part_under_other_names_is_taken_at_its_word():
+    server, cells = ToyServer(), {"A1": 1}
+
+    @server.read
+    def read_range(path):
+        return {"range": f"A1:{max(cells)}", "values": list(cells.values())}
+
+    @server.write
+    def write_range(path, at, rows):
+        cells[at] = rows[0]
+
+    agent = Agent(server)
+    agent.call("read_range", path="a.xlsx")
+    assert not agent.refusal("write_range", path="a.xlsx", at="A2", rows=[2])
+    assert not agent.refusal("write_range", path="a.xlsx", at="A3", rows=[3])
+    cells["A1"] = 77
+    assert "+77" in agent.refusal("write_range", path="a.xlsx", at="A1", rows=[4])
+
+
 def test_what_the_writes_own_reply_shows_is_seen():
     server, page = ToyServer(), {"id": 1, "body": "<p>a</p>"}
 
