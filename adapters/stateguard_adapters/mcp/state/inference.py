@@ -8,7 +8,7 @@ from stateguard_adapters.mcp.state import names
 from stateguard_adapters.mcp.state.fields import TEXT, token
 from stateguard_adapters.mcp.state.items import WHOLE
 from stateguard_adapters.mcp.state.record import Record, contents
-from stateguard_adapters.mcp.state.replay import RESOURCE
+from stateguard_adapters.mcp.state.replay import RESOURCE, Read
 from stateguard_adapters.mcp.state.sightings import Search, Sighting, agree, is_about_one_thing
 from stateguard_adapters.mcp.state.targets import Target, sole_reads, targets
 from stateguard_adapters.mcp.state.write import Write
@@ -54,16 +54,23 @@ def _records(write: Write, target: Target, *, quiet: bool) -> list[Record]:
 
 
 def _sightings(write: Write, target: Target, search: Search) -> list[Sighting]:
-    """The latest sighting by each tool, newest first."""
+    """The latest sighting by each tool, newest first. One that showed a part stands for that part alone."""
     replies = list(write.recent.naming(target.token))
     wrote, kept = (replies and write.remembered.note(_wrote(target))) or (0, ())
-    found: dict[str, Sighting] = {}
+    found: dict[tuple[str, ...], Sighting] = {}
     for reply in replies:
         # An earlier write of its own has made stale every reply but those that were brought up to date.
         outdated = reply.started < wrote <= time.time() and reply.read.key not in kept
-        if not (outdated or reply.baseline or reply.read.tool in found) and (sighting := search.in_reply(reply)):
-            found[reply.read.tool] = sighting
+        if not (outdated or reply.baseline or (reply.read.tool,) in found) and (sighting := search.in_reply(reply)):
+            part = _part(reply.read, target) if sighting.locator == WHOLE else []
+            found.setdefault((reply.read.tool, *part), sighting)
     return list(found.values())
+
+
+def _part(read: Read, target: Target) -> list[str]:
+    """The arguments by which a read asked for only some of a thing."""
+    given = ((name, token(value)) for name, value in read.arguments.items() if value is not None)
+    return sorted(name + value for name, value in given if names.picks_a_part(name) and value != target.token)
 
 
 def _wrote(target: Target) -> str:

@@ -45,6 +45,7 @@ ANYTHING = vocabulary(
     "item entry result object thing node edge row hit match data page element resource all payload value children"
 )
 
+_PARTS = vocabulary("offset limit length start end head tail range line page cursor section field")
 _PREPOSITIONS = vocabulary("by for in of to from on with at per into as")
 _ABOUT = vocabulary("info information metadata status summary")
 _ASPECTS = _ABOUT | vocabulary("detail content value state text body full raw")
@@ -116,6 +117,11 @@ def is_container(name: str) -> bool:
     """Whether an argument such as `repo` or `project_id` says where a thing is."""
     key = key_name(name)
     return (key.kind if key else "".join(words(name)[-1:])) in CONTAINERS
+
+
+def picks_a_part(name: str) -> bool:
+    """Whether an argument such as `offset` or `start_line` asks for only some of a thing."""
+    return not _PARTS.isdisjoint(words(name))
 
 
 def _split(name: str) -> list[str]:

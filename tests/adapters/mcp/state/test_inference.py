@@ -302,6 +302,23 @@ def test_the_working_folder_that_every_tool_takes_is_nothing_that_a_write_acts_o
     assert not agent.refusal("git_stash", path="/app")
 
 
+def test_a_read_of_one_part_clears_no_change_in_another_and_a_read_of_all_clears_each():
+    server, lines = ToyServer(), ["one", "two", "three"]
+    server.read(named("read_file", lambda path, offset=0, length=9: "\n".join(lines[offset : offset + length])))
+    server.write(named("write_file", lambda path, content: lines.__setitem__(slice(None), content.split())))
+    agent = Agent(server)
+    agent.call("read_file", path="a")
+    lines[2] = "theirs"
+    agent.call("read_file", path="a", length=1)
+    assert "+theirs" in agent.refusal("write_file", path="a", content="1 two three")
+    lines[0] = "theirs too"
+    agent.call("read_file", path="a")
+    assert not agent.refusal("write_file", path="a", content="1 2 3")
+    agent.call("read_file", path="a", offset=1, length=1)
+    assert not agent.refusal("write_file", path="a", content="a b c")
+    assert not agent.refusal("write_file", path="a", content="d e f")
+
+
 def test_a_move_depends_on_both_of_its_ends_and_is_the_agents_own_at_both(vault):
     agent = Agent(vault)
     agent.call("read_note", path="a.md")
