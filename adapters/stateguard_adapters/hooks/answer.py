@@ -87,7 +87,7 @@ def _cause(error: Exception) -> str:
             return f"{text}. To go on, correct that file or remove it."
         if text.startswith("store ") or getattr(error, "code", "") == "store_unavailable":
             return f"{text}. To go on, make {visible(home())} writable, or delete a damaged state.db in it."
-        return text + "."
+        return text if text.endswith("?") else text + "."
     way_out = "If it happens again, `stateguard hook uninstall AGENT` takes the hook out"
     return f"internal error, {type(error).__name__}: {text}. {way_out}."
 
@@ -108,7 +108,10 @@ def _is_foreign(payload: dict[str, object]) -> bool:
 
 def set_deadline() -> None:
     """Make a check that hangs raise an error before the agent stops waiting."""
-    import signal
+    if TYPE_CHECKING:
+        import signal
+    else:
+        import _signal as signal  # loaded already, while `signal` would build three enums
 
     def give_up(*_: object) -> None:
         raise Misuse(f"checking took more than {_SECONDS} s")

@@ -51,6 +51,8 @@ def settings_path(agent: str, *, project: bool = False) -> str:
 
 def install(agent: str, path: str) -> bool:
     """Add the hook, or bring it up to date. Returns whether the settings changed."""
+    if path.lower().endswith((".toml", ".yaml", ".yml")):
+        raise Misuse(f"{path}: the hook goes into a JSON file, such as {settings_path(agent)}")
     config = ConfigFile(path)
     document = _document(config, agent)
     kind, command = AGENTS[agent], shlex.join([*_launcher(), "hook", agent])
@@ -62,8 +64,9 @@ def install(agent: str, path: str) -> bool:
     for event, phase in kind.phases.items():
         found = [place for place in _entries(document, agent) if place[1] == event]
         for place in found:
-            if document.get((*place, "command")) != command:
-                document.set((*place, "command"), command)
+            present = document.get((*place, "command"))
+            if present != (wanted := _lead(present) + command):
+                document.set((*place, "command"), wanted)
         if not found:
             matcher = {} if phase == "turn" else {"matcher": f"^({'|'.join(kind.tools)})$"}
             document.append(("hooks", event), {**matcher, "hooks": [{"type": "command", "command": command}]})
@@ -126,6 +129,11 @@ def installed() -> list[Installed]:
     return found
 
 
+def problem(agent: str, path: str) -> str | None:
+    """What keeps the hook in a settings file from working, if anything."""
+    return _problem(_document(ConfigFile(path), agent), agent)
+
+
 def _problem(document: JsonDocument, agent: str) -> str | None:
     entries = list(_entries(document, agent))
     again = f"run `stateguard hook install {agent}` again"
@@ -133,7 +141,8 @@ def _problem(document: JsonDocument, agent: str) -> str | None:
         return "these settings turn all hooks off"
     for place in entries:
         with contextlib.suppress(ValueError):
-            program = shlex.split(document.get((*place, "command")))[0]
+            command = document.get((*place, "command"))
+            program = shlex.split(command.removeprefix(_lead(command)))[0]
             if not shutil.which(os.path.expandvars(os.path.expanduser(program))):
                 return f"its command {program} is gone, so nothing is guarded; {again}"
     for event in sorted(AGENTS[agent].phases.keys() - {str(place[1]) for place in entries}):
@@ -141,6 +150,13 @@ def _problem(document: JsonDocument, agent: str) -> str | None:
     if agent == "claude-code" and os.name == "posix" and not shutil.which(_own_prefix(document.get(_PREFIX)) or ""):
         return f"the shell prefix is missing, so nothing is verified after an approval; {again}"
     return None
+
+
+def _lead(command: str) -> str:
+    """What the person has put before the program: other commands, and variables."""
+    plain = r"""(?:[^\s'"]|'[^']*'|"[^"]*")"""
+    lead = re.match(rf"(?:(?:{plain}|\s)*(?:&&|;)\s*)?(?:env +)?(?:\w+={plain}* +)*", command)
+    return lead[0] if lead else ""
 
 
 def _launcher() -> list[str]:

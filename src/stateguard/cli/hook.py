@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from stateguard.core.errors import Misuse
     from stateguard.core.text import visible
-    from stateguard_adapters.hooks.install import install, settings_path, uninstall
+    from stateguard_adapters.hooks.install import install, problem, settings_path, uninstall
 
     if args.action is None:
         raise Misuse(f"the agent runs this command itself; to set that up, run `stateguard hook install {args.agent}`")
@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "install":
         changed = install(args.agent, path)
         print(f"{'Installed the hook' if changed else 'The hook is already'} in {visible(path)}.")
-        print(_NEXT_STEPS[args.agent])
+        trouble = problem(args.agent, path)
+        print(f"Nothing is guarded yet: {visible(trouble)}." if trouble else _NEXT_STEPS[args.agent])
     elif uninstall(args.agent, path):
         print(f"Removed the hook from {visible(path)}. Restart any session that is running.")
     else:

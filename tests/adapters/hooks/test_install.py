@@ -111,6 +111,26 @@ def test_a_hook_whose_command_is_gone_is_reported_and_repaired(user):
     assert file.read_text() == good
 
 
+@pytest.mark.parametrize("lead", ["STATEGUARD_HOME='/my state' ", "cd /srv && env A=1 "])
+def test_what_the_person_put_before_the_command_stays(user, lead):
+    hook("install", "gemini")
+    file = user / FILES["gemini"]
+    good = file.read_text().replace(STATEGUARD, lead + STATEGUARD)
+    file.write_text(good.replace(STATEGUARD, "'/old; venv/stateguard'"))
+    hook("install", "gemini")
+    assert file.read_text() == good and installed()[0].problem is None
+
+
+def test_install_says_so_if_the_settings_turn_hooks_off(user):
+    settings(user, "claude-code", '{"disableAllHooks": true}')
+    assert "Nothing is guarded yet: these settings turn all hooks off" in hook("install", "claude-code")
+
+
+def test_no_json_is_written_into_a_toml_file():
+    done = stateguard("hook", "install", "codex", "--settings", "config.toml")
+    assert done.returncode == 2 and "hooks.json" in done.stderr and not os.listdir()
+
+
 def run_prefix(user, line, **options):
     environment = os.environ | {"CLAUDE_CODE_SESSION_ID": "s", "SHELL": "/bin/sh"}
     command = [user / ".claude/stateguard-prefix.sh", line]
