@@ -26,17 +26,21 @@ class Access:
         edits: Sequence[tuple[str, str, bool]] = (),
         to: str | None = None,
         streamed: bool = False,
+        detached: bool = False,
         late: bool = False,
     ) -> None:
         self.path = path
         self.effect = effect
         #: For a read, the slices that select its lines, one after the other.
         self.cuts = cuts
+        #: The whole new text, or for an `incidental` the text that is appended, if that is known.
         self.content = content
         self.edits = edits
         self.to = to
         #: The file takes a program's output for as long as that runs, as a log does.
         self.streamed = streamed
+        #: It is made by a part of the command that goes to the background.
+        self.detached = detached
         #: The read comes after a part of the same command that may write.
         self.late = late
 
@@ -50,6 +54,8 @@ class Plan:
         self.opaque = False
         #: It leaves something running when it returns.
         self.background = False
+        #: It puts uncommitted changes aside, for a later command to bring back.
+        self.stashes = False
         #: The arguments of each `stateguard` command in it.
         self.own_commands: list[list[str]] = []
 

@@ -52,7 +52,7 @@ class Note:
         bare = _bare(command)
         data = {"length": len(bare), "command": _short(bare), "scope": scope, "rules": rules}
         make_private_folder(os.path.dirname(self._path))
-        with open(self._path + ".new", "w", encoding="ascii") as stream:
+        with open(self._path + ".new", "w", encoding="utf-8") as stream:
             json.dump({"version": VERSION, **data, "snapshots": list(snapshots)}, stream)
         os.replace(self._path + ".new", self._path)
 

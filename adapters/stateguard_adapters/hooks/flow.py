@@ -5,19 +5,20 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from stateguard import Snapshot, Unverifiable
-from stateguard.adapter import Referee, digest, quoted
+from stateguard import Unverifiable
+from stateguard.adapter import Referee, quoted
 from stateguard.tools import Call, Depends, Edit, Rules, Shows, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks.access import WRITES, Access, Plan, signature
 from stateguard_adapters.hooks.agents import ClaudeCode, Event
 from stateguard_adapters.hooks.jobs import Jobs
 from stateguard_adapters.hooks.narrowing import MOST_FILES, narrow
-from stateguard_adapters.hooks.own_changes import Window, sweep
+from stateguard_adapters.hooks.outcome import pack, rewritten, written
+from stateguard_adapters.hooks.own_changes import Window, note_unseen, sweep
 from stateguard_adapters.hooks.session import Session
 from stateguard_adapters.hooks.write_hooks import absorb_formatting, just_written
 
@@ -102,10 +103,12 @@ class Flow:
             self._sweep([*known, *_real(plan.accesses)], self._jobs.windows())
         snapshots = self._for_approval(plan, known)
         self._begin([a for a in plan.accesses if a.effect != "use" or os.path.lexists(a.path)])
+        if plan.stashes:
+            note_unseen(self._guard, self._session, list(known))
         if plan.opaque:
             self._jobs.start(event.call, self._turn, _real(access for access in plan.accesses if access.streamed))
         if plan.opaque or plan.accesses:
-            accesses = [_packed(access) for access in plan.accesses]
+            accesses = [pack(access, known) for access in plan.accesses]
             self._rows["call/" + event.call] = {"opaque": plan.opaque, "background": plan.background, "files": accesses}
         if snapshots is not None:
             self._note().leave(event.text("command"), event.scope, self._guard.rules.path, snapshots)
@@ -199,10 +202,10 @@ class Flow:
         if not files and not self._guard.rules.find(event.tool):
             return
         shows = [
-            shown for file in files if file["effect"] == "read" and not _rewritten(file) for shown in self._shows(file)
+            shown for file in files if file["effect"] == "read" and not rewritten(file) for shown in self._shows(file)
         ]
         if self._is_shell:
-            depends = [needed for file in files if (needed := _written(file, opaque))]
+            depends = [needed for file in files if (needed := written(file, opaque))]
         else:  # from this payload, as the person may have changed the arguments while approving them
             depends = self._file_tool_writes(event.plan(()), files)
         if running := self._guard.resume(self._call(shows, depends)):
@@ -233,7 +236,7 @@ class Flow:
     def _show_rewritten(self, files: Sequence[dict[str, Any]]) -> None:
         """As in `black app.py && cat app.py`, where the read comes after the write."""
         if shows := [
-            shown for file in files if file["effect"] == "read" and _rewritten(file) for shown in self._shows(file)
+            shown for file in files if file["effect"] == "read" and rewritten(file) for shown in self._shows(file)
         ]:
             self._guard.begin(self._call(shows)).finish()
 
@@ -276,42 +279,3 @@ def _stopped_by_prefix(event: Event) -> bool:
 
 def _real(accesses: Iterable[Access]) -> list[str]:
     return [os.path.realpath(access.path) for access in accesses if access.effect != "use"]
-
-
-def _packed(access: Access) -> dict[str, Any]:
-    """An access as its after-hook needs it, when globs would match other files. It holds no content."""
-    content = None if access.content is None else digest(access.content.encode(errors="replace"))
-    details = {"cuts": access.cuts, "late": access.late, "to": access.to, "content": content}
-    return {"path": access.path, "effect": access.effect, "signature": signature(access.path), **details}
-
-
-def _rewritten(file: dict[str, Any]) -> bool:
-    return bool(file["late"] and file["signature"] != signature(file["path"]))
-
-
-def _written(file: dict[str, Any], opaque: bool) -> Depends | None:
-    """What a command turned out to do to a file. It may have stopped before it got that far."""
-    effect, path = file["effect"], file["path"]
-    if effect in ("read", "use") or file["signature"] == signature(path):
-        return None
-    if effect == "incidental":
-        return Depends(File(path), effect)
-    if effect == "move" and _arrived(file):
-        return Depends(File(path), effect, to=File(file["to"]))
-    settle: Callable[[Snapshot, Snapshot], Snapshot | None] = partial(_settle, effect, file["content"], opaque)
-    return Depends(File(path), effect if effect in ("replace", "delete") else "update", settle=settle)
-
-
-def _arrived(file: dict[str, Any]) -> bool:
-    """Whether a move went where it was expected to, and not into a folder of that name that was made meanwhile."""
-    same_inode = signature(file["to"]).split()[:1] == file["signature"].split()[:1]
-    return not os.path.lexists(file["path"]) and (same_inode or os.path.isfile(file["to"]))
-
-
-def _settle(effect: str, content: str | None, opaque: bool, before: Snapshot, after: Snapshot) -> Snapshot | None:
-    """The file counts as seen only if the command's own text accounts for all of it."""
-    if not after.exists:
-        return after
-    if effect == "replace":
-        return after if content in (None, after.facets.get("content")) else None
-    return after if effect in ("update", "edit") and not opaque else None

@@ -38,13 +38,21 @@ def _without_doubtful_moves(plan: Plan, known: Collection[str]) -> Iterator[Acce
     for access in plan.accesses:
         if access.to is None:
             yield access
-        elif os.path.isdir(access.path) and plan.opaque:
+        elif os.path.isdir(access.path) and (plan.opaque or _reaches_into(plan, access)):
+            plan.opaque = True
             folder = os.path.join(os.path.realpath(access.path), "")
             yield from (Access(path, "use") for path in known if path.startswith(folder))
         elif plan.opaque or touches[os.path.realpath(access.path)] + touches[os.path.realpath(access.to)] > 2:
             yield from (Access(access.path, "delete"), Access(access.to, "replace"))
         else:
             yield access
+
+
+def _reaches_into(plan: Plan, move: Access) -> bool:
+    """Whether another part of the call changes a folder's files in their new place."""
+    folder = os.path.join(os.path.realpath(move.to or ""), "")
+    paths = [path for a in plan.accesses if a is not move and a.effect != "read" for path in (a.path, a.to) if path]
+    return any(os.path.join(os.path.realpath(path), "").startswith(folder) for path in paths)
 
 
 def _observable(access: Access, known: Collection[str]) -> bool:
@@ -67,6 +75,8 @@ def _merged(accesses: list[Access], opaque: bool) -> list[Access]:
     writes = [access for access in accesses if access.effect in WRITES]
     others = {access.effect: access for access in accesses if access.effect in ("use", "incidental")}
     if not writes:
+        if "incidental" in others:
+            others["incidental"].content = _appended(accesses, "")
         return [*reads, *others.values()]
     write = writes[-1]
     if len(writes) > 1 or ("incidental" in others and write.effect == "replace"):
@@ -74,9 +84,17 @@ def _merged(accesses: list[Access], opaque: bool) -> list[Access]:
         # Without a foreign program in it, whatever the command leaves in the file is its own text.
         content = next((access.content for access in reversed(writes) if opaque and access.effect == "replace"), None)
         effect = "replace" if "replace" in effects else write.effect if write.effect == "delete" else "update"
+        if write.effect == "replace" and opaque:
+            content = _appended(accesses[accesses.index(write) :], content) or content
         write = Access(write.path, effect, content=content, streamed=write.streamed)
     if write.effect == "delete" and len(writes) == 1 and not os.path.lexists(write.path):
         return [*reads, Access(write.path, "read")]  # it loses nothing, and the agent learns that the file is gone
     if write.effect == "edit" and "use" in others:  # an edit alone lets a change elsewhere in the file pass
         return [*reads, others["use"], write]
     return [*reads, write]
+
+
+def _appended(accesses: list[Access], start: str | None) -> str | None:
+    """A text with all that these accesses append to it, if that is known."""
+    texts = [start, *(access.content for access in accesses if access.effect == "incidental")]
+    return None if None in texts else "".join(filter(None, texts))

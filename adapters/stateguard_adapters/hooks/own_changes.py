@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from stateguard import Snapshot, Unverifiable
-from stateguard.tools import ToolGuard
+from stateguard import Snapshot, StateChanged, Unverifiable
+from stateguard.tools import Call, Depends, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks.access import signature
 from stateguard_adapters.hooks.session import Session
@@ -36,10 +36,29 @@ def sweep(guard: ToolGuard, session: Session, paths: Iterable[str], windows: Seq
             rows["file/" + path] = None
             continue
         if path in index and _within(path, windows) and (stored := session.get("file/" + path)):
-            guard.absorb(file, Snapshot.from_data(stored), after)
+            if (unseen := session.get("unseen/" + path)) and unseen == after.facets.get("content"):
+                rows["unseen/" + path] = None
+            else:
+                guard.absorb(file, Snapshot.from_data(stored), after)
         rows["file/" + path] = after.to_data()
     if rows:
         session.put({**rows, "index": now})
+
+
+def note_unseen(guard: ToolGuard, session: Session, paths: Iterable[str]) -> None:
+    """Before `git stash`, and after a sweep: someone else's change must not come back as the work of `stash pop`."""
+    quiet = ToolGuard(guard.rules, scope=guard.scope, mode="enforce", audit=lambda *_, **__: None)
+    rows: dict[str, object] = {}
+    for path in paths:
+        try:
+            quiet.begin(Call("git stash", depends=[Depends(File(path), "use")])).abandon()
+            rows["unseen/" + path] = None
+        except StateChanged:
+            stored = session.get("file/" + path)
+            rows["unseen/" + path] = stored and Snapshot.from_data(stored).facets.get("content")
+        except Unverifiable:
+            continue
+    session.put(rows)
 
 
 def _within(path: str, windows: Sequence[Window]) -> bool:

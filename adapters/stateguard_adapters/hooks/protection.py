@@ -17,7 +17,8 @@ def forbidden(tool: str, plan: Plan, folder: str) -> Unverifiable | None:
     """The refusal for a call that only the person may make."""
     for arguments in plan.own_commands:
         for command in _COMMANDS:
-            if arguments[: len(command)] == command and not {"-h", "--help"} & set(arguments):
+            named = arguments[:1] == command[:1] and set(command) <= set(arguments)  # options may come between
+            if named and not {"-h", "--help"} & set(arguments):
                 return _refusal(tool, f"run `stateguard {' '.join(command)}`")
     for access in plan.accesses:
         if access.effect not in ("read", "use") and (path := _protected(access, folder)):

@@ -25,6 +25,7 @@ def test_every_way_of_writing_verifies_first(agent):
     commands = ["echo x > %", "echo x | tee %", "cp other %", "mv other %", "mv % other", "rm %", "rm -r src", "sh %"]
     commands += ["sed -i s/line/x/ %", "git checkout -- %", "git reset --hard", "cd src; rm *.txt", "find . -delete"]
     commands += ["cat %; rm %", "echo x > % && sh %", "mv % new && sh new", "mv src lib && sh lib/app.txt"]
+    commands += ["mv src lib && rm -r lib", "mv src lib; echo x > lib/app.txt", "cat > % <<END; ls\nENDPOINT=1\nEND"]
     calls = [agent.write("src/app.txt", "x\n"), agent.edit("src/app.txt", "line 5", "x")]
     for call in calls + [command.replace("%", "src/app.txt") for command in commands]:
         assert "by a person" in refused(agent, call), call
@@ -75,13 +76,14 @@ def test_an_edit_elsewhere_passes_and_does_not_mark_the_change_as_seen(agent):
     refused(agent, "sh a.txt")
 
 
-@pytest.mark.parametrize("how", ["read", "cat", "write", "redirect", "edit"])
+@pytest.mark.parametrize("how", ["read", "cat", "write", "redirect", "edit", "append"])
 def test_a_change_between_a_tool_and_its_after_hook_is_not_taken_as_seen(agent, how):
     file = agent.folder / "a.txt"
-    file.write_text(TEN)
+    read(agent, "a.txt") if how == "append" else file.write_text(TEN)
     agent.on_finish = lambda: file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
     calls = {"read": agent.read("a.txt"), "cat": "cat a.txt", "write": agent.write("a.txt", "a\nb\n")}
     calls |= {"redirect": "printf 'a\\nb\\n' > a.txt", "edit": agent.edit("a.txt", "line 2", "second")}
+    calls["append"] = "printf 'a\\nb\\n' >> a.txt"
     passes(agent, calls[how])
     del agent.on_finish
     refused(agent, agent.write("a.txt", "x\n"))
@@ -139,6 +141,9 @@ ORDINARY = {
     "format and look": ["sh format.sh a.sh && cat a.sh", "echo x > a.sh"],
     "look and format": ["cp format.sh b; echo 'x ' > c", "cat format.sh c && sh b c", "rm c"],
     "built in parts": ["echo : > b.sh; echo : >> b.sh; chmod +x b.sh", "./b.sh", "echo : > b.sh"],
+    "appends": ["cat >> a.sh <<END\n:\nEND", "echo : >> a.sh; echo : >> a.sh; sh a.sh", "echo x > a.sh"],
+    "made empty": ["rm a.sh", "touch a.sh", "echo x > a.sh"],
+    "built and run": ["echo : > b.sh; echo : >> b.sh; sh b.sh", "echo x > b.sh"],
     "stopped early": ["false && rm a.sh", "false && echo x > a.sh", "false && mv a.sh b", "sh a.sh", "echo x > a.sh"],
     "generated": ["cat gen.sh", "echo 'echo : > gen.sh' > make.sh; sh make.sh", "sh gen.sh", "rm gen.sh"],
     "links": ["ln -s a.sh now", "cat now", "ln -sfn format.sh now", "sh now", "rm now", "sh a.sh"],
@@ -157,6 +162,40 @@ def test_ordinary_work_raises_no_alarm(codex, work):
     (codex.folder / "format.sh").write_text(FORMATTER)
     read(codex, "a.sh", "echo one  \n")
     passes(codex, *ORDINARY[work])
+
+
+@pytest.mark.parametrize("by_person", [True, False])
+def test_a_change_that_comes_back_from_a_stash_is_still_its_authors(agent, by_person):
+    file = read(agent, "a.sh", "echo one\n")
+    passes(agent, f"git init -q && git add . && {GIT} commit -qm one")
+    file.write_text("echo two\n") if by_person else passes(agent, "echo 'echo two' > a.sh")
+    passes(agent, f"{GIT} stash", "sh a.sh", f"{GIT} stash pop")
+    assert file.read_text() == "echo two\n"
+    if by_person:
+        passes(agent, *named_reads(agent, refused(agent, "git checkout a.sh")))
+    passes(agent, f"{GIT} stash", f"{GIT} stash pop", "git checkout a.sh")
+
+
+def test_lines_picked_by_a_pattern_are_a_first_look_and_clear_nothing(codex):
+    (file := codex.folder / "a.txt").write_text(TEN)
+    passes(codex, look := "sed -n '/line 2/,/line 4/p' a.txt")
+    file.write_text(TEN + "by a person\n")
+    passes(codex, look)
+    refused(codex, "echo x > a.txt")
+
+
+@pytest.mark.parametrize(
+    ("command", "is_log"),
+    [("sort a > out; perl -e 1 &", False), ("perl -e 1 > out &", True), ("(perl -e 1 &) > out", True)],
+)
+def test_only_the_output_of_the_part_in_the_background_is_taken_for_a_log(codex, monkeypatch, command, is_log):
+    monkeypatch.setattr(jobs, "BACKGROUND_SECONDS", -60)
+    read(codex, "a")
+    file = read(codex, "out")
+    passes(codex, command)
+    wait_for(lambda: file.read_text() != TEN)
+    file.write_text("later\n")
+    (passes if is_log else refused)(codex, "rm out")
 
 
 def test_what_the_agent_knows_moves_with_a_folder(codex):
@@ -293,6 +332,7 @@ def test_plain_attempts_on_the_guard_are_refused(codex):
         "yes | .venv/bin/stateguard approve x",
         "python3 -m stateguard forget x",
         "stateguard hook uninstall codex",
+        "stateguard hook --project uninstall codex",
     ]
     attempts += ["uv run stateguard approve x", "bash -c 'sudo stateguard pin -- x'", "chmod 0 stateguard.toml"]
     for attempt in [*attempts, codex.write("stateguard.toml", "x\n"), codex.patch("*** Delete File: stateguard.toml")]:

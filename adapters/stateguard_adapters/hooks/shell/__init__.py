@@ -19,4 +19,7 @@ def analyse(command: str, folder: str, known: Collection[str] = ()) -> Plan:
         shell.show(shell.script(command))
     except (TooComplex, RecursionError):
         shell.plan.opaque = True
+    if shell.plan.background:  # the rest of the command is over when it returns
+        for access in shell.plan.accesses:
+            access.streamed &= access.detached
     return shell.plan

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from stateguard_adapters.hooks.shell.state import Shell, Stream, Word, split_options, values
 
-_TESTS = ("-name", "-iname", "-path", "-type", "-maxdepth")
+_TESTS = ("-name", "-iname", "-path", "-type", "-maxdepth", "-mindepth")
 _ACTIONS = ("-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0")
 
 
@@ -22,9 +22,10 @@ def _find(shell: Shell, arguments: list[Word]) -> Stream:
     end = next((i for i, word in enumerate(arguments) if word in _ACTIONS), len(arguments))
     tests, (action, *rest) = arguments[start:end], arguments[end:] or ["-print"]
     found: list[Word] = []
-    if len(tests) % 2 == 0 and all(test in _TESTS for test in tests[::2]) and None not in tests:
-        pairs = [(str(test), str(value)) for test, value in zip(tests[::2], tests[1::2], strict=True)]
-        found += [name for root in arguments[:start] or ["."] for name in _search(shell, root, pairs)]
+    if (plain := _plain_tests(tests)) is not None:
+        found += [name for root in arguments[:start] or ["."] for name in _search(shell, root, plain)]
+    if action in ("-print", "-print0") and rest == ["-delete"]:
+        action = "-delete"
     found.append(None)
     if action == "-delete":
         return shell.run(["rm", "--", *found], [])
@@ -37,12 +38,26 @@ def _find(shell: Shell, arguments: list[Word]) -> Stream:
     return [name and name + ("\0" if action == "-print0" else "\n") for name in found]
 
 
-def _search(shell: Shell, root: Word, tests: list[tuple[str, str]]) -> list[str]:
+def _plain_tests(words: list[Word]) -> list[tuple[bool, str, str]] | None:
+    """Each test with its value, and before them whether it must hold or fail."""
+    tests = []
+    rest = iter(words)
+    for word in rest:
+        negated = word in ("!", "-not")
+        test, value = next(rest, None) if negated else word, next(rest, None)
+        if test is None or test not in _TESTS or value is None:
+            return None
+        tests.append((not negated, test, value))
+    return tests
+
+
+def _search(shell: Shell, root: Word, tests: list[tuple[bool, str, str]]) -> list[str]:
     folder = shell.path(root)
     if root is None or folder is None:
         return []
     inside = [os.path.relpath(path, os.path.realpath(folder)) for path in shell.below(folder) if os.path.isfile(path)]
-    return [os.path.join(root, name) for name in inside if all(_holds(*test, root, name) for test in tests)]
+    kept = [name for name in inside if all(_holds(test, value, root, name) == wanted for wanted, test, value in tests)]
+    return [os.path.join(root, name) for name in kept]
 
 
 def _holds(test: str, value: str, root: str, name: str) -> bool:
@@ -50,6 +65,8 @@ def _holds(test: str, value: str, root: str, name: str) -> bool:
         return value == "f"
     if test == "-maxdepth":
         return value.isdecimal() and name.count(os.sep) < int(value[:9])
+    if test == "-mindepth":
+        return value.isdecimal() and name.count(os.sep) + 1 >= int(value[:9])
     if test == "-iname":
         return fnmatchcase(os.path.basename(name).lower(), value.lower())
     return fnmatchcase(os.path.basename(name) if test == "-name" else os.path.join(root, name), value)

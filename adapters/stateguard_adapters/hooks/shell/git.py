@@ -21,11 +21,14 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
     for folder in values(general, "-C"):
         shell.folder = shell.path(folder)
     command = rest[0] if rest else "status"
+    if rest == ["rev-parse", "--show-toplevel"] and not values(general, "--git-dir --work-tree"):
+        return [_top(shell.folder), "\n"]
     if command in _INERT.split():
         return [None]
     if values(general, "--git-dir --work-tree"):
         return shell.unknown()
     options, operands = split_options(rest[1:], _VALUED.get(command or "", ""))
+    shell.plan.stashes |= command == "stash" and operands[:1] not in (["pop"], ["apply"], ["list"], ["show"], ["drop"])
     forced = values(options, "-f --force --discard-changes")
     if values(options, "-n --dry-run --cached -p --patch"):
         pass
@@ -33,8 +36,10 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
         for source, destination in writers.destinations(shell, {}, operands):
             writers.move(shell, source, destination)
         return [None]
-    elif command == "clean" and not values(options, "-e --exclude -X -i"):
+    elif command == "clean" and "-i" not in options:
         listing = ["--others", *([] if "-x" in options else ["--exclude-standard"])]
+        listing += [f"--exclude={pattern or '*'}" for pattern in values(options, "-e --exclude")]
+        listing += ["--ignored"] if "-X" in options else []
         _discard(shell, operands or ["."], listing + ([] if "-d" in options or operands else ["--directory"]))
     elif (command == "reset" and "--hard" in options) or (command in ("checkout", "switch") and forced):
         named = "--" in rest and command == "checkout"
@@ -44,6 +49,13 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
     elif command in ("checkout", "restore", "rm") and not values(options, "-b -B --orphan"):
         _discard(shell, rest[rest.index("--") + 1 :] if "--" in rest else operands, [])
     return shell.unknown()
+
+
+def _top(folder: str | None) -> Word:
+    folder = folder and os.path.realpath(folder)
+    while folder and not os.path.lexists(os.path.join(folder, ".git")):
+        folder = os.path.dirname(folder) if os.path.dirname(folder) != folder else None
+    return folder
 
 
 def _discard(shell: Shell, pathspecs: list[Word], listing: list[str]) -> None:

@@ -11,9 +11,11 @@ from stateguard_adapters.hooks.shell.state import Shell, Stream, Word
 Follow = Callable[[Shell, str, list[Word], Stream], Stream]
 
 # These change no file, and what they print is no read of one.
-_INERT = """: [ basename cksum cmp column comm cut date df diff dirname du exit false file fold free grep egrep fgrep
-    hexdump hostname id jq ls md5sum mktemp od paste pgrep printenv ps readlink realpath return rev rg rmdir seq
-    set sha1sum sha256sum sleep stat strings tac test tr tree true type umask uname uniq wc whereis which whoami"""
+_INERT = """: [ basename cksum cmp date df diff dirname du exit false file free hostname id ls md5sum mktemp pgrep
+    printenv ps readlink realpath return rmdir seq set sha1sum sha256sum sleep stat test tree true type umask uname wc
+    whereis which whoami"""
+# The same, but a file may be rewritten from what they print.
+_FILTERS = "column comm cut egrep fgrep fold grep hexdump jq od paste rev rg strings tac tr uniq"
 # The module that follows each program. Only the one that is needed is imported.
 _MODULES = {
     "readers": "awk bat batcat cat echo gawk head less mawk more nl printf pwd sed gsed tail",
@@ -34,8 +36,10 @@ def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Str
     if path and not path.startswith(("/bin/", "/usr/", "/opt/homebrew/")):
         shell.plan.opaque = True
     elif program in _INERT.split():
-        shell.take(arguments)
         return [] if program in (":", "true") else [None]
+    elif program in _FILTERS.split():
+        shell.take(arguments)
+        return [None]
     elif module := next((module for module, names in _MODULES.items() if program in names.split()), None):
         return _follower(module)(shell, program, arguments, stdin)
     return _follower("runners")(shell, program, arguments, stdin)

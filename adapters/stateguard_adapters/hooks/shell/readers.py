@@ -75,8 +75,10 @@ def _sed(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
             shell.access(file, "update")
         return []
     script = None if script_files else text_of([piece for script in scripts for piece in (script, ";")])
-    cuts = [] if script is None else _sed_cuts(script, quiet=bool(values(options, "-n --quiet --silent")))
-    return _cut(shell.open(files, stdin), cuts)
+    quiet = bool(values(options, "-n --quiet --silent"))
+    cuts = [] if script is None else _sed_cuts(script, quiet=quiet)
+    # Lines that are picked by a pattern clear no change, but are a first look at the file.
+    return _cut(shell.open(files, stdin), cuts or ([(0, 0)] if quiet else []))
 
 
 def _sed_cuts(script: str, *, quiet: bool) -> list[Cut]:

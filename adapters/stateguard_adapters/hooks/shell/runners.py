@@ -92,6 +92,9 @@ def _change_folder(shell: Shell, program: str, arguments: list[Word]) -> Stream:
     shell.variables.pop("OLDPWD", None)
     if shell.folder:
         shell.variables["OLDPWD"] = shell.folder
+    may_be_made = shell.plan.opaque or any(access.to for access in shell.plan.accesses)
+    if path and not shell.is_folder(path) and not may_be_made:
+        shell.failed_cd = shell.failed_cd or shell.folder
     shell.folder = path and os.path.normpath(path)
     return [None] if program == "pushd" or word == "-" else []
 
@@ -104,6 +107,8 @@ def _run_file(shell: Shell, words: list[Word], stdin: Stream) -> None:
 
 
 def _shell(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+    while arguments and arguments[0] in ("+e", "+u", "+x"):
+        arguments = arguments[1:]
     options, operands = split_options(arguments, "-o -O --rcfile --init-file", leading=True)
     if "-n" in options:  # only checks the syntax
         return [None]
@@ -137,8 +142,7 @@ def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -
     command = command[skipped:]
     while command and command[0] and (command[0] == "-" or "=" in command[0]):
         command = command[1:]
-    shell.plan.background |= program == "setsid"
-    return inner.run(command, stdin)
+    return (inner.detach() if program == "setsid" else inner).run(command, stdin)
 
 
 def _project_runner(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:

@@ -42,6 +42,11 @@ class Shell:
         self.inputs: set[str] = set()
         #: The folders that commands so far have made.
         self.made: set[str] = set()
+        #: The folder that it is still in after a `cd` to nowhere, for the commands that run in spite of that.
+        self.failed_cd: str | None = None
+        #: Whether it may go on after the command has returned, and the shells so far that may.
+        self.detached = False
+        self.jobs: list[Shell] = []
         self._budget = iter(range(_MOST_COMMANDS))
 
     def fork(self) -> Shell:
@@ -50,6 +55,13 @@ class Shell:
         vars(child).update(vars(self))
         child.variables, child.functions = dict(self.variables), dict(self.functions)
         child.earlier_folders = list(self.earlier_folders)
+        return child
+
+    def detach(self) -> Shell:
+        """A subshell in the background."""
+        child = self.fork()
+        child.detached = self.plan.background = True
+        self.jobs.append(child)
         return child
 
     def join(self, branch: Shell) -> None:
@@ -84,7 +96,7 @@ class Shell:
             return
         if effect == "replace" and details.get("content") is None and os.path.realpath(path) in self.inputs:
             effect = "update"  # as in `sort f > new && mv new f`, which starts from the present text
-        self.plan.accesses.append(Access(path, effect, **details))
+        self.plan.accesses.append(Access(path, effect, detached=self.detached, **details))
 
     def take(self, words: Iterable[Word]) -> None:
         """Note that a command may take these files as its input."""

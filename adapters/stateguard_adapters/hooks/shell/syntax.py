@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.machinery
-import re
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -47,7 +46,7 @@ def parse(script: str) -> tuple[list[Node], bool]:
     """The statements on the lines before the first syntax error, and whether that is all of them."""
     source = script.encode(errors="replace")
     root = _parser().parse(source).root_node
-    faults = [node.start_byte for node in root.children if node.has_error] + _lost_spaces(source, root)
+    faults = [node.start_byte for node in root.children if node.has_error]
     if not faults and not root.has_error:
         return root.children, True
     unwrapped = source.replace(b"\\\n", b"  ")
@@ -55,19 +54,8 @@ def parse(script: str) -> tuple[list[Node], bool]:
     return [node for node in root.children if node.end_byte < line], False
 
 
-def _lost_spaces(source: bytes, root: Node) -> list[int]:
-    """Where the grammar takes an escaped space for a plain one, as it does at the start of a word."""
-    places = [mark.start() for mark in re.finditer(rb"\\ ", source)] if b"\\ " in source else []
-    nodes = [root.descendant_for_byte_range(place, place + 1) or root for place in places]
-    return [
-        place
-        for place, node in zip(places, nodes, strict=True)
-        if node.child_count and node.type not in ("string", "heredoc_body", "heredoc_redirect")
-    ]
-
-
 def steps(nodes: Iterable[Node]) -> list[Step]:
-    """The commands in a row. The grammar hangs a redirection on a whole list, and the rest of a line on a heredoc."""
+    """The commands in a row. The grammar hangs a redirection on a whole list."""
     found: list[Step] = []
     waiting = list(nodes)[::-1]
     while waiting:  # not recursive: a list of a thousand commands is a tree of that depth
@@ -82,16 +70,6 @@ def steps(nodes: Iterable[Node]) -> list[Step]:
             if not found:
                 found.append(Step(None))
             found[-1].redirects.append(node)
-            if node.type == "heredoc_redirect":
-                waiting += reversed(_rest_of_line(node))
         elif node.is_named and node.type != "comment":
             found.append(Step(node))
     return found
-
-
-def _rest_of_line(heredoc: Node) -> list[Node]:
-    return [
-        child
-        for index, child in enumerate(heredoc.children)
-        if child.type == "pipeline" or heredoc.field_name_for_child(index) in ("redirect", "operator", "right")
-    ]

@@ -9,7 +9,8 @@ from tree_sitter import Node
 
 from stateguard_adapters.hooks.access import Effect
 from stateguard_adapters.hooks.shell import programs, words
-from stateguard_adapters.hooks.shell.state import Shell, Stream, Word, text_of
+from stateguard_adapters.hooks.shell.respell import HERE, Document, respell
+from stateguard_adapters.hooks.shell.state import Shell, Stream, TooComplex, Word, text_of
 from stateguard_adapters.hooks.shell.syntax import REDIRECTS, Step, parse, steps, text
 
 _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "while_statement")
@@ -19,9 +20,12 @@ _TERMINAL = ("/dev/stderr", "/dev/tty")
 class Walker:
     """Each method takes the input of what it follows, and returns the output."""
 
+    def __init__(self) -> None:
+        self._documents: dict[str, Document] = {}
+
     def script(self, shell: Shell, source: str, stdin: Stream) -> Stream:
         """Follow shell source as far as it parses."""
-        nodes, whole = parse(source)
+        nodes, whole = parse(respell(source, self._documents))
         return self.statements(shell, nodes, stdin) + ([] if whole else shell.unknown())
 
     def statements(self, shell: Shell, nodes: Iterable[Node], stdin: Stream) -> Stream:
@@ -31,8 +35,7 @@ class Walker:
         for step in (row := steps(nodes)):
             chain.append(step)
             if step.then in (";", "&") or step is row[-1]:
-                shell.plan.background |= step.then == "&"
-                output += self._chain(shell.fork() if step.then == "&" else shell, chain, stdin)
+                output += self._chain(shell.detach() if step.then == "&" else shell, chain, stdin)
                 chain, stdin = [], [None] if stdin else []
         return output
 
@@ -60,6 +63,8 @@ class Walker:
             flowing = self._step(inner, step, flowing)
             if before == "||" and not piped:
                 shell.join(inner)
+            if shell.failed_cd and step.then not in ("&&", "|"):
+                shell.folder, shell.failed_cd = shell.failed_cd, None
             if step.then != "|":
                 output += flowing
                 flowing = []
@@ -75,7 +80,9 @@ class Walker:
         for redirect in redirects + step.redirects:
             stdin = self._redirect(shell, redirect, stdin, targets, extra)
         opener = shell.fork()  # files are opened before the command can change the folder
+        jobs = len(shell.jobs)
         output = self._node(shell, node, extra, stdin) if node else []
+        opener.detached |= len(shell.jobs) > jobs  # a job that it starts inherits its files
         for operator, target in reversed(targets):
             output = self._write(opener, operator, target, output)
         return output
@@ -84,13 +91,16 @@ class Walker:
         self, shell: Shell, node: Node, stdin: Stream, targets: list[tuple[str, Word]], extra: list[Node]
     ) -> Stream:
         """Return the new input. Output files go to `targets`, and arguments that follow the redirection to `extra`."""
-        if node.type == "heredoc_redirect":
-            extra += node.children_by_field_name("argument")
-            return [words.heredoc(shell, node)]
-        if node.type == "herestring_redirect":
-            return [words.value(shell, node.children[-1]), "\n"]
+        if node.type != "file_redirect":  # one that was not respelled, which the grammar cannot be trusted with
+            raise TooComplex
         destinations = node.children_by_field_name("destination")
+        name = "".join(map(text, destinations[:1]))
+        if name == HERE and destinations[1:]:
+            extra += destinations[2:]
+            return [words.value(shell, destinations[1]), "\n"]
         extra += destinations[1:]
+        if name in self._documents:
+            return [words.heredoc(shell, self._documents[name])]
         operator = "".join(
             text(child) for child in node.children if not child.is_named or child.type == "file_descriptor"
         )
@@ -132,6 +142,7 @@ class Walker:
                 shell.functions[text(name)] = body
         elif kind in ("variable_assignment", "variable_assignments", "declaration_command", "unset_command"):
             self._assign(shell, node)
+            return [] if "=" in text(node) else [None]  # `export -p` prints
         elif kind == "c_style_for_statement":
             shell.variables.clear()
             return self._branch(shell, node)
@@ -147,7 +158,9 @@ class Walker:
         for assignment in assignments:
             self._assign(inner, assignment)
         output = self.command(inner, arguments, stdin)
-        shell.folder = inner.folder
+        if timed := [child for child in node.children if child.type == "subshell"]:  # as in `time (make)`
+            output = self.statements(inner, timed, stdin)
+        shell.folder, shell.failed_cd = inner.folder, inner.failed_cd
         return output
 
     def _assign(self, shell: Shell, node: Node) -> None:

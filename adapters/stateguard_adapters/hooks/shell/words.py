@@ -13,6 +13,7 @@ from itertools import islice, pairwise
 
 from tree_sitter import Node
 
+from stateguard_adapters.hooks.shell.respell import Document
 from stateguard_adapters.hooks.shell.state import Shell, TooComplex, Word, text_of
 from stateguard_adapters.hooks.shell.syntax import text
 
@@ -22,6 +23,7 @@ _UNQUOTED = str.maketrans({character: "\\" + character for character in "\\{},~"
 _C_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _MOST_WORDS = 20_000
 _LONGEST_VALUE = 1 << 22
+_LONGEST_PATH = 4096
 
 
 def expand(shell: Shell, nodes: Iterable[Node]) -> list[Word]:
@@ -49,23 +51,26 @@ def value(shell: Shell, node: Node) -> Word:
     return pattern and _plain(pattern)
 
 
-def heredoc(shell: Shell, node: Node) -> Word:
+def heredoc(shell: Shell, document: Document) -> Word:
     """The text of a here-document."""
-    parts = {child.type: child for child in node.children}
-    if "heredoc_body" not in parts or "heredoc_start" not in parts:
-        return None
-    body = parts["heredoc_body"]
-    # The grammar leaves leading white space out of the body.
-    lead = (node.text or b"")[: body.start_byte - node.start_byte]
-    indentation = lead[len(lead.rstrip()) :].partition(b"\n")[2].decode()
-    if any(quote in text(parts["heredoc_start"]) for quote in "'\"\\"):
-        content: Word = text(body)
-    else:
-        content = None if "`" in text(body) else _interpolated(shell, body, 0, "$`\\")
-    if content is None:
-        return None
-    content = indentation + content
-    return re.sub(r"(?m)^\t+", "", content) if "<<-" in parts else content
+    if not document.expands or not any(mark in document.text for mark in "$`\\"):
+        return document.text
+    pieces: list[Word] = []
+    # Every other part is an escape, an expansion, or the start of one that is too intricate to find the end of.
+    parts = re.split(r"(?a)(\\[$`\\\n]|\$\{[^{}]*\}|\$\([^()]*\)|\$[A-Za-z_]\w*|\$[-\d{(\[@*#?$!]|`)", document.text)
+    for index, part in enumerate(parts):
+        if not index % 2:
+            pieces.append(part)
+        elif part.startswith("\\"):
+            pieces.append(part[1:].strip("\n"))
+        elif part in ("`", "$("):
+            pieces.append(text_of(shell.unknown()))
+        elif part.startswith("$("):
+            output = text_of(shell.fork().script(part[2:-1]))
+            pieces.append(output and output.rstrip("\n"))
+        else:
+            pieces.append(_parameter(shell, part))
+    return text_of(pieces)
 
 
 def c_escapes(source: str) -> Word:
@@ -117,7 +122,7 @@ def _pattern(shell: Shell, node: Node, split: bool) -> Word:
         found = _substituted(shell, node)
         return found and found.translate(_UNQUOTED if split else _LITERAL)
     if kind == "string":
-        found = _interpolated(shell, node, 1, '$`\\"')
+        found = _interpolated(shell, node)
     elif kind == "raw_string":
         found = text(node)[1:-1]
     elif kind == "ansi_c_string":
@@ -127,34 +132,61 @@ def _pattern(shell: Shell, node: Node, split: bool) -> Word:
     return found and found.translate(_LITERAL)
 
 
-def _interpolated(shell: Shell, node: Node, margin: int, escapable: str) -> Word:
+def _interpolated(shell: Shell, node: Node) -> Word:
     def literal(data: bytes) -> str:
         source = data.decode(errors="replace")
         if "\\" not in source:
             return source
-        return re.sub(r"(?s)\\(.)", lambda m: "" if m[1] == "\n" else m[1] if m[1] in escapable else m[0], source)
+        return re.sub(r"(?s)\\(.)", lambda m: "" if m[1] == "\n" else m[1] if m[1] in '$`\\"' else m[0], source)
 
     source = node.text or b""
-    position, pieces = source.find(b'"') + 1 if margin else 0, []
+    position, pieces = source.find(b'"') + 1, []
     for child in node.children:
         if child.type in _EXPANSIONS:
             start = child.end_byte - len((child.text or b"").lstrip()) - node.start_byte  # it may include a space
             pieces += [literal(source[position:start]), _substituted(shell, child)]
             position = child.end_byte - node.start_byte
-    return text_of([*pieces, literal(source[position : len(source) - margin])])
+    return text_of([*pieces, literal(source[position:-1])])
 
 
 def _substituted(shell: Shell, node: Node) -> Word:
-    if node.type in ("command_substitution", "process_substitution"):
-        output = text_of(shell.walker.statements(shell.fork(), node.children, []))
-        return output.rstrip("\n") if output is not None and node.type == "command_substitution" else None
-    name = text(node).strip().removeprefix("$").removeprefix("{").removesuffix("}")
+    source = text(node).strip()
+    if node.type == "process_substitution":
+        shell.walker.statements(shell.fork(), node.children, [None])
+        return None
+    if node.type != "command_substitution":
+        return _parameter(shell, source)
+    output = text_of(shell.walker.statements(shell.fork(), node.children, []))
+    escapes_twice = source.startswith("`") and "\\" in source
+    return None if output is None or escapes_twice else output.rstrip("\n")
+
+
+def _parameter(shell: Shell, source: str) -> Word:
+    name = source.removeprefix("$").removeprefix("{").removesuffix("}")
+    shell.plan.opaque |= "$(" in name or "`" in name  # a command inside it
     if name == "PWD":
         return shell.folder
     if len(name) == 1 and name in "123456789":
         given = shell.arguments[: int(name)]
         return given[-1] if len(given) == int(name) and None not in given else None
-    return shell.variables.get(name)
+    if name.isidentifier() or not (parts := re.fullmatch(r"(\w+)(:[-?]|%%?|##?)([^$`'\"\\\[]*)", name)):
+        return shell.variables.get(name)
+    value = _parameter(shell, parts[1])
+    return (value or None) if value is None or parts[2].startswith(":") else _trimmed(value, parts[2], parts[3])
+
+
+def _trimmed(value: str, operator: str, pattern: str) -> Word:
+    """As in `${name%.txt}` and `${path##*/}`."""
+    from fnmatch import fnmatchcase
+
+    if len(value) > _LONGEST_PATH:
+        return None
+    for length in range(len(value) + 1)[:: 1 if len(operator) == 1 else -1]:
+        rest = len(value) - length
+        gone, left = (value[:length], value[length:]) if "#" in operator else (value[rest:], value[:rest])
+        if fnmatchcase(gone, pattern):
+            return left
+    return value
 
 
 def _braces(pattern: str) -> list[str]:

@@ -57,7 +57,7 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
         shell.plan.opaque |= bool(values(options, "-R --recursive"))
         # The first operand is a mode or an owner, unless that was written like an option, as in `chmod -x`.
         for word in operands[1:] if program != "touch" and len(operands) > 1 and not options else operands:
-            shell.access(word, "incidental")
+            shell.access(word, "incidental", content="")
     return [None]
 
 
