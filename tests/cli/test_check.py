@@ -111,3 +111,12 @@ def test_bad_usage_is_status_2_with_its_cause(command, cause):
     os.mkfifo("fifo")
     done = stateguard(*command)
     assert done.returncode == 2 and cause in done.stderr
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_a_closed_stream_does_not_change_the_verdict(closing):
+    stateguard("check", "plan.md", "-o", "t.json")
+    command = ["sh", "-c", f'"$0" verify t.json {closing}', STATEGUARD]
+    assert subprocess.run(command).returncode == 0
+    Path("plan.md").write_text("size: large\n")
+    assert subprocess.run(command).returncode == 1

@@ -15,8 +15,10 @@ SEEDS = [
 def one_input(data: bytes) -> None:
     if words := shebang(data):
         command = launch(words, "/copy", "/original", data)
+        if command[:2] == ["/usr/bin/env", "BASH_SOURCE=/original"]:
+            command = command[2:]
         assert len(words) <= 2 and command[: len(words)] == words
-        assert {"/copy", ". /copy"} & set(command[len(words) :])
+        assert any("/copy" in word for word in command[len(words) :])
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ HOLDS, CHANGED, BAD_INPUT, UNVERIFIABLE = 0, 1, 2, 3
 
 def dispatch(argv: list[str]) -> int:
     """Run one command. Whatever follows the first `--` reaches it untouched as `args.command`."""
+    # Python leaves a stream None if its descriptor was closed.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
