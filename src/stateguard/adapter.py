@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from stateguard.core.home import make_private_folder as make_private_folder
     from stateguard.core.home import project_file as project_file
     from stateguard.core.home import read_text as read_text
+    from stateguard.core.locking import called_by as called_by
+    from stateguard.core.locking import process_mark as process_mark
     from stateguard.core.referee import Referee as Referee
     from stateguard.core.resource import register_scheme as register_scheme
     from stateguard.core.snapshot import digest as digest
@@ -48,6 +50,7 @@ else:
             "stateguard.core.compare": "compare describe summary",
             "stateguard.core.diff": "diff",
             "stateguard.core.home": "decode_text home make_private_folder project_file read_text",
+            "stateguard.core.locking": "called_by process_mark",
             "stateguard.core.referee": "Referee",
             "stateguard.core.resource": "register_scheme",
             "stateguard.core.snapshot": "digest",

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from stateguard.core.errors import Unverifiable
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from stateguard.stores import Store
 
 _enclosing: contextvars.ContextVar[tuple[Lease, ...]] = contextvars.ContextVar("stateguard_leases", default=())
+_callers: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("stateguard_callers", default=())
 
 
 class Lease:
@@ -75,11 +77,29 @@ def acquire(store: Store, names: Iterable[str], timeout: float, call: str = "") 
     return lease
 
 
+def process_mark() -> str:
+    """What this process tells a guard behind a socket, for that one's `called_by`."""
+    return _mark(_own_name(os.getpid()))
+
+
+def called_by(mark: str) -> None:
+    """In the calling thread or task, treat the process that gave this mark as a parent."""
+    _callers.set((mark,))
+
+
+def _mark(process: str) -> str:
+    return sha256(process.encode()).hexdigest()[:32]
+
+
 def _stacked_on(note: str, call: str) -> str | None:
     match note.split():
-        case [process, lease_id, held_for] if held_for == call and process in _ancestors():
+        case [process, lease_id, held_for] if held_for == call and _is_outer(process):
             return lease_id
     return None
+
+
+def _is_outer(process: str) -> bool:
+    return _mark(process) in _callers.get() or process in _ancestors()
 
 
 def _process(pid: int) -> tuple[str, int]:

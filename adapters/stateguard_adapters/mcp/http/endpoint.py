@@ -15,11 +15,12 @@ import httpx2
 from httpcore2 import AsyncConnectionInterface as Connection
 
 from stateguard import Misuse, __version__
+from stateguard.adapter import process_mark
 from stateguard_adapters.mcp import limits
 from stateguard_adapters.mcp.http.address import Address
 from stateguard_adapters.mcp.http.sockets import Sockets
 from stateguard_adapters.mcp.http.sse import Event, EventReader
-from stateguard_adapters.mcp.http.wire import EVENT_STREAM, Headers, Rejected, Reply, media_type
+from stateguard_adapters.mcp.http.wire import EVENT_STREAM, VIA, Headers, Rejected, Reply, media_type
 from stateguard_adapters.mcp.messages import SERVER_GONE, BadMessage, too_large
 
 _NETWORK_ERRORS = (OSError, httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.ProxyError)
@@ -44,6 +45,8 @@ class Endpoint:
             raise Misuse(f"cannot use the URL at {address.origin}: {address.scrub(str(error))}") from None
         self._target = _target(self._url)
         self._usual = _DEFAULTS | {"host": self._url.netloc.decode()}
+        if _is_local(self._url):
+            self._usual[VIA] = process_mark()
         # The library's pool looks at each of its connections on every request, so here it only makes them.
         self._idle: deque[tuple[float, Connection]] = deque()
         self._sweeper: asyncio.Task[None] | None = None
@@ -164,13 +167,18 @@ def _target(url: httpx2.URL) -> httpcore2.URL:
     return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
 
 
+def _is_local(url: httpx2.URL) -> bool:
+    with contextlib.suppress(ValueError):
+        return url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
+    return False
+
+
 def _forward_proxy(url: httpx2.URL) -> httpcore2.Proxy | None:
     """The proxy that the environment names for this URL. Loopback never goes through one."""
     from urllib.request import getproxies, proxy_bypass
 
-    with contextlib.suppress(ValueError):
-        if url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback:
-            return None
+    if _is_local(url):
+        return None
     proxies = {} if proxy_bypass(url.host) else getproxies()
     if not (named := proxies.get(url.scheme) or proxies.get("all")):
         return None

@@ -7,7 +7,7 @@ import asyncio
 from starlette.types import Receive, Scope, Send
 
 from stateguard import StateguardError
-from stateguard.adapter import off_loop
+from stateguard.adapter import called_by, off_loop
 from stateguard_adapters.mcp import limits
 from stateguard_adapters.mcp.http import routing
 from stateguard_adapters.mcp.http.backend import Backend
@@ -15,7 +15,7 @@ from stateguard_adapters.mcp.http.callers import Callers
 from stateguard_adapters.mcp.http.downstream import Downstream
 from stateguard_adapters.mcp.http.identity import Identifier, Identity
 from stateguard_adapters.mcp.http.passage import Passage
-from stateguard_adapters.mcp.http.wire import LAST_EVENT, SESSION, Headers, Rejected, Reply
+from stateguard_adapters.mcp.http.wire import LAST_EVENT, SESSION, VIA, Headers, Rejected, Reply
 from stateguard_adapters.mcp.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
 from stateguard_adapters.mcp.server import GuardedServer
 from stateguard_adapters.mcp.upstream import tell
@@ -42,6 +42,7 @@ class Gateway:
         client, message = Downstream(scope, receive, send), None
         try:
             headers = client.headers()
+            called_by(headers.get(VIA, ""))
             if client.verb == "POST":
                 message = await _parse(await client.body(headers))
                 routing.check(headers, message)

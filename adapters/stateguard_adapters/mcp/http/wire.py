@@ -15,6 +15,8 @@ Headers = dict[str, str]
 
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 SESSION, VERSION, LAST_EVENT = "mcp-session-id", "mcp-protocol-version", "last-event-id"
+#: Names the proxy that sends a request, whose locks for it a second proxy on this machine must not wait for.
+VIA = "stateguard-via"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 

@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stateguard import Misuse, Unverifiable
-from stateguard.adapter import Referee, digest, quoted
+from stateguard import Misuse, StateguardError, Unverifiable
+from stateguard.adapter import Referee, digest, quoted, submit
 from stateguard_adapters.mcp.messages import Json
 from stateguard_adapters.mcp.state import fields, items, reply
 from stateguard_adapters.mcp.state.dropped import REPLY_SECONDS, Dropped
@@ -115,7 +115,9 @@ class Remembered:
             if is_due or answered - self._swept_at > _SWEEP_SECONDS:
                 self._sweep(catalog)
         except Unverifiable as cause:
-            self._missed = True
+            if not self._missed:
+                self._missed = True
+                submit(self._own_up_soon)
             self._referee.note("unrecorded", "warning", scope=self._scope, tool=read.tool, code=cause.code)
 
     def latest(self, catalog: Catalog, before: float) -> Recent:
@@ -165,6 +167,13 @@ class Remembered:
         if self._missed:
             self.dropped().note_gap()
             self._missed = False
+
+    def _own_up_soon(self) -> None:
+        """The write may come through another replica, or after this session has been dropped from memory."""
+        while self._missed:
+            time.sleep(0.25)
+            with contextlib.suppress(StateguardError):
+                self._own_up()
 
     def _sweep(self, catalog: Catalog) -> None:
         now = self._swept_at = time.time()

@@ -177,3 +177,12 @@ def test_a_bad_flag_is_named_without_repeating_a_secret(server, flags, complaint
     done = stateguard("proxy", *target, *flags, env=os.environ | {"GOOD": "1", "TWO_LINES": "hunter2\r\nHost: x"})
     assert done.returncode == 2 and complaint in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_a_proxy_in_front_of_another_with_the_same_name_and_store_does_not_wait_for_itself(server, proxy, era):
+    with listening("--url", proxy.url) as outer:
+        client = Client(outer.url, era)
+        client.call("read_record", id="a")
+        assert not refused(client.call("write_record", id="a", value="mine"))
+        server.records["a"] = "edited by hand"
+        assert "edited by hand" in text_of(client.call("write_record", id="a", value="stale"))

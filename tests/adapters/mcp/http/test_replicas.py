@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.support.http_proxy import LEGACY, MODERN, PATIENCE, Client, eventually, listening, refused, text_of
@@ -112,3 +113,17 @@ def test_the_log_says_once_why_a_replica_is_not_healthy(server, postgres):
         for _ in range(2):
             assert Client(proxy.url).send("GET", path="/health").answer() == {"status": "store unavailable"}
         assert proxy.log.count('database "misspelt" does not exist') == 1
+
+
+def test_a_read_that_the_database_missed_is_made_up_for_through_any_replica(server, replicas, postgres):
+    client = client_of(replicas[0].url, MODERN)
+    client.call("work")
+    postgres.stop()
+    try:
+        client.call("read_record", id="a")
+    finally:
+        postgres.start()
+    server.records["a"], client.url = "edited by hand", replicas[1].url
+    with psycopg.connect(replicas[0].process.args[replicas[0].process.args.index("--store") + 1]) as database:
+        eventually(lambda: database.execute("SELECT 1 FROM stateguard_item WHERE key = 'reads-gap'").fetchall())
+    assert refused(client.call("write_record", id="a", value="stale"))
