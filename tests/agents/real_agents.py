@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import agent_scenarios as scenarios
 from tests.support.agent_scenarios import is_refused, passes, play
+from tests.support.coding_agents import HUNKS, TWINS
 from tests.support.real_agents import ClaudeCode, Codex, GeminiCli
 
 each_agent = pytest.mark.parametrize("kind", [ClaudeCode, Codex, GeminiCli])
@@ -95,3 +96,31 @@ def test_a_formatter_that_runs_as_the_persons_own_hook_raises_no_alarm(kind, del
     agent.guard()
     scenarios.add_formatting_hook(agent, delay)
     agent.play(scenarios.formatted_by_a_hook(agent))
+
+
+def test_edits_that_claude_code_does_not_take_literally_are_its_own(tmp_path):
+    def session(agent):
+        file = agent.folder / "a.txt"
+        for old, new, result in [
+            ("drop", "", "\u201chi\u201d\nend\n"),
+            ('"hi"', '"ho"', "\u201cho\u201d\ndrop\nend\n"),
+        ]:
+            file.write_text("\u201chi\u201d\ndrop\nend\n")
+            yield agent.shell("cat a.txt")
+            yield agent.read("a.txt")
+            yield from passes(agent.edit("a.txt", old, new))
+            assert file.read_text() == result
+            yield from passes(agent.write("a.txt", "new\n"))
+
+    play(ClaudeCode(tmp_path), session)
+
+
+def test_codex_places_hunks_where_the_hook_expects_them(tmp_path):
+    def session(agent):
+        for hunks, result in HUNKS.items():
+            yield from passes(agent.write("a.py", TWINS))
+            yield from passes(agent.patch("*** Update File: a.py", hunks))
+            assert (agent.folder / "a.py").read_text() == result
+        yield from passes(agent.write("a.py", "new\n"))
+
+    play(Codex(tmp_path), session)

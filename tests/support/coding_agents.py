@@ -4,6 +4,16 @@ import os
 
 from tests.support.programs import stateguard
 
+TWINS = "def a():\n    return 1\n\ndef b():\n    return 1\n"
+#: Hunks that are more than a search and replace, and what Codex makes of `TWINS` with them.
+HUNKS = {
+    "@@ def b():\n-    return 1\n+    return 2": "def a():\n    return 1\n\ndef b():\n    return 2\n",
+    "@@\n-    return 1\n+    pass\n*** End of File": "def a():\n    return 1\n\ndef b():\n    pass\n",
+    "@@\n def b():\n+    b\n@@\n-    return 1\n+    c": "def a():\n    return 1\n\ndef b():\n    b\n    c\n",
+    "@@\n-return 1 \n+    pass": "def a():\n    pass\n\ndef b():\n    return 1\n",
+    "@@\n+a()": TWINS + "a()\n",
+}
+
 
 class Agent:
     """`play` takes a generator that yields tool calls and gets their results, as `ScriptedModel` describes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 Effect = Literal["read", "incidental", "use", "edit", "update", "delete", "move", "replace"]
@@ -24,6 +24,7 @@ class Access:
         cuts: Sequence[Cut] = (),
         content: str | None = None,
         edits: Sequence[tuple[str, str, bool]] = (),
+        apply: Callable[[str], str | None] | None = None,
         to: str | None = None,
         streamed: bool = False,
         detached: bool = False,
@@ -36,6 +37,8 @@ class Access:
         #: The whole new text, or for an `incidental` the text that is appended, if that is known.
         self.content = content
         self.edits = edits
+        #: What the tool makes of a text when it applies the edits, or None if it turns them down.
+        self.apply = apply
         self.to = to
         #: The file takes a program's output for as long as that runs, as a log does.
         self.streamed = streamed
@@ -58,6 +61,11 @@ class Plan:
         self.stashes = False
         #: The arguments of each `stateguard` command in it.
         self.own_commands: list[list[str]] = []
+
+
+def straightened(text: str) -> str:
+    """With straight quotes, as the tools take them for curly ones."""
+    return text.replace("\u2018", "'").replace("\u2019", "'").replace("\u201c", '"').replace("\u201d", '"')
 
 
 def signature(path: str) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from stateguard import Misuse
-from stateguard_adapters.hooks.access import Access, Cut, Effect, Plan
+from stateguard_adapters.hooks.access import Access, Cut, Effect, Plan, straightened
 
 
 class Event:
@@ -171,8 +172,17 @@ class ClaudeCode(Event):
             return self._access("file_path", "replace", content=self.text("content"))
         if self.tool in ("Edit", "MultiEdit"):
             edits = [_anchored(edit, edit.get("replace_all")) for edit in arguments.get("edits", [arguments])]
-            return self._access("file_path", "edit", edits=edits)
+            return self._access("file_path", "edit", edits=edits, apply=partial(self._edited, edits))
         return self._access("notebook_path", "update") if self.tool == "NotebookEdit" else []
+
+    @staticmethod
+    def _edited(edits: Sequence[tuple[str, str, bool]], text: str) -> str:
+        for old, new, every in edits:
+            if old not in text:
+                old, text = straightened(old), straightened(text)
+            takes_line_feed = not new and not old.endswith("\n") and old + "\n" in text
+            text = text.replace(old + "\n" * takes_line_feed, new, -1 if every else 1)
+        return text
 
     def turn(self, mark: str | None) -> str | None:
         # A batch that the person interrupts leaves no mark, but their next message has a new id.

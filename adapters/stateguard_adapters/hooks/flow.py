@@ -19,6 +19,7 @@ from stateguard_adapters.hooks.jobs import Jobs
 from stateguard_adapters.hooks.narrowing import MOST_FILES, narrow
 from stateguard_adapters.hooks.outcome import pack, rewritten, written
 from stateguard_adapters.hooks.own_changes import Window, note_unseen, sweep
+from stateguard_adapters.hooks.prediction import came_true
 from stateguard_adapters.hooks.session import Session
 from stateguard_adapters.hooks.write_hooks import absorb_formatting, just_written
 
@@ -127,7 +128,9 @@ class Flow:
             return
         self._finish(record["files"], record["opaque"])
         if record["files"] and not event.failed and (text := event.written_text()) is not None:
-            self._rows["written"] = just_written(record["files"][0]["path"], text)
+            file = record["files"][0]
+            untouched = came_true(file["path"], file.get("prediction"))
+            self._rows["written"] = just_written(file["path"], None if untouched else text)
         background = record["background"] or event.in_background
         own: list[Window] = [(since, None)] if record["opaque"] else []
         if background:
@@ -178,7 +181,7 @@ class Flow:
             idle = not shows and all(needed.effect == "use" for needed in depends) and self._is_shell
             running.abandon() if idle else running.suspend()
 
-    def _depends(self, access: Access) -> Depends:
+    def _depends(self, access: Access, prediction: Sequence[str] | None = None) -> Depends:
         assert access.effect != "read"
         return Depends(
             File(access.path),
@@ -187,6 +190,7 @@ class Flow:
             edits=[Edit(*edit) for edit in access.edits],
             to=File(access.to) if access.to else None,
             advice=partial(self._advice, access.path),
+            settle=came_true(access.path, prediction),
         )
 
     def _advice(self, path: str, spans: Sequence[tuple[int, int]] | None) -> str:
@@ -217,7 +221,8 @@ class Flow:
         for file in files:
             if file["effect"] in WRITES:
                 given = [access for access in plan.accesses if access.path == file["path"]]
-                depends.append(self._depends(given[0] if len(given) == 1 else Access(file["path"], file["effect"])))
+                access = given[0] if len(given) == 1 else Access(file["path"], file["effect"])
+                depends.append(self._depends(access, file.get("prediction")))
         return depends
 
     def _shows(self, file: dict[str, Any]) -> list[Shows]:

@@ -12,6 +12,7 @@ from stateguard.adapter import digest
 from stateguard.tools import Depends
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks.access import Access, signature
+from stateguard_adapters.hooks.prediction import predict
 
 
 def pack(access: Access, known: Collection[str]) -> dict[str, Any]:
@@ -19,6 +20,7 @@ def pack(access: Access, known: Collection[str]) -> dict[str, Any]:
     data = None if access.content is None else access.content.encode(errors="replace")
     details: dict[str, Any] = {"cuts": access.cuts, "late": access.late, "to": access.to}
     details["content"] = None if data is None else digest(data)
+    details["prediction"] = predict(access)
     appends = access.effect == "incidental" and (data or not os.path.lexists(access.path))
     if data is not None and appends and os.path.realpath(access.path) in known:
         details["appended"] = len(data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from stateguard_adapters.hooks.access import Access
 
@@ -28,7 +29,7 @@ def patch_accesses(patch: str, folder: str) -> list[Access]:
         elif os.path.normpath(destination) != os.path.normpath(path):
             accesses += [Access(path, "delete"), Access(destination, "replace")]
         else:
-            accesses.append(Access(path, "edit", edits=_edits(body)))
+            accesses.append(Access(path, "edit", edits=_edits(body), apply=partial(_patched, body)))
     return accesses
 
 
@@ -48,15 +49,46 @@ def _sections(patch: str) -> Iterator[tuple[str, str, list[str]]]:
         yield action, name, body
 
 
+def _hunks(body: list[str]) -> Iterator[tuple[str, list[str], list[str], bool]]:
+    """Each hunk's heading, its old and new lines, and whether it stands at the end of the file."""
+    heading = ""
+    lines: list[str] = []
+    for line in [*body, "***"]:
+        if not line.startswith(("@@", "***")):
+            lines.append(line)
+            continue
+        if heading or lines:
+            old, new = ([given[1:] for given in lines if not given.startswith(other)] for other in "+-")
+            yield heading, old, new, line.startswith("*** End of File")
+        heading, lines = line[3:] if line.startswith("@@") else "", []
+
+
 def _edits(body: list[str]) -> list[tuple[str, str, bool]]:
-    hunks: list[list[str]] = [[]]
-    for line in body:
-        if line.startswith(("@@", "***")):
-            hunks.append([])
-        else:
-            hunks[-1].append(line)
+    return [("\n".join([*old, ""]), "\n".join([*new, ""]), False) for _, old, new, _ in _hunks(body) if old != new]
 
-    def side(hunk: list[str], other: str) -> str:
-        return "".join(line[1:] + "\n" for line in hunk if not line.startswith(other))
 
-    return [(side(hunk, "+"), side(hunk, "-"), False) for hunk in hunks if side(hunk, "+") != side(hunk, "-")]
+def _patched(body: list[str], text: str) -> str | None:
+    """Codex looks for each hunk after the one before it, and after its heading. One without old lines is appended."""
+    lines = text.removesuffix("\n").split("\n") if text else []
+    place: int | None = 0
+    appended: list[str] = []
+    for heading, old, new, at_end in _hunks(body):
+        if heading and (place := _seek(lines, [heading], place)) is not None:
+            place += 1
+        if not old:
+            appended += new
+            continue
+        if (place := _seek(lines, old, max(len(lines) - len(old), 0) if at_end else place)) is None:
+            return None
+        lines[place : place + len(old)] = new
+        place += len(new)
+    return "\n".join([*lines, *appended, ""])
+
+
+def _seek(lines: list[str], wanted: list[str], start: int | None) -> int | None:
+    for form in (str, str.rstrip, str.strip) if start is not None else ():
+        loose, first = [form(line) for line in wanted], form(wanted[0])
+        for place in range(start or 0, len(lines)):
+            if form(lines[place]) == first and [form(line) for line in lines[place : place + len(wanted)]] == loose:
+                return place
+    return None

@@ -12,15 +12,22 @@ from stateguard_adapters.hooks.access import Cut
 MOST_BYTES = 16 << 20
 
 
-def file_lines(path: str) -> list[str] | None:
-    """The lines of a regular file, without their line feeds. None if it is missing, unreadable or too large."""
+def file_bytes(path: str) -> bytes | None:
+    """The content of a regular file. None if it is missing, unreadable or too large."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > MOST_BYTES:
             return None
         with open(path, "rb") as stream:
-            text = stream.read().decode(errors="replace").removeprefix("\ufeff")
+            return stream.read()
     except OSError:
         return None
+
+
+def file_lines(path: str) -> list[str] | None:
+    """The same as lines, without their line feeds."""
+    if (data := file_bytes(path)) is None:
+        return None
+    text = data.decode(errors="replace").removeprefix("\ufeff")
     return text.removesuffix("\n").split("\n") if text else []
 
 

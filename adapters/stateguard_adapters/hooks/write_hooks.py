@@ -23,16 +23,16 @@ if TYPE_CHECKING:
 _SECONDS = 30
 
 
-def just_written(path: str, text: str) -> dict[str, object] | None:
-    """The session row for a file in which a tool has left this text."""
+def just_written(path: str, text: str | None) -> dict[str, object] | None:
+    """The session row for a file in which a tool has left this text, or with None the present one."""
     from stateguard_adapters.fs import File
 
     try:
         now = File(path).snapshot()
     except Unverifiable:
         return None
-    data, content = now.to_data(), text.encode(errors="replace")
-    if now.exists and now.texts.get("content", b"").replace(b"\r\n", b"\n") != content:
+    data, content = now.to_data(), (text or "").encode(errors="replace")
+    if text is not None and now.exists and now.texts.get("content", b"").replace(b"\r\n", b"\n") != content:
         data["facets"]["content"] = digest(content)  # the formatter was quicker
     return {"snapshot": data, "until": time.time() + _SECONDS}
 

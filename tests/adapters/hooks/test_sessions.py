@@ -12,6 +12,7 @@ from stateguard_adapters.fs import File
 from stateguard_adapters.hooks import jobs
 from tests.support.agent_scenarios import FORMATTER, named_reads, wait_for
 from tests.support.agent_steps import TEN, passes, read, refused
+from tests.support.coding_agents import HUNKS, TWINS
 from tests.support.programs import program
 
 GIT = "git -c user.name=a -c user.email=a@example.invalid"
@@ -87,6 +88,30 @@ def test_a_change_between_a_tool_and_its_after_hook_is_not_taken_as_seen(agent, 
     passes(agent, calls[how])
     del agent.on_finish
     refused(agent, agent.write("a.txt", "x\n"))
+
+
+@pytest.mark.parametrize("added", ["", "by a person\n"])
+@pytest.mark.parametrize("hunks", HUNKS, ids=range(len(HUNKS)))
+def test_a_patch_is_the_agents_own_wherever_codex_places_it(codex, hunks, added):
+    file = read(codex, "a.py", TWINS)
+    codex.on_finish = lambda: file.write_text(HUNKS[hunks] + added)
+    codex.run_apply_patch = lambda patch: ("Success.", {"tool_response": "Exit code: 0"})
+    passes(codex, codex.patch("*** Update File: a.py", hunks))
+    del codex.on_finish
+    (refused if added else passes)(codex, "echo x > a.py")
+
+
+@pytest.mark.parametrize("added", ["", "by a person\n"])
+@pytest.mark.parametrize(
+    ("old", "new", "result"), [("b", "", "\u2018a\u2019\nc\n"), ("'a'", "'d'", "\u2018d\u2019\nb\nc\n")]
+)
+def test_an_edit_that_claude_code_does_not_take_literally_is_its_own(claude, old, new, result, added):
+    file = read(claude, "a.txt", text := "\u2018a\u2019\nb\nc\n")
+    claude.on_finish = lambda: file.write_text(result + added)
+    claude.run_Edit = lambda arguments: ("edited", {"tool_response": {"originalFile": text}})
+    passes(claude, claude.edit("a.txt", old, new))
+    del claude.on_finish
+    (refused if added else passes)(claude, claude.write("a.txt", "x\n"))
 
 
 def test_a_formatters_change_stops_only_a_whole_file_write(agent):
