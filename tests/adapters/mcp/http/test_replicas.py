@@ -117,7 +117,7 @@ def test_the_log_says_once_why_a_replica_is_not_healthy(server, postgres):
 
 def test_a_read_that_the_database_missed_is_made_up_for_through_any_replica(server, replicas, postgres):
     client = client_of(replicas[0].url, MODERN)
-    client.call("work")
+    client.call("read_record", id="b")
     postgres.stop()
     try:
         client.call("read_record", id="a")
