@@ -14,7 +14,8 @@ from typing import Any, Literal, TypeVar
 
 from stateguard import Misuse
 from stateguard.adapter import off_loop, suggestion
-from stateguard.tools import Call, ToolGuard
+from stateguard.tools import Call, Depends, ToolGuard
+from stateguard_adapters.frameworks import touches
 from stateguard_adapters.frameworks.declarations import (
     ATTRIBUTE,
     Declared,
@@ -23,8 +24,10 @@ from stateguard_adapters.frameworks.declarations import (
     Lookup,
     ShowsDeclaration,
     Source,
+    wrapped,
 )
 from stateguard_adapters.frameworks.frame import Frame, Guarded, current, entered, require_guard, without_rules
+from stateguard_adapters.frameworks.ordering import Place, step_aside
 
 __all__ = ["asking", "conversation", "depends", "shows", "turn"]
 
@@ -128,6 +131,7 @@ class asking:
     """
 
     def __enter__(self) -> None:
+        step_aside()
         frame = current()
         self._calls = frame.guarded.chain() if frame and frame.guarded else []
         for call in self._calls:
@@ -179,6 +183,8 @@ def _declared_so_far(function: Callable[..., Any]) -> Declared:
     signature = inspect.signature(function)
     earlier = getattr(function, ATTRIBUTE, None)
     if not isinstance(earlier, Declared) or inspect.ismethod(function):
+        if inspect.isfunction(function):
+            wrapped.add(function)
         return Declared(function, signature)
     # Another decorator in between has copied the attribute, and must still run.
     return (
@@ -195,9 +201,9 @@ def _wrap(declared: Declared) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (guarded := _guarded(declared, args, kwargs)) is None:
+        if (prepared := _prepare(declared, args, kwargs)) is None:
             return function(*args, **kwargs)
-        with guarded:
+        with prepared[1] as guarded:  # it takes no place: this may be the thread of an earlier call's event loop
             result = function(*args, **kwargs)
             if inspect.iscoroutine(result):
                 result.close()
@@ -207,9 +213,9 @@ def _wrap(declared: Declared) -> Callable[..., Any]:
 
     @functools.wraps(function)
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (guarded := _guarded(declared, args, kwargs)) is None:
+        if (prepared := _prepare(declared, args, kwargs)) is None:
             return await function(*args, **kwargs)
-        async with guarded:
+        async with prepared[0], prepared[1] as guarded:
             report(guarded, result := await function(*args, **kwargs))
         return result
 
@@ -218,8 +224,8 @@ def _wrap(declared: Declared) -> Callable[..., Any]:
     return chosen
 
 
-def _guarded(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Guarded | None:
-    """The guard for one call; None if an enclosing call has said all there is to say."""
+def _prepare(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Place, Guarded] | None:
+    """The place and the guard for one call; None if an enclosing call has said all there is to say."""
     frame = _frame()
     covered = frame.guarded.covers if frame.guarded else frozenset()
     if covered is None:
@@ -227,9 +233,9 @@ def _guarded(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     bound = declared.signature.bind(*args, **kwargs)
     given = {name: value for name, value in bound.arguments.items() if isinstance(value, str | int | float | list)}
     bound.apply_defaults()
-    needed = [item for item in declared.dependencies(bound.arguments) if item.resource.uri not in covered]
+    needed = [item for item in declared.dependencies(bound.arguments) if _cover(item) not in covered]
     # What a helper reads for another tool goes to that tool, not to the model.
-    shown = [] if frame.guarded else [item for one in declared.shows for item in one.resolve(bound.arguments)]
+    shown = [] if frame.guarded else declared.shown(bound.arguments)
     call = Call(
         frame.tool or declared.function.__name__,
         given,
@@ -239,12 +245,20 @@ def _guarded(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         shows=shown,
         depends=needed,
     )
-    return Guarded(frame, without_rules(frame.guard), call, covered | {item.resource.uri for item in needed})
+    touched = touches.of_declarations(shown, needed)
+    covered |= {cover for item in needed for cover in (_cover(item), (item.resource.uri, False))}
+    guarded = Guarded(frame, without_rules(frame.guard), call, covered, () if declared.failed else touched)
+    return Place(frame, () if frame.guarded else touched), guarded
+
+
+def _cover(item: Depends) -> tuple[str, bool]:
+    """A helper's write to what the tool only uses must still be recorded."""
+    return item.resource.uri, item.effect != "use"
 
 
 def _frame() -> Frame:
     if frame := current():
-        return frame
+        return frame.delegated() if frame.foreign() else frame
     warnings.warn(
         "a guarded tool ran outside any conversation, so it shares one ledger with every other such call in "
         "this process: add the framework's integration, or use `with conversation(name):`",

@@ -24,7 +24,8 @@ from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.frame import Frame, entered, require_guard, scope_for
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome, Root, beneath
 from stateguard_adapters.frameworks.langchain_files import file_tool
-from stateguard_adapters.frameworks.langchain_subagents import Subagents, delegates
+from stateguard_adapters.frameworks.langchain_injection import injected
+from stateguard_adapters.frameworks.langchain_subagents import Subagents, delegates, foreign_tool_node
 from stateguard_adapters.frameworks.lineage import ModelCall
 
 __all__ = ["StateGuard"]
@@ -36,7 +37,8 @@ class _State(AgentState[Any]):
     stateguard_scope: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
-class StateGuard(AgentMiddleware[_State, Any, Any]):
+# With `_State` in place of `Any`, type checkers reject a list that also holds other middleware.
+class StateGuard(AgentMiddleware[Any, Any, Any]):
     """Guards the agent's tool calls, wherever it stands in the list of middleware.
 
     `root` is the folder in which the relative paths of tools with a rule start.
@@ -107,18 +109,22 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
             return str(scope)
         if (thread := _thread()) is not None:
             return f"langchain/{thread}"
-        history = [call for message in state["messages"] for call in _calls(message)]
-        reply = lineage.find(self._guard, history)
+        reply = self._continued(state["messages"])
         return reply.scope if reply else lineage.new_scope("langchain")
+
+    def _continued(self, messages: Sequence[BaseMessage]) -> lineage.Reply | None:
+        last = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+        return lineage.find(self._guard, [call for message in messages for call in _calls(message)], _names(last))
 
     def _note_reply(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
         scope = self._scope(request.state)
         tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
         for message in response.result:
-            if not (calls := _calls(message)):
-                continue
+            calls = _calls(message)
             if _thread() is None:
                 lineage.record(self._guard, scope, calls)
+                if not calls and (names := _names(message)) and self._continued(request.state["messages"]):
+                    lineage.record_names(self._guard, scope, names)
             for call in calls:
                 runtime = ToolRuntime(
                     request.state,
@@ -129,25 +135,34 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
                     request.runtime.store,
                 )
                 frame = Frame(self._guard, scope, lineage.turn_of(calls), call.id, call.tool)
-                self._invocation(frame, tools.get(call.tool), call.arguments).bind(runtime)
+                self._invocation(frame, tools.get(call.tool), call.arguments, runtime).bind()
 
     def _frame(self, request: ToolCallRequest) -> Frame:
         call = request.tool_call
         replies = (_calls(message) for message in reversed(request.state["messages"]))
         calls: Sequence[ModelCall] = next(filter(None, replies), ())
-        return Frame(self._guard, self._scope(request.state), lineage.turn_of(calls), call["id"] or "", call["name"])
+        scope, turn = self._scope(request.state), lineage.turn_of(calls)
+        return Frame(self._guard, scope, turn, call["id"] or "", call["name"], foreign=foreign_tool_node())
 
-    def _invocation(self, frame: Frame, tool: BaseTool | None, given: Any) -> Invocation:
+    def _invocation(self, frame: Frame, tool: BaseTool | None, given: Any, runtime: object) -> Invocation:
         arguments = {name: value for name, value in given.items() if not isinstance(value, ToolRuntime)}
         functions = [getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun")]
         own = file_tool(tool, arguments)
-        return Invocation(frame, arguments, functions=functions, locate=self._locate, file_tool=own)
+        return Invocation(
+            frame,
+            arguments,
+            functions=functions,
+            context=runtime,
+            injected=injected,
+            locate=self._locate,
+            file_tool=own,
+        )
 
     def _with_guarded_tools(self, request: ToolCallRequest, frame: Frame) -> ToolCallRequest:
         def guarded(tool: BaseTool) -> BaseTool:
             named = replace(frame, tool=tool.name)
             if delegates(tool):  # what a sub-agent without the middleware reads is not shown to this model
-                named = replace(named, scope=f"{frame.scope}/{frame.turn}/{frame.id}", turn=None)
+                named = frame.delegated()
 
             def invoke(input: Any, *args: Any, **kwargs: Any) -> Any:
                 actual = self._subagents.guarded(tool) if delegates(tool) else tool
@@ -170,13 +185,13 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
     def _run(
         self, frame: Frame, tool: BaseTool | None, call: ToolCall, runtime: object, body: Callable[[], _Result]
     ) -> _Result:
-        invocation = self._invocation(frame, tool, call["args"])
+        invocation = self._invocation(frame, tool, call["args"], runtime)
         try:
             return invocation.run(body, _outcome)
         except Refusal as refusal:
             return _refused(call, refusal)
         except GraphInterrupt:  # the tool asks a person, and runs again from its start with the answer
-            invocation.bind(runtime)
+            invocation.bind()
             raise
 
     async def _arun(
@@ -187,20 +202,28 @@ class StateGuard(AgentMiddleware[_State, Any, Any]):
         runtime: object,
         body: Callable[[], Awaitable[_Result]],
     ) -> _Result:
-        invocation = self._invocation(frame, tool, call["args"])
+        invocation = self._invocation(frame, tool, call["args"], runtime)
         try:
             return await invocation.arun(body, _outcome)
         except Refusal as refusal:
             return _refused(call, refusal)
         except GraphInterrupt:
-            await invocation.abind(runtime)
+            await invocation.abind()
             raise
 
 
 def _thread() -> object:
     """The thread's id. A subgraph has none of its own: it inherits one, and is another agent all the same."""
-    settings = get_config().get("configurable", {})
-    return None if "|" in settings.get("checkpoint_ns", "") else settings.get("thread_id")
+    return None if _in_subgraph() else get_config().get("configurable", {}).get("thread_id")
+
+
+def _in_subgraph() -> bool:
+    return "|" in get_config().get("configurable", {}).get("checkpoint_ns", "")
+
+
+def _names(message: BaseMessage | None) -> list[str]:
+    """Agents in one graph pass each other their last messages, which must not join their ledgers."""
+    return [] if not isinstance(message, AIMessage) or _in_subgraph() else lineage.message_names(message.id)
 
 
 def _calls(message: BaseMessage) -> list[ModelCall]:

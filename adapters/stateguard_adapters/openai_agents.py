@@ -129,7 +129,7 @@ class _Hooks(AgentHooks[Any]):
         # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
         for item in response.output:
             if invocation := await self._awaiting_approval(context, run, item):
-                await invocation.abind(context)
+                await invocation.abind()
         await self._own.on_llm_end(context, agent, response)
 
     async def _awaiting_approval(self, context: RunContextWrapper[Any], run: Run, item: Any) -> Invocation | None:
@@ -144,7 +144,7 @@ class _Hooks(AgentHooks[Any]):
                 if isinstance(tool, SandboxApplyPatchTool):
                     return protection.of_sandbox_patch(frame, run, tool, str(call.arguments))
                 if isinstance(tool, FunctionTool) and tool.qualified_name == _qualified(item):
-                    return protection.of_function(frame, tool, call.arguments)
+                    return protection.of_function(frame, tool, call.arguments, context)
                 if native:
                     operations = coerce_apply_patch_operations(item, context_wrapper=context)
                     return protection.of_patch(frame, run, operations, protection.locate)

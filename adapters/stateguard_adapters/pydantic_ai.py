@@ -21,6 +21,9 @@ from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Locate, Outcome, Root, beneath
 from stateguard_adapters.frameworks.lineage import ModelCall, turn_of
 
+with internals_of("pydantic-ai-slim"):
+    from pydantic_ai._run_context import get_current_run_context
+
 __all__ = ["StateGuard"]
 
 
@@ -65,10 +68,15 @@ class _Calls:
         while hasattr(source, "source_tool"):
             source = source.source_tool
         function = _function_behind(getattr(source, "call_func", None))
+
+        def foreign() -> bool:
+            return (get_current_run_context() or ctx).run_id != ctx.run_id
+
         return Invocation(
-            Frame(self.guard, scope, turn_of(_last_calls(ctx)), call_id, name, ctx.run_id),
+            Frame(self.guard, scope, turn_of(_last_calls(ctx)), call_id, name, ctx.run_id, foreign=foreign),
             arguments,
             functions=[function],
+            context=ctx,
             server=tool.tool_def.toolset_id,
             locate=self.locate,
             file_tool=file_tool(function, getattr(source, "original_name", None) or name, arguments),
@@ -88,9 +96,7 @@ class _BindApprovals(AbstractCapability[Any]):
         tools = (ctx.tool_manager and ctx.tool_manager.tools) or {}
         for call in requests.approvals:
             if tool := tools.get(call.tool_name):
-                await self.calls.invocation(ctx, call.tool_call_id, call.tool_name, tool, call.args_as_dict()).abind(
-                    ctx
-                )
+                await self.calls.invocation(ctx, call.tool_call_id, call.tool_name, tool, call.args_as_dict()).abind()
 
 
 @dataclass

@@ -272,3 +272,14 @@ def test_a_damaged_ticket_is_named_with_its_cause(damage, cause):
 def test_a_ticket_saved_on_windows_loads(encoding):
     text = Guard().check(Cell(1).resource).to_json()
     assert Ticket.from_json((text + "\r\n").encode(encoding)).to_json() == text
+
+
+def test_a_value_of_none_is_absent():
+    guard, cell = Guard(), Cell(None)
+    ticket = guard.check(cell.resource)
+    assert ticket[cell.resource] is None
+    guard.verify(ticket)
+    cell.value = 0
+    with pytest.raises(StateChanged) as refusal:
+        guard.verify(ticket)
+    assert [change.kind for change in refusal.value.changes] == ["added"]

@@ -5,16 +5,17 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import os
-import re
 import typing
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from stateguard import Misuse, Resource, Snapshot, Unverifiable
-from stateguard.adapter import quoted, select, suggestion, visible
+from stateguard import Misuse, Resource, Snapshot, Unverifiable, Value
+from stateguard.adapter import quoted, suggestion, visible
 from stateguard.tools import Depends, Edit, Shows
+from stateguard_adapters.frameworks.failures import reads_as_failure
 from stateguard_adapters.fs import File
 
 #: The name of a parameter, or a function of some of the parameters.
@@ -24,12 +25,8 @@ Effect = Literal["use", "update", "replace", "edit", "delete", "move", "incident
 
 ATTRIBUTE = "__stateguard__"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_ERROR = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
-
-
-def reads_as_failure(reply: object) -> bool:
-    """Whether a write reports failure in words. Never ask this of a read: a file may begin with anything."""
-    return isinstance(reply, str) and _ERROR.match(reply) is not None
+#: The functions that the decorators have wrapped. A framework that calls one of these bypasses them.
+wrapped: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 
 
 def plain(value: Any) -> Any:
@@ -48,6 +45,7 @@ class Lookup:
 
     def __init__(self, source: Source, tool: str, signature: inspect.Signature) -> None:
         self._source = source
+        self._tool = tool
         if isinstance(source, str):
             self.names = [source.partition(".")[0].removesuffix("[]")]
         elif callable(source):
@@ -66,9 +64,30 @@ class Lookup:
     def values(self, arguments: Arguments) -> list[Any]:
         """One value, or one for each item of a list."""
         if isinstance(self._source, str):
-            return list(select({name: plain(arguments[name]) for name in self.names}, self._source))
-        found = self._source(**{name: arguments[name] for name in self.names})
-        return list(found) if isinstance(found, list | tuple | set | Iterator) else [found]
+            values: list[Any] = [arguments]
+            for step in self._source.split("."):
+                values = [self._member(value, step.removesuffix("[]")) for value in values]
+                if step.endswith("[]"):
+                    values = [item for value in values for item in _items(value)]
+            return [item for value in values for item in _items(value)]
+        return _items(self._source(**{name: arguments[name] for name in self.names}))
+
+    def _member(self, value: Any, name: str) -> Any:
+        if value is None or not name:
+            return value
+        if isinstance(value, Mapping):
+            return value.get(name)
+        fields = getattr(type(value), "model_fields", {})
+        name = name if name in fields else next((key for key, field in fields.items() if field.alias == name), name)
+        if not hasattr(value, name):  # None would leave the target out, and the tool unguarded
+            known = list(fields) or [key for key in dir(value) if not key.startswith("_")]
+            kind = type(value).__name__
+            raise Misuse(f"{self._tool}: in '{self._source}', {kind} has no field '{name}'{suggestion(name, known)}")
+        return getattr(value, name)
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set | frozenset | Iterator) else [value]
 
 
 @dataclass(frozen=True)
@@ -132,14 +151,20 @@ class DependsDeclaration:
             own = details
             if len(targets) > 1:
                 own = {key: [found[index]] for key, found in details.items() if len(found) == len(targets)}
-            content, to, advice = (next(iter(own.get(key, ())), None) for key in ("content", "to", "advice"))
+            content, to, advice = (_only(own.get(key, ())) for key in ("content", "to", "advice"))
             resource = _resource(target, self.target)
+            destination = _resource(to, self.details["to"]) if "to" in details else None
+            effect = self.effect
+            if isinstance(resource, Value):  # only its fetch function knows what a write makes of it
+                if destination:
+                    yield Depends(destination, "replace", advice=advice or "")
+                effect, content, destination = "update" if effect in ("delete", "move") else effect, None, None
             yield Depends(
                 resource,
-                self.effect,
+                effect,
                 content=content if isinstance(content, str | bytes) else None,
                 edits=_edits(own.get("old", ()), own.get("new", ()), own.get("every", ())),
-                to=_resource(to, self.details["to"]) if "to" in details else None,
+                to=destination,
                 required=self.required,
                 advice=advice or self._advice(resource, arguments),
             )
@@ -151,6 +176,10 @@ class DependsDeclaration:
             if given and isinstance(resource, File) and resource.path.endswith(given):
                 return f"Read all of {visible(given)}"
         return ""
+
+
+def _only(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else None
 
 
 def _edits(olds: Sequence[Any], news: Sequence[Any], every: Sequence[Any]) -> list[Edit]:
@@ -180,41 +209,25 @@ class Declared:
         """What a call with these arguments depends on."""
         return [depends for declaration in self.depends for depends in declaration.resolve(arguments)]
 
-    def foresee(self, tool: Callable[..., Any], given: Arguments, context: object) -> list[Depends]:
-        """The same before the framework has made the call, from the arguments as the model wrote them.
+    def shown(self, arguments: Arguments) -> list[Shows]:
+        """What a call with these arguments shows."""
+        return [shows for declaration in self.shows for shows in declaration.resolve(arguments)]
 
-        A parameter that the framework fills in by itself gets `context`.
-        """
-        from pydantic import BaseModel, TypeAdapter
-
-        arguments = self._supplied(tool)
+    def names(self) -> set[str]:
+        """The parameters that the declarations look at."""
         lookups = [lookup for item in self.depends for lookup in (item.target, *item.details.values())]
-        for name in {name for lookup in lookups for name in lookup.names} - arguments.keys():
-            default, hint = self.signature.parameters[name].default, self._hint(name)
-            is_model = inspect.isclass(hint) and issubclass(hint, BaseModel)
-            if name in given:
-                arguments[name] = given[name] if hint is Any else TypeAdapter(hint).validate_python(given[name])
-            elif default is not inspect.Parameter.empty:
-                arguments[name] = default
-            else:  # Pydantic AI offers the fields of a lone model parameter as the tool's own
-                arguments[name] = hint.model_validate(given) if is_model else context
-        return self.dependencies(arguments)
+        lookups += [lookup for item in self.shows for lookup in (item.target, item.lines) if lookup]
+        return {name for lookup in lookups for name in lookup.names}
 
-    def _supplied(self, tool: Callable[..., Any]) -> dict[str, Any]:
-        """The arguments that a bound method or a `partial` brings along."""
-        positional: list[object] = []
-        keywords: dict[str, Any] = {}
-        while isinstance(tool, partial):
-            positional, keywords, tool = [*tool.args, *positional], tool.keywords | keywords, tool.func
-        if inspect.ismethod(tool):
-            positional.insert(0, tool.__self__)
-        return dict(self.signature.bind_partial(*positional, **keywords).arguments)
 
-    def _hint(self, name: str) -> Any:
-        try:
-            return typing.get_type_hints(self.function, include_extras=True).get(name, Any)
-        except NameError:  # a type that is imported only for type checkers
-            return Any
+def require_no_bypass(tools: Iterable[object]) -> None:
+    """A framework's decorator that returns the function hides that it came first, and registered it bare."""
+    for tool in tools:
+        if inspect.isfunction(tool) and tool in wrapped:
+            raise Misuse(
+                f"the agent was given {tool.__name__} without its declarations: write @shows and @depends "
+                "directly above `def`, and below the framework's decorator"
+            )
 
 
 def declared_on(tools: Iterable[object]) -> tuple[Callable[..., Any], Declared] | None:

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import contextvars
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from stateguard import Misuse
+from stateguard.adapter import off_loop
 from stateguard.tools import Call, Rules, Running, ToolGuard
+from stateguard_adapters.frameworks.failures import Evidence
+from stateguard_adapters.frameworks.touches import Touch
+
+#: URIs, each with whether writing to it is included.
+Covers = frozenset[tuple[str, bool]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,12 @@ class Frame:
     run: str | None = None
     #: The innermost call that has been let through.
     guarded: Guarded | None = None
+    #: Whether the running code is a tool of another agent, which this call started and which has no integration.
+    foreign: Callable[[], bool] = lambda: False
+
+    def delegated(self) -> Frame:
+        """The frame for such an agent. What it reads is not shown to the model that made this call."""
+        return Frame(self.guard, f"{self.scope}/{self.turn}/{self.id}", id=self.id)
 
 
 _current: contextvars.ContextVar[Frame | None] = contextvars.ContextVar("stateguard_frame", default=None)
@@ -78,12 +90,16 @@ class Guarded:
     """`ToolGuard.run`, for a call that may put down its locks to ask a person."""
 
     running: Running
+    ended = False
 
-    def __init__(self, frame: Frame, guard: ToolGuard, call: Call, covers: frozenset[str] | None) -> None:
+    def __init__(
+        self, frame: Frame, guard: ToolGuard, call: Call, covers: Covers | None, touches: Sequence[Touch]
+    ) -> None:
         self._frame = frame
         self._guard = guard
         self._call = call
-        #: The URIs that this call and those around it verify. None if a rule describes the whole call.
+        self._evidence = Evidence(touches)
+        #: What this call and those around it verify. None if a rule describes the whole call.
         self.covers = covers
 
     def __enter__(self) -> Guarded:
@@ -93,7 +109,7 @@ class Guarded:
 
     def __exit__(self, kind: object, *_: object) -> None:
         _current.reset(self._token)
-        self.running.finish(ok=False if kind else None)
+        self._finish(raised=bool(kind))
 
     async def __aenter__(self) -> Guarded:
         await self.aadmit()
@@ -102,14 +118,17 @@ class Guarded:
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         _current.reset(self._token)
-        await self.running.afinish(ok=False if kind else None)
+        await off_loop(lambda: self._finish(raised=bool(kind)))
 
     def admit(self) -> None:
         """Lock and verify."""
+        self._evidence.start()
         self.running = self._guard.run(self._call).__enter__()
 
     async def aadmit(self) -> None:
         """`admit`, off the event loop."""
+        if self._evidence.expected:
+            await off_loop(self._evidence.start)
         self.running = await self._guard.run(self._call).__aenter__()
 
     def pause(self) -> None:
@@ -120,4 +139,12 @@ class Guarded:
     def chain(self) -> list[Guarded]:
         """This call and those around it, outermost first."""
         outer = self._frame.guarded
-        return [*(outer.chain() if outer else ()), self]
+        return [*(outer.chain() if outer else ()), *(() if self.ended else (self,))]
+
+    def _finish(self, *, raised: bool) -> None:
+        # A task that the tool has started may outlive it, and is then covered no longer.
+        self.ended, self.covers, ok = True, frozenset(), False
+        try:
+            ok = not raised and self.running.ok and not self._evidence.shows_failure(self.running.text)
+        finally:
+            self.running.finish(ok=ok)

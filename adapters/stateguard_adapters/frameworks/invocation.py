@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -12,8 +13,13 @@ from typing import Any, NamedTuple, TypeVar
 from stateguard import Misuse, Resource
 from stateguard.adapter import off_loop
 from stateguard.tools import Call, Depends, Rules, ToolGuard
-from stateguard_adapters.frameworks.declarations import Arguments, declared_on, plain, reads_as_failure
+from stateguard_adapters.frameworks import touches
+from stateguard_adapters.frameworks.declarations import Arguments, Declared, declared_on, plain, require_no_bypass
+from stateguard_adapters.frameworks.failures import reads_as_failure
+from stateguard_adapters.frameworks.foresight import Injected, foresee
 from stateguard_adapters.frameworks.frame import Frame, Guarded, entered, without_rules
+from stateguard_adapters.frameworks.ordering import Place
+from stateguard_adapters.frameworks.touches import Touch
 from stateguard_adapters.fs import File
 
 T = TypeVar("T")
@@ -66,14 +72,19 @@ def shows_files(guard: ToolGuard, tool: str, functions: Iterable[object], server
 
 
 class Invocation:
-    """`functions` are the Python callables that may be behind the tool. `depends` describes a call outright."""
+    """`functions` are the Python callables that may be behind the tool. `depends` describes a call outright.
+
+    `context` is what the framework passes to tools that ask for it.
+    """
 
     def __init__(
         self,
         frame: Frame,
         arguments: Arguments,
         *,
-        functions: Iterable[object] = (),
+        functions: Sequence[object] = (),
+        context: object = None,
+        injected: Injected | None = None,
         server: str | None = None,
         locate: Locate | None = None,
         file_tool: FileTool | None = None,
@@ -82,13 +93,14 @@ class Invocation:
         self._frame = frame
         self._arguments = arguments
         self._declared = declared_on(functions)
+        self._context, self._injected = context, injected
         self._file_tool = file_tool
         self._guard = without_rules(frame.guard) if depends else frame.guard
         name = frame.tool or ""
         if file_tool:
             self._guard = frame.guard.with_presets(preset(file_tool.preset))
             name, locate, arguments = file_tool.name, file_tool.locate, {**arguments, **file_tool.arguments}
-        rule = self._guard.rules.find(name, server)
+        self._rule = rule = self._guard.rules.find(name, server)
         self._reads = bool(rule and rule.get("shows"))
         self._call: Call | None = None
         ruled = self._reads or (rule and any("file" in item for item in rule.get("depends", ())))
@@ -103,34 +115,37 @@ class Invocation:
                 depends=depends,
                 locate=locate,
             )
+        elif not self._declared:
+            require_no_bypass(functions)
 
     def run(self, body: Callable[[], T], outcome: Callable[[T], Outcome]) -> T:
         """Run the tool, or raise a `Refusal`."""
-        if self._call is None:
-            with entered(self._frame):
-                return body()
-        with Guarded(self._frame, self._guard, self._call, None) as guarded:
-            self._report(guarded, result := body(), outcome(result))
+        with Place(self._frame, touched := self._touches()):
+            if self._call is None:
+                with entered(self._frame):
+                    return body()
+            with Guarded(self._frame, self._guard, self._call, None, touched) as guarded:
+                self._report(guarded, result := body(), outcome(result))
         return result
 
     async def arun(self, body: Callable[[], Awaitable[T]], outcome: Callable[[T], Outcome]) -> T:
         """The async twin of `run`."""
-        if self._call is None:
-            with entered(self._frame):
-                return await body()
-        async with Guarded(self._frame, self._guard, self._call, None) as guarded:
-            self._report(guarded, result := await body(), outcome(result))
+        async with Place(self._frame, touched := self._touches()):
+            if self._call is None:
+                with entered(self._frame):
+                    return await body()
+            async with Guarded(self._frame, self._guard, self._call, None, touched) as guarded:
+                self._report(guarded, result := await body(), outcome(result))
         return result
 
-    def bind(self, context: object) -> None:
-        """Tie the call to the present state. `context` is what the framework passes to tools that ask for it."""
+    def bind(self) -> None:
+        """Tie the call to the present state."""
         frame = self._frame
         if self._call:
             self._guard.bind(self._call)
         elif self._declared and self._declared[1].depends:
-            function, declared = self._declared
             try:
-                needed = declared.foresee(function, self._arguments, context)
+                needed = self._declared[1].dependencies(self._foreseen(*self._declared))
             except Exception as error:
                 # The model's arguments are not validated yet, and a mistake in them must not end the run.
                 cause = type(error).__name__
@@ -139,10 +154,24 @@ class Invocation:
             call = Call(frame.tool or "", scope=frame.scope, turn=frame.turn, id=frame.id, depends=needed)
             without_rules(frame.guard).bind(call)
 
-    async def abind(self, context: object) -> None:
+    async def abind(self) -> None:
         """`bind`, off the event loop."""
         if self._call or self._declared:
-            await off_loop(lambda: self.bind(context))
+            await off_loop(self.bind)
+
+    def _foreseen(self, function: Callable[..., Any], declared: Declared) -> Arguments:
+        return foresee(function, declared, self._arguments, self._context, self._injected)
+
+    def _touches(self) -> list[Touch]:
+        """Nothing if they cannot be worked out: the guard, or the tool, meets the same error and reports it."""
+        with contextlib.suppress(Exception):
+            if call := self._call:
+                ruled = touches.of_rule(self._rule or {}, call.arguments, call.locate)
+                return ruled + touches.of_declarations((), call.depends)
+            if self._declared:
+                declared, arguments = self._declared[1], self._foreseen(*self._declared)
+                return touches.of_declarations(declared.shown(arguments), declared.dependencies(arguments))
+        return []
 
     def _report(self, guarded: Guarded, result: object, outcome: Outcome) -> None:
         running = guarded.running

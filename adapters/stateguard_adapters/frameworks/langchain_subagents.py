@@ -1,4 +1,4 @@
-"""Bring a middleware into the sub-agents of Deep Agents, which compiles them without their parent's."""
+"""Sub-agents that lack the middleware: tell their tools from the parent's, and bring it into Deep Agents' own."""
 
 from __future__ import annotations
 
@@ -6,13 +6,26 @@ import copy
 import inspect
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.langchain_files import captured, package_of
+
+
+def foreign_tool_node() -> Callable[[], bool]:
+    """A test of whether the code that makes it runs in the tool node of another graph than the present one."""
+
+    def node() -> tuple[object, object]:
+        metadata = ensure_config().get("metadata", {})
+        return metadata.get("langgraph_node"), metadata.get("langgraph_checkpoint_ns")
+
+    own = node()
+    return lambda: (now := node()) != own and now[0] == "tools"
 
 
 def delegates(tool: BaseTool | None) -> bool:

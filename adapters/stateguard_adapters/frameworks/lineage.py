@@ -1,7 +1,8 @@
 """Recognise a conversation that has no id, by the tool calls in its history.
 
 The store's space `replies/` maps each call to the scope and turn of the model reply that made it.
-A history that only the provider can read shows no calls, so the names that it goes by are mapped too.
+A history that was trimmed, or that only the provider can read, shows no calls, so the names that it goes by
+are mapped too.
 """
 
 from __future__ import annotations
@@ -52,6 +53,11 @@ class Reply(NamedTuple):
 def turn_of(calls: Sequence[ModelCall]) -> str:
     """Name a model reply by its calls, which a pause and a trip through JSON leave alone."""
     return digest("".join(call.fingerprint() for call in calls).encode())[-32:]
+
+
+def message_names(identifier: str | None) -> list[str]:
+    """The name of a history that ends in the model's message with this id, if no other message has it."""
+    return [f"message {identifier}"] if identifier and len(identifier) >= _UNIQUE_LENGTH else []
 
 
 def new_scope(prefix: str) -> str:

@@ -18,6 +18,9 @@ from stateguard_adapters.frameworks.frame import Frame, scope_for
 from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.lineage import ModelCall
 
+with internals_of("openai-agents"):
+    from agents.run_internal.agent_tool_configuration import _current_run
+
 _CALLS = ("function_call", "custom_tool_call", "apply_patch_call")
 _TURNS = ("run_single_turn", "run_single_turn_streamed")
 
@@ -79,7 +82,7 @@ class Run:
             return f"openai-agents/{conversation}"
         # A session's id alone proves little: it may have been cleared, or be another database's.
         compacted = any(_data(item).get("type") == "compaction" for item in history)
-        names = _names(response, session if compacted else None)
+        names = _names(response, session if compacted else None) + _message_names(history, session)
         reply = lineage.find(guard, model_calls(history, outputs=True), names)
         self.has_called = reply is not None
         return reply.scope if reply else lineage.new_scope("openai-agents")
@@ -92,7 +95,8 @@ class Run:
 
         def record() -> None:
             lineage.record(guard, scope, calls)
-            if names := _names(response.response_id, self.origin.session if self.origin else None):
+            session = self.origin.session if self.origin else None
+            if names := _names(response.response_id, session) + _message_names(response.output, session):
                 lineage.record_names(guard, scope, names)
 
         if self.has_called:
@@ -104,7 +108,8 @@ class Run:
         if turn is None and (reply := await off_loop(lambda: lineage.find(guard, [call]))):
             self.scope, turn = reply
             self.has_called = True
-        return Frame(guard, await self.start(guard, ()), turn, call.id, name)
+        scope, own = await self.start(guard, ()), _current_run.get()
+        return Frame(guard, scope, turn, call.id, name, foreign=lambda: _current_run.get() is not own)
 
 
 _runs: weakref.WeakKeyDictionary[RunContextWrapper[Any], Run] = weakref.WeakKeyDictionary()
@@ -137,6 +142,16 @@ def _data(item: Any) -> Mapping[str, Any]:
 
 def _names(response: str | None, session: str | None) -> list[str]:
     return [f"{kind} {name}" for kind, name in (("response", response), ("session", session)) if name]
+
+
+def _message_names(items: Sequence[Any], session: str | None) -> list[str]:
+    """What the model's last message is known by. Not every provider gives it an id."""
+    for data in map(_data, reversed(items)):
+        if data.get("role") == "assistant":
+            parts = data.get("content") or ""
+            text = parts if isinstance(parts, str) else "".join(_data(part).get("text", "") for part in parts)
+            return lineage.message_names(data.get("id")) + ([f"session {session} {text}"] if session else [])
+    return []
 
 
 def parsed(arguments: object) -> dict[str, Any]:

@@ -62,10 +62,15 @@ class Protection:
             return self._sandbox_twin(tool, run)
         return tool
 
-    def of_function(self, frame: Frame, tool: FunctionTool, arguments: object) -> Invocation:
+    def of_function(self, frame: Frame, tool: FunctionTool, arguments: object, context: object) -> Invocation:
         """One call of a function tool."""
         return Invocation(
-            frame, parsed(arguments), functions=_functions(tool), server=_server(tool), locate=self.locate
+            frame,
+            parsed(arguments),
+            functions=_functions(tool),
+            context=context,
+            server=_server(tool),
+            locate=self.locate,
         )
 
     def of_patch(
@@ -99,7 +104,7 @@ class Protection:
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
             call = ModelCall(context.tool_call_id, context.tool_name, arguments)
-            invocation = self.of_function(await run.frame(self.guard, call, tool.name), tool, arguments)
+            invocation = self.of_function(await run.frame(self.guard, call, tool.name), tool, arguments, context)
             try:
                 return await invocation.arun(partial(inner, context, arguments), _outcome)
             except Refusal as refusal:

@@ -12,7 +12,10 @@ from stateguard.core.text import quoted
 
 
 class Value:
-    """A price, a row, a flag: whatever `fetch` returns. `fetch` may be async under the async twins."""
+    """A price, a row, a flag: whatever `fetch` returns, with None for one that does not exist.
+
+    `fetch` may be async under the async twins.
+    """
 
     def __init__(self, name: str, fetch: Callable[[], object]) -> None:
         if not isinstance(name, str) or not name or not callable(fetch):
@@ -36,4 +39,4 @@ class Value:
         except TypeError:
             value = dict(value) if hasattr(value, "keys") else value  # type: ignore[call-overload]
         name, text = ("bytes", value) if isinstance(value, bytes) else ("value", canonical(value))
-        return Snapshot(self.uri, {name: digest(text)}, texts={name: text}, kept=(value,))
+        return Snapshot(self.uri, {name: digest(text)}, value is not None, texts={name: text}, kept=(value,))

@@ -403,3 +403,105 @@ def test_importing_loads_neither_mcp_nor_a_framework():
     heavy = {"mcp", "langchain", "langchain_core", "langgraph", "agents", "openai", "pydantic_ai"}
     assert "stateguard.core.guard" in loaded
     assert not heavy & {name.partition(".")[0] for name in loaded}
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda row: depends(row, "replace", content="text"),
+        lambda row: depends(row, "edit", old="text", new="text"),
+        lambda row: depends(row, "delete"),
+        lambda row: depends(row, "move", to=lambda: row("other")),
+    ],
+    ids=["replace", "edit", "delete", "move"],
+)
+def test_own_writes_to_a_value_raise_no_alarm_whatever_their_effect(declare):
+    rows = {"tea": {"version": 0}}
+
+    def row(key):
+        return Value(key, lambda: rows.get(key))
+
+    @declare(row)
+    def change(key, text):
+        rows[key] = rows["other"] = {"version": rows[key]["version"] + 1, "text": text}
+
+    shows(row)(lambda key: rows[key])("tea")
+    change("tea", "green")
+    change("tea", "black")
+    rows["tea"] = {"version": 9}
+    with pytest.raises(StateChanged):
+        change("tea", "white")
+
+
+def test_a_name_reaches_into_any_object_and_a_wrong_one_is_an_error():
+    class Notebook:
+        path = A
+
+        @shows("self.path")
+        def read(self):
+            return A.read_text()
+
+        @depends("self.path")
+        def write(self): ...
+
+        @depends("self.pth")
+        def misspelt(self): ...
+
+    Notebook().read()
+    A.write_text("by hand\n")
+    with pytest.raises(StateChanged):
+        Notebook().write()
+    with pytest.raises(Misuse, match=r"Notebook has no field 'pth'.*path"):
+        Notebook().misspelt()
+
+
+def test_a_parameter_that_holds_a_list_needs_no_brackets():
+    @depends("path", "replace", content="lines")
+    def write_lines(path, lines):
+        Path(path).write_text("".join(lines))
+
+    shows("paths")(lambda paths: None)(["a.txt", "b.txt"])
+    write_lines("b.txt", ["one\n", "two\n"])
+    write_lines("b.txt", ["three\n", "four\n"])
+    A.write_text("by hand\n")
+    with pytest.raises(StateChanged):
+        write_lines("a.txt", [])
+
+
+def test_a_helper_may_write_what_its_tool_only_uses():
+    @depends("path", "use")
+    def check_and_fix(path):
+        write_file(path, "fixed\n")
+
+    read_file("a.txt")
+    check_and_fix("a.txt")
+    assert write_file("a.txt", "again\n") == "written"
+
+
+def test_work_that_outlives_its_tool_is_verified():
+    @depends("path")
+    def write_later(path):
+        return functools.partial(contextvars.copy_context().run, write_file, path, "stale\n")
+
+    read_file("a.txt")
+    later = write_later("a.txt")
+    A.write_text("by hand\n")
+    with pytest.raises(StateChanged):
+        later()
+
+
+async def test_gathered_calls_keep_their_order_when_one_is_cancelled():
+    started, go, order = asyncio.Event(), asyncio.Event(), []
+
+    @depends("path")
+    async def note(path, number):
+        started.set()
+        await go.wait()
+        order.append(number)
+
+    tasks = [asyncio.create_task(note("a.txt", number)) for number in range(6)]
+    await started.wait()
+    tasks[2].cancel()
+    go.set()
+    await asyncio.wait(tasks)
+    assert order == [0, 1, 3, 4, 5]

@@ -274,3 +274,12 @@ def test_the_claude_memory_tools_own_writes_and_errors_raise_no_alarm(new_chat):
         memory(command="delete"),
     )
     assert [REFUSED in reply for reply in replies] == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("entry", ["sync", "stream"])
+def test_a_history_trimmed_to_its_last_message_keeps_its_ledger(new_chat, entry):
+    chat = new_chat(thread=None, entry=entry)
+    for steps in ([read(), by_hand()], []):
+        chat.say(*steps)
+        chat.history = chat.history[-1:]
+    assert REFUSED in chat.say(write())[0]

@@ -11,6 +11,7 @@ from agents import (
     FunctionTool,
     RunConfig,
     Runner,
+    SQLiteSession,
     apply_diff,
     function_tool,
     handoff,
@@ -19,6 +20,7 @@ from agents.mcp import MCPServerStdio
 from agents.sandbox import Manifest, SandboxAgent, SandboxRunConfig
 from agents.sandbox.capabilities import Filesystem
 from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
+from agents.testing import assistant_message
 from pydantic import BaseModel
 
 from stateguard import Misuse
@@ -254,3 +256,17 @@ async def test_a_local_sandboxs_patch_is_refused_whole(new_chat, guarded):
         by_hand()()
         await chat.arun({"approve": True})
         assert (NOTES.exists(), Path("work/new.md").exists()) == (guarded, not guarded)
+
+
+@pytest.mark.parametrize("known_by", ["session", "id"])
+def test_a_history_trimmed_to_its_last_message_keeps_its_ledger(new_chat, monkeypatch, known_by):
+    message = assistant_message(
+        "Shall I write it?", item_id="__fake_id__" if known_by == "session" else "msg_" + "7" * 32
+    )
+    monkeypatch.setattr("tests.support.frameworks.openai_agents_chat.assistant_message", lambda _: message)
+    chat = new_chat()
+    chat.say(read(), by_hand())
+    last = asyncio.run(chat.options["session"].get_items(limit=1))
+    chat.options["session"] = SQLiteSession("chat" if known_by == "session" else "another")
+    asyncio.run(chat.options["session"].add_items(last))
+    assert REFUSED in chat.say(write())[0]

@@ -1,0 +1,62 @@
+"""Tell that a call failed although it returned. Many tools put their errors into their replies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from stateguard import Unverifiable
+from stateguard_adapters.frameworks.touches import Touch
+from stateguard_adapters.fs import File
+
+_ERROR = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
+
+
+def reads_as_failure(reply: object) -> bool:
+    """Whether a write reports failure in words. Never ask this of a read: a file may begin with anything."""
+    return isinstance(reply, str) and _ERROR.match(reply) is not None
+
+
+class Evidence:
+    """What the files of one call say of it, whatever its reply says."""
+
+    def __init__(self, touches: Sequence[Touch]) -> None:
+        self._shown = [touch.resource for touch in touches if touch.access == "show"]
+        written = [touch.resource for touch in touches if touch.access == "write"]
+        files = [resource for resource in written if isinstance(resource, File)]
+        #: The files that a call which succeeds cannot all leave untouched.
+        self.expected = files if len(files) == len(written) and not self._shown else []
+        self._before: list[object] = []
+
+    def start(self) -> None:
+        """Call this before the tool runs."""
+        self._before = list(map(_stamp, self.expected))
+
+    def shows_failure(self, reply: str | None) -> bool:
+        """Whether a write touched none of its files, or a read gave a line of error that is in none of its own."""
+        if self.expected:
+            # Not by content: a write that a person has undone did take place.
+            return self._before == list(map(_stamp, self.expected))
+        if not self._shown or not reply or not (error := _ERROR.match(reply)) or "\n" in reply.strip():
+            return False
+        return not any(not isinstance(shown, File) or _begins_a_line(shown, error[1]) for shown in self._shown)
+
+
+def _stamp(file: File) -> object:
+    stamps: list[object] = []
+    for look in (os.lstat, os.stat):
+        try:
+            status = look(file.path)
+            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except (OSError, ValueError):
+            stamps.append(None)
+    return stamps
+
+
+def _begins_a_line(file: File, word: str) -> bool:
+    try:
+        content = file.snapshot().texts.get("content", b"")
+    except Unverifiable:
+        return False
+    return re.search(rb"^(\xef\xbb\xbf)?[ \t]*" + word.encode(), content, re.MULTILINE) is not None

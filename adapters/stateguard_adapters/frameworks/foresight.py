@@ -1,0 +1,69 @@
+"""Work out a tool function's arguments before the framework has called it."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from stateguard_adapters.frameworks.declarations import Arguments, Declared
+
+#: Given a parameter's type and the framework's context: the one value that the framework passes for it, or none.
+Injected = Callable[[Any, Any], tuple[object, ...]]
+
+
+def foresee(
+    tool: Callable[..., Any], declared: Declared, given: Arguments, context: object, injected: Injected | None
+) -> Arguments:
+    """The arguments that the declarations name, from those that the model wrote.
+
+    A parameter that nothing else accounts for gets `context`.
+    """
+    from pydantic import TypeAdapter
+    from pydantic.fields import FieldInfo
+
+    arguments = _supplied(tool, declared.signature)
+    for name in declared.names() - arguments.keys():
+        default, hint = declared.signature.parameters[name].default, _hint(declared.function, name)
+        if injected and (found := injected(hint, context)):
+            arguments[name] = found[0]
+        elif name in given:
+            arguments[name] = given[name] if hint is Any else TypeAdapter(hint).validate_python(given[name])
+        elif isinstance(default, FieldInfo):
+            arguments[name] = default.get_default(call_default_factory=True)
+        elif default is not inspect.Parameter.empty:
+            arguments[name] = default
+        elif _has_fields(hint) and not (hint in type(context).__mro__ or type(context) in hint.__mro__):
+            # Pydantic AI offers the fields of a lone such parameter as the tool's own.
+            arguments[name] = TypeAdapter(hint).validate_python(given)
+        else:
+            arguments[name] = context
+    return arguments
+
+
+def _supplied(tool: Callable[..., Any], signature: inspect.Signature) -> dict[str, Any]:
+    """The arguments that a bound method or a `partial` brings along."""
+    positional: list[object] = []
+    keywords: dict[str, Any] = {}
+    while isinstance(tool, partial):
+        positional, keywords, tool = [*tool.args, *positional], tool.keywords | keywords, tool.func
+    if inspect.ismethod(tool):
+        positional.insert(0, tool.__self__)
+    return dict(signature.bind_partial(*positional, **keywords).arguments)
+
+
+def _hint(function: Callable[..., Any], name: str) -> Any:
+    try:
+        return typing.get_type_hints(function, include_extras=True).get(name, Any)
+    except NameError:  # a type that is imported only for type checkers
+        return Any
+
+
+def _has_fields(hint: Any) -> bool:
+    """A pydantic model, a dataclass or a `TypedDict`."""
+    return inspect.isclass(hint) and (
+        dataclasses.is_dataclass(hint) or hasattr(hint, "model_fields") or hasattr(hint, "__required_keys__")
+    )

@@ -1,0 +1,46 @@
+"""Which things a call touches, and how. This is known before the guard looks at any of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from stateguard import Resource
+from stateguard.adapter import select
+from stateguard.tools import Depends, Shows
+from stateguard_adapters.fs import File
+
+
+class Touch(NamedTuple):
+    """One thing that a call shows, uses without changing it, or may write."""
+
+    resource: Resource
+    access: Literal["show", "use", "write"]
+
+
+def of_declarations(shows: Iterable[Shows], depends: Iterable[Depends]) -> list[Touch]:
+    """What a call that is described outright touches."""
+    found = [Touch(item.resource, "show") for item in shows]
+    for item in depends:
+        found += [Touch(one, "use" if item.effect == "use" else "write") for one in (item.resource, item.to) if one]
+    return found
+
+
+def of_rule(
+    rule: Mapping[str, Any], arguments: Mapping[str, Any], locate: Callable[[str], Resource | None] | None
+) -> list[Touch]:
+    """The files that a rule finds among a call's arguments."""
+
+    def files(item: Mapping[str, Any]) -> Iterator[Resource]:
+        for path in (path for key in ("file", "to") if key in item for path in select(arguments, item[key])):
+            name = os.fspath(path) if isinstance(path, os.PathLike) else path
+            if not isinstance(name, str) or not name or "\0" in name:
+                continue
+            if resource := locate(name) if locate else File(os.path.expanduser(name)):
+                yield resource
+
+    return of_declarations(
+        (Shows(file) for item in rule.get("shows", ()) for file in files(item)),
+        (Depends(file, item.get("effect", "update")) for item in rule.get("depends", ()) for file in files(item)),
+    )
