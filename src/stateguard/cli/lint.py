@@ -70,6 +70,8 @@ def _report(catalog: Catalog, rows: list[Coverage], findings: list[Finding]) -> 
         print(f"{'error' if finding.fatal else 'warning'}: {finding}")
     if findings and not catalog.reads:
         print("No tool is known to be read-only, so no read can be repeated. See `stateguard lint --suggest`.")
+    if findings and not catalog.infers:
+        print("Inference is off for this server. `infer = true` in its [server] table turns it on.")
     if not findings:
         print("No findings.")
 

@@ -54,7 +54,7 @@ class Catalog:
         self.tools = tools
         self.own_rules = rules
         settings: Mapping[str, Any] = rules.data.get("server", {}).get(server, {})
-        self.infers: bool = settings.get("infer", True)
+        self.infers: bool = settings.get("infer", not names.drive_a_screen(tools))
         self.replay_seconds: float = settings.get("replay_timeout", DEFAULT_SECONDS)
         self.preset: str = settings.get("preset") or self._recognise(server_info.get("name"))
         if self.preset not in (*PRESETS, NO_PRESET):
@@ -112,7 +112,8 @@ class Catalog:
 
     def is_inferred(self, tool: str) -> bool:
         """Whether what a tool depends on is left to inference."""
-        return self.infers and not self.is_read(tool) and "depends" not in self.rule(tool)
+        is_a_write = not self.is_read(tool) and not names.sounds_like_a_read(tool)
+        return self.infers and is_a_write and "depends" not in self.rule(tool)
 
     def is_worth_remembering(self, tool: str) -> bool:
         """Whether any write could come to depend on a reply of this tool."""

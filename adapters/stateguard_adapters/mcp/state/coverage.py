@@ -16,8 +16,6 @@ from stateguard_adapters.mcp.state.schemas import Schema
 from stateguard_adapters.mcp.state.sightings import Search
 from stateguard_adapters.mcp.state.targets import Target, sole_reads, targets
 
-_READ_VERBS = names.LISTS | names.vocabulary("get read fetch show view describe retrieve lookup")
-
 
 class Coverage(NamedTuple):
     tool: str
@@ -86,7 +84,7 @@ def suggest(catalog: Catalog) -> str:
         if catalog.rule(tool) or catalog.is_read(tool):
             continue
         head = ["[[rule]]", f"server = {_toml(catalog.server)}", f"tool = {_toml(tool)}"]
-        if catalog.hint(tool) is None and names.tool_name(tool).verb in _READ_VERBS:
+        if catalog.hint(tool) is None and names.tool_name(tool).verb in names.READS:
             parts.append(_guess("Only if it changes nothing: it would be repeated.", [*head, "read_only = true"]))
         elif depends := _draft(catalog, tool):
             parts.append("\n".join([*head, "depends = [", *(f"  {_toml(one)}," for one in depends), "]"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ def vocabulary(text: str) -> frozenset[str]:
 
 #: Reads whose reply is a choice among things.
 LISTS = vocabulary("list search find query browse filter")
+READS = LISTS | vocabulary("get read fetch show view describe retrieve lookup")
 #: Writes that store their argument as it is.
 OVERWRITES = vocabulary("write set put save store replace upsert overwrite")
 #: Writes that store some fields, and leave the rest alone.
@@ -22,13 +24,13 @@ CREATES = vocabulary("create add insert new send post append submit publish invi
 DELETES = vocabulary("delete remove drop destroy erase purge trash cancel")
 MOVES = vocabulary("move rename")
 _VERBS = (
-    LISTS
+    READS
     | SETS
     | CREATES
     | DELETES
     | vocabulary(
-        "get read fetch show view describe retrieve load lookup open check inspect move copy close reopen archive "
-        "restore assign merge approve reject mark complete share reserve reschedule increment decrement toggle"
+        "load open check inspect move copy close reopen archive restore assign merge approve reject mark complete "
+        "share reserve reschedule increment decrement toggle"
     )
 )
 
@@ -86,6 +88,17 @@ def tool_name(name: str) -> ToolName:
     mentions = frozenset(parts[index] for index in places) - _PREPOSITIONS - _FILLERS
     plural = bool(nouns) and raw[nouns[-1]] != parts[nouns[-1]]
     return ToolName(verb, tuple(parts[index] for index in nouns), mentions, plural)
+
+
+def sounds_like_a_read(tool: str) -> bool:
+    """True for `get_issue`, and false for `find_and_close` or `list_add_item`."""
+    return tool_name(tool).verb in READS and (_VERBS | {"and", "or"}).intersection(words(tool)) <= READS
+
+
+def drive_a_screen(tools: Collection[str]) -> bool:
+    """Whether tools work a browser or the like, where any action may change anything and nothing is a record."""
+    clicks = any("click" in words(tool) and not tool_name(tool).verb for tool in tools)
+    return clicks and any(word in ("navigate", "screenshot") for tool in tools for word in words(tool))
 
 
 def is_counterpart(read: str, write: str) -> bool:

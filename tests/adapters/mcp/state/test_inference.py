@@ -319,6 +319,30 @@ def test_a_read_of_one_part_clears_no_change_in_another_and_a_read_of_all_clears
     assert not agent.refusal("write_file", path="a", content="d e f")
 
 
+@pytest.mark.parametrize(
+    ("tool", "refused"), [("get_record_pdf", False), ("find_and_flag_record", True), ("view_archive_record", True)]
+)
+def test_a_read_that_is_not_marked_as_one_is_not_refused(tool, refused):
+    server = record_server()
+    server.write(named(tool, lambda id: "done"))
+    agent = Agent(server)
+    agent.call("read_record", id="a")
+    server.records["a"]["value"] = "theirs"
+    assert bool(agent.refusal(tool, id="a")) == refused
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_nothing_is_inferred_on_a_server_that_works_a_browser_unless_that_is_asked_for(asked):
+    server, pages = ToyServer(), {1: "a.html"}
+    server.read(named("list_pages", lambda: f"1: {pages[1]}"))
+    server.write(named("click", lambda uid: pages.update({1: "b.html"})))
+    server.write(named("navigate_page", lambda pageId, url: pages.update({pageId: url})))
+    agent = Agent(server, "[server.toy]\ninfer = true" * asked)
+    agent.call("list_pages")
+    agent.call("click", uid="7")
+    assert bool(agent.refusal("navigate_page", pageId=1, url="c.html")) == asked
+
+
 def test_a_move_depends_on_both_of_its_ends_and_is_the_agents_own_at_both(vault):
     agent = Agent(vault)
     agent.call("read_note", path="a.md")
