@@ -109,12 +109,10 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
             return str(scope)
         if (thread := _thread()) is not None:
             return f"langchain/{thread}"
-        reply = self._continued(state["messages"])
-        return reply.scope if reply else lineage.new_scope("langchain")
-
-    def _continued(self, messages: Sequence[BaseMessage]) -> lineage.Reply | None:
+        messages = state["messages"]
         last = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-        return lineage.find(self._guard, [call for message in messages for call in _calls(message)], _names(last))
+        reply = lineage.find(self._guard, [call for message in messages for call in _calls(message)], _names(last))
+        return reply.scope if reply else lineage.new_scope("langchain")
 
     def _note_reply(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
         scope = self._scope(request.state)
@@ -123,7 +121,7 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
             calls = _calls(message)
             if _thread() is None:
                 lineage.record(self._guard, scope, calls)
-                if not calls and (names := _names(message)) and self._continued(request.state["messages"]):
+                if not calls and (names := _names(message)) and lineage.has_ledger(self._guard, scope):
                     lineage.record_names(self._guard, scope, names)
             for call in calls:
                 runtime = ToolRuntime(

@@ -21,7 +21,7 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import require_guard
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Root, beneath
-from stateguard_adapters.frameworks.openai_runs import Run, model_calls, origin_of, run_of
+from stateguard_adapters.frameworks.openai_runs import Run, current_run, model_calls, origin_of
 from stateguard_adapters.frameworks.openai_tools import GuardedEditor, Protection, require_internals
 
 with internals_of("openai-agents"):
@@ -84,7 +84,7 @@ def _protected_class(kind: type[A], protection: Protection) -> type[A]:
     """A subclass, so that `clone` keeps the protection. Only `get_all_tools` sees the tools of MCP servers."""
 
     async def get_all_tools(agent: A, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        run, public = run_of(run_context), get_public_agent(agent)
+        run, public = current_run(), get_public_agent(agent)
         run.origin = run.origin or origin_of(run_context)
         if not isinstance(public.hooks, _Hooks):
             public.hooks = _Hooks(protection, public.hooks)
@@ -117,14 +117,14 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        run = run_of(context)
+        run = current_run()
         if run.origin is None:
             raise unsupported("openai-agents", "a run does not show which conversation it continues")
         await run.start(self._protection.guard, input_items)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
-        run = run_of(context)
+        run = current_run()
         await run.note_reply(self._protection.guard, response)
         # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
         for item in response.output:

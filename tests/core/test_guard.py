@@ -283,3 +283,11 @@ def test_a_value_of_none_is_absent():
     with pytest.raises(StateChanged) as refusal:
         guard.verify(ticket)
     assert [change.kind for change in refusal.value.changes] == ["added"]
+
+
+def test_a_scope_that_is_no_text_and_a_lone_resource_are_misuse():
+    guard, price = Guard(), Cell(4).resource
+    with pytest.raises(Misuse, match="scope must be a text"):
+        Guard(scope=7)
+    with pytest.raises(Misuse, match=r"resources=\[Value"):
+        guard.verify(guard.check(price), resources=price)

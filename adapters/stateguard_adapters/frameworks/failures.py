@@ -23,8 +23,9 @@ class Evidence:
 
     def __init__(self, touches: Sequence[Touch]) -> None:
         self._shown = [touch.resource for touch in touches if touch.access == "show"]
-        written = [touch.resource for touch in touches if touch.access == "write"]
-        files = [resource for resource in written if isinstance(resource, File)]
+        written = [touch for touch in touches if touch.access == "write"]
+        # File times are coarse, and the guard recognises only a predicted write that landed after all.
+        files = [touch.resource for touch in written if touch.predicted and isinstance(touch.resource, File)]
         #: The files that a call which succeeds cannot all leave untouched.
         self.expected = files if len(files) == len(written) and not self._shown else []
         self._before: list[object] = []

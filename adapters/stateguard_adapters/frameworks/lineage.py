@@ -85,6 +85,13 @@ def record_names(guard: ToolGuard, scope: str, names: Sequence[str]) -> None:
     _put(guard, map(_hashed, names), Reply(scope, ""))
 
 
+def has_ledger(guard: ToolGuard, scope: str) -> bool:
+    """Whether there is anything to find again."""
+    with _refusing(guard):
+        return bool(guard.shown(scope))
+    return False
+
+
 def find(guard: ToolGuard, history: Sequence[ModelCall], names: Sequence[str] = ()) -> Reply | None:
     """The latest reply in a history that was recorded, or else what one of the history's names stands for."""
     with _refusing(guard):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -112,12 +111,11 @@ class Run:
         return Frame(guard, scope, turn, call.id, name, foreign=lambda: _current_run.get() is not own)
 
 
-_runs: weakref.WeakKeyDictionary[RunContextWrapper[Any], Run] = weakref.WeakKeyDictionary()
-
-
-def run_of(context: RunContextWrapper[Any]) -> Run:
-    """The run that a context belongs to. An agent that is used as a tool gets a context of its own."""
-    return _runs.setdefault(context, Run())
+def current_run() -> Run:
+    """The run that the calling code belongs to. Its context would not tell: callers may share one among runs."""
+    owner = _current_run.get()
+    run: Run = Run() if owner is None else vars(owner).setdefault("_stateguard_run", Run())
+    return run
 
 
 def model_calls(items: Iterable[Any], *, outputs: bool = False) -> list[ModelCall]:

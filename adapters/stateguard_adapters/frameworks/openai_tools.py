@@ -28,7 +28,7 @@ from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Locate, Outcome, shows_files
 from stateguard_adapters.frameworks.lineage import ModelCall
-from stateguard_adapters.frameworks.openai_runs import Run, parsed, run_of
+from stateguard_adapters.frameworks.openai_runs import Run, current_run, parsed
 from stateguard_adapters.fs import File
 
 with internals_of("openai-agents"):
@@ -143,8 +143,7 @@ class GuardedEditor:
 
     async def create_file(self, operation: ApplyPatchOperation) -> ApplyPatchResult | str | None:
         """Verify, then let the editor carry out the operation."""
-        assert operation.ctx_wrapper is not None
-        protection, run = self._protection, run_of(operation.ctx_wrapper)
+        protection, run = self._protection, current_run()
         frame = await run.frame(protection.guard, ModelCall(operation.call_id or "", "apply_patch"), self._tool.name)
         invocation = protection.of_patch(frame, run, [operation], protection.locate)
         carry_out = getattr(self._tool.editor, operation.type)

@@ -17,13 +17,15 @@ class Touch(NamedTuple):
 
     resource: Resource
     access: Literal["show", "use", "write"]
+    #: Whether the guard works out from the arguments what the write leaves, and would expect that in vain.
+    predicted: bool = False
 
 
 def of_declarations(shows: Iterable[Shows], depends: Iterable[Depends]) -> list[Touch]:
     """What a call that is described outright touches."""
     found = [Touch(item.resource, "show") for item in shows]
     for item in depends:
-        found += [Touch(one, "use" if item.effect == "use" else "write") for one in (item.resource, item.to) if one]
+        found += _of_dependency(filter(None, (item.resource, item.to)), item.effect, item.content is not None)
     return found
 
 
@@ -40,7 +42,12 @@ def of_rule(
             if resource := locate(name) if locate else File(os.path.expanduser(name)):
                 yield resource
 
-    return of_declarations(
-        (Shows(file) for item in rule.get("shows", ()) for file in files(item)),
-        (Depends(file, item.get("effect", "update")) for item in rule.get("depends", ()) for file in files(item)),
-    )
+    found = [Touch(file, "show") for item in rule.get("shows", ()) for file in files(item)]
+    for item in rule.get("depends", ()):
+        found += _of_dependency(files(item), item.get("effect", "update"), "content" in item)
+    return found
+
+
+def _of_dependency(resources: Iterable[Resource], effect: str, has_content: bool) -> list[Touch]:
+    predicted = has_content or effect in ("edit", "delete", "move")
+    return [Touch(resource, "use" if effect == "use" else "write", predicted) for resource in resources]

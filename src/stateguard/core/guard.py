@@ -41,6 +41,8 @@ class Guard:
         keep_content: bool = True,
         audit: Sink | None = None,
     ) -> None:
+        if not isinstance(scope, str):
+            raise Misuse(f"scope must be a text, not {scope!r}")
         self._scope = scope
         self._referee = Referee(store, mode=mode, lock_timeout=lock_timeout, keep_content=keep_content, audit=audit)
         # The watches that refuse reverted changes, each with the id of its ticket.
@@ -144,6 +146,8 @@ class Guard:
     def _resources(self, ticket: Ticket, given: Iterable[Resource]) -> dict[str, Resource]:
         if not isinstance(ticket, Ticket):
             raise Misuse(f"expected a Ticket from check or Ticket.from_json, not {type(ticket).__name__}")
+        if not isinstance(given, Iterable):
+            raise Misuse(f"resources must be a list, as in resources=[{given!r}]")
         known = ticket._resources
         if not given and len(known) == len(ticket._snapshots):
             return known

@@ -1,14 +1,16 @@
 import uuid
 from functools import partial
 from pathlib import Path
+from typing import Any, get_args
 
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
 from deepagents.middleware import FilesystemMiddleware
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
 from langchain.tools import ToolRuntime, tool
 from langchain_anthropic.middleware import FilesystemClaudeMemoryMiddleware, FilesystemClaudeTextEditorMiddleware
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import BaseTool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -283,3 +285,18 @@ def test_a_history_trimmed_to_its_last_message_keeps_its_ledger(new_chat, entry)
         chat.say(*steps)
         chat.history = chat.history[-1:]
     assert REFUSED in chat.say(write())[0]
+
+
+@pytest.mark.parametrize("thread", ["1", None])
+def test_a_summarised_history_keeps_its_ledger(new_chat, thread):
+    model = FakeListChatModel(responses=["A summary."])
+    chat = new_chat(
+        thread=thread, before=[SummarizationMiddleware(model, trigger=("messages", 3), keep=("messages", 1))]
+    )
+    chat.say(read(), by_hand())
+    chat.say()
+    assert REFUSED in chat.say(write())[0]
+
+
+def test_the_state_type_lets_type_checkers_list_it_with_other_middleware():
+    assert get_args(StateGuard.__orig_bases__[0]) == (Any, Any, Any)

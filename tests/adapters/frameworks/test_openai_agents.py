@@ -10,6 +10,7 @@ from agents import (
     ApplyPatchTool,
     FunctionTool,
     RunConfig,
+    RunContextWrapper,
     Runner,
     SQLiteSession,
     apply_diff,
@@ -270,3 +271,23 @@ def test_a_history_trimmed_to_its_last_message_keeps_its_ledger(new_chat, monkey
     chat.options["session"] = SQLiteSession("chat" if known_by == "session" else "another")
     asyncio.run(chat.options["session"].add_items(last))
     assert REFUSED in chat.say(write())[0]
+
+
+def test_runs_that_share_a_context_do_not_vouch_for_each_other(new_chat):
+    one, other = new_chat(), new_chat()
+    one.options["context"] = other.options["context"] = RunContextWrapper(None)
+    one.say(read(), by_hand())
+    other.say(read())
+    assert REFUSED in one.say(write())[0]
+
+
+def test_a_state_that_stays_in_memory_resumes(new_chat):
+    chat = new_chat(approve=["write_file"])
+    chat.steps.extend([read(), write(), read(), write()])
+    result = Runner.run_sync(chat.agent, "go", **chat.options)
+    by_hand()()
+    while result.interruptions:
+        state = result.to_state()
+        state.approve(result.interruptions[0])
+        result = Runner.run_sync(chat.agent, state, **chat.options)
+    assert [REFUSED in reply for reply in chat.replies.values()] == [False, True, False, False]
