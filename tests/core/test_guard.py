@@ -291,3 +291,12 @@ def test_a_scope_that_is_no_text_and_a_lone_resource_are_misuse():
         Guard(scope=7)
     with pytest.raises(Misuse, match=r"resources=\[Value"):
         guard.verify(guard.check(price), resources=price)
+
+
+def test_the_repr_of_a_refusal_is_its_message_and_no_digests():
+    prices, guard = [1], Guard()
+    ticket = guard.check(Value("price", lambda: prices[-1]))
+    prices.append(2)
+    with pytest.raises(StateChanged) as refusal:
+        guard.verify(ticket)
+    assert repr(refusal.value) == f"StateChanged({str(refusal.value)!r})"

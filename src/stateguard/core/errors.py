@@ -36,6 +36,9 @@ class StateChanged(Refusal):
 
         return str(self.args[1]) or f"State changed since it was checked.\n{summary(self.changes)}"
 
+    def __repr__(self) -> str:  # some frameworks show this to the model
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class Unverifiable(Refusal):
     """Nothing shows that the state still holds: it could not be observed, or the ticket is not valid."""
