@@ -232,7 +232,8 @@ def test_a_sub_agent_without_the_middleware_does_not_read_for_its_parent(new_cha
 
 
 def test_deep_agents_do_not_delete_a_folder_with_an_unseen_edit(new_chat, guarded):
-    chat = new_chat([], guarded=guarded, before=[FilesystemMiddleware(backend=FilesystemBackend("."))])
+    backend = FilesystemBackend(".", virtual_mode=True)  # so that the path below is inside the test's folder
+    chat = new_chat([], guarded=guarded, before=[FilesystemMiddleware(backend=backend)])
     look, remove = partial(call, "read_file", file_path="/work/notes.md"), partial(call, "delete", file_path="/work")
     chat.say(look(), by_hand(), remove())
     assert NOTES.exists() == guarded
