@@ -165,11 +165,11 @@ def measure(title, target, calls, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a few thousand calls")
-    quick = parser.parse_args().quick
+    size = (2000, 2) if parser.parse_args().quick else (100_000, ROUNDS)
     with running([*SERVER, "http"], stdout=subprocess.PIPE) as server:
         url = server.stdout.readline().strip()
-        rows = [measure("HTTP", ["--url", url], *((3000, 3) if quick else (100_000, ROUNDS)))]
-    rows.append(measure("stdio", ["--", *SERVER], *((1000, 2) if quick else (10_000, 5))))
+        rows = [measure("HTTP", ["--url", url], *size)]
+    rows.append(measure("stdio", ["--", *SERVER], *size))
     print(f"""## Load over HTTP
 
 Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its settled size, and no descriptor

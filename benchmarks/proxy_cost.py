@@ -195,7 +195,11 @@ records.
 
 The proxies do different work. By default stateguard lists the tools again before each call, and its figure includes the
 server's time to answer; a server that lists slowly makes it larger. It also stores each read, and repeats that read
-before and after a write of the same record. The peers do neither."""
+before and after a write of the same record. The peers do neither.
+
+That is the cause of the misses. mcpseal copies a request unread and decodes its reply once. stateguard decodes both
+with a check for repeated keys, looks at the lockfile, and commits a read to its store before the reply goes out. A write
+of a record just read takes two more round trips, a lock and five commits. No one step of these dominates a profile."""
 
 
 def main():

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from stateguard import StateguardError
 from stateguard.adapter import called_by, off_loop
 from stateguard_adapters.mcp import limits
-from stateguard_adapters.mcp.http import routing
+from stateguard_adapters.mcp.http import heap, routing
 from stateguard_adapters.mcp.http.backend import Backend
 from stateguard_adapters.mcp.http.callers import Callers
 from stateguard_adapters.mcp.http.downstream import Downstream
@@ -116,6 +116,7 @@ class Gateway:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             self._callers.tidy()
+            heap.give_back_gaps()
 
 
 async def _parse(body: bytes) -> Message:

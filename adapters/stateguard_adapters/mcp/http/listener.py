@@ -13,6 +13,7 @@ from collections.abc import Iterator
 import uvicorn
 
 from stateguard import Misuse
+from stateguard_adapters.mcp.http import heap
 from stateguard_adapters.mcp.http.address import Address
 from stateguard_adapters.mcp.http.backend import Backend, Passthrough
 from stateguard_adapters.mcp.http.children import Children
@@ -37,6 +38,7 @@ def listen(server: GuardedServer, address: Address | None, args: argparse.Namesp
     identifier = Identifier(args.scope, args.pass_header, args.caller_header)
     endpoint = Endpoint(address) if address else None
     _allow_descriptors()
+    heap.share_between_threads()
 
     async def serve(bound: socket.socket) -> None:
         backend: Backend = (

@@ -45,7 +45,7 @@ class Effects:
         self._values = [value for values in self._written.values() for value in values]
         # A value can name a field too, as in {"field": "status", "value": "done"}.
         self._names = {step for path in self._written for step in path}
-        self._names |= {names.words(value) for value in self._values if len(value) <= _MOST_NAME_CHARACTERS}
+        self._names |= {names.words_in(value) for value in self._values if len(value) <= _MOST_NAME_CHARACTERS}
         self._words = {word for name in self._names for word in name}
 
     def sets(self, name: str, field: Field) -> bool:

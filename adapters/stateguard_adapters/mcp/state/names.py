@@ -63,10 +63,13 @@ class ToolName(NamedTuple):
     plural: bool
 
 
-@lru_cache(maxsize=8192)
-def words(name: str) -> tuple[str, ...]:
-    """The words of a name in any spelling, lower-cased and singular."""
-    return tuple(map(_singular, _split(name)))
+def words_in(text: str) -> tuple[str, ...]:
+    """The words of a text in any spelling, lower-cased and singular."""
+    return tuple(map(_singular, _split(text)))
+
+
+#: The same for names, which recur. Values do not, and would only fill the cache.
+words = lru_cache(maxsize=8192)(words_in)
 
 
 @lru_cache(maxsize=4096)

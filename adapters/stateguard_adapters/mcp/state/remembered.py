@@ -58,16 +58,15 @@ class Reply(NamedTuple):
 
 
 class _Row:
-    """What this process has worked out about a row, which never changes."""
+    """What a row's key says about it."""
 
-    __slots__ = ("answered", "call", "key", "names", "size")
+    __slots__ = ("answered", "call", "key", "size")
 
     def __init__(self, key: str) -> None:
         self.key = key
         _, self.call, answered, size = key.split("/")
         self.answered = float(answered)
         self.size = int(size.partition(".")[0])
-        self.names: set[str] | None = None
 
 
 class Remembered:
@@ -80,7 +79,7 @@ class Remembered:
         self._space = "reads/" + quoted(scope)
         self._unswept_rows = self._unswept_bytes = 0
         self._swept_at = 0.0
-        self._rows: dict[str, _Row] = {}
+        self._names: dict[str, set[str]] = {}  # of the rows that the last write could rely on
         self._missed = False
 
     def add(self, catalog: Catalog, read: Read, response: Json, started: float, *, baseline: bool = False) -> None:
@@ -124,11 +123,13 @@ class Remembered:
         """For each call, the last reply that was given before a time."""
         self._own_up()
         now, recent, calls = time.time(), Recent(self, catalog), set()
-        for row in reversed(self._index(self._store.keys(self._space, "r/"))):
+        for key in reversed(self._store.keys(self._space, "r/")):
+            _, call, answered, _ = key.split("/")
             # A time in the future comes from another clock.
-            if row.call not in calls and not before < row.answered <= now:
-                calls.add(row.call)
-                row.names = recent.names[row.key] = row.names or _names(catalog, recent.load(row.key))
+            if call not in calls and not before < float(answered) <= now:
+                calls.add(call)
+                recent.names[key] = self._names.get(key) or _names(catalog, recent.load(key))
+        self._names = recent.names
         return recent
 
     def load(self, catalog: Catalog, key: str) -> Reply:
@@ -180,7 +181,7 @@ class Remembered:
         self._unswept_rows = self._unswept_bytes = 0
         keys = self._store.keys(self._space)
         calls: dict[str, list[_Row]] = {}
-        for row in self._index(key for key in keys if key.startswith("r/")):
+        for row in (_Row(key) for key in keys if key.startswith("r/")):
             calls[row.call] = rows = calls.pop(row.call, [])
             rows.append(row)
         doomed: list[_Row] = []
@@ -192,7 +193,7 @@ class Remembered:
             last = rows[-1]
             size += sum(row.size for row in {rows[0], *rows[-3:]})
             if count >= MOST_CALLS or size > MOST_BYTES or now - last.answered > MOST_SECONDS:
-                names |= last.names or _names(catalog, self.load(catalog, last.key), in_brief=True)
+                names |= self._names.get(last.key) or _names(catalog, self.load(catalog, last.key), in_brief=True)
                 doomed += rows
             else:
                 oldest = min(oldest, last.answered)
@@ -201,11 +202,6 @@ class Remembered:
         dropped.note_oldest(oldest)
         notes = [key for key in keys if key.startswith("n/")]
         self._store.put(self._space, dict.fromkeys([*(row.key for row in doomed), *notes[:-_MOST_NOTES]]), 0)
-
-    def _index(self, keys: Iterable[str]) -> list[_Row]:
-        known = self._rows
-        self._rows = rows = {key: known.get(key) or _Row(key) for key in keys}
-        return list(rows.values())
 
 
 class Recent:
