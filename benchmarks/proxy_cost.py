@@ -198,8 +198,8 @@ server's time to answer; a server that lists slowly makes it larger. It also sto
 before and after a write of the same record. The peers do neither.
 
 That is the cause of the misses. mcpseal copies a request unread and decodes its reply once. stateguard decodes both
-with a check for repeated keys, looks at the lockfile, and commits a read to its store before the reply goes out. A write
-of a record just read takes two more round trips, a lock and five commits. No one step of these dominates a profile."""
+with a check for repeated keys, looks at the lockfile, and commits a read to its store before the reply goes out. A
+write of a record just read takes two more round trips, a lock and five commits. No one step dominates a profile."""
 
 
 def main():
