@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stateguard.stores import Store
 
 _enclosing: contextvars.ContextVar[tuple[Lease, ...]] = contextvars.ContextVar("stateguard_leases", default=())
-_callers: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("stateguard_callers", default=())
+_caller: contextvars.ContextVar[str] = contextvars.ContextVar("stateguard_caller_mark", default="")
 
 
 class Lease:
@@ -84,7 +84,7 @@ def process_mark() -> str:
 
 def called_by(mark: str) -> None:
     """In the calling thread or task, treat the process that gave this mark as a parent."""
-    _callers.set((mark,))
+    _caller.set(mark)
 
 
 def _mark(process: str) -> str:
@@ -99,7 +99,7 @@ def _stacked_on(note: str, call: str) -> str | None:
 
 
 def _is_outer(process: str) -> bool:
-    return _mark(process) in _callers.get() or process in _ancestors()
+    return _mark(process) == _caller.get() or process in _ancestors()
 
 
 def _process(pid: int) -> tuple[str, int]:

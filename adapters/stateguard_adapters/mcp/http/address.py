@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import ipaddress
 import re
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
@@ -14,6 +15,18 @@ from stateguard_adapters.mcp.http.wire import VERSION, Headers, settable
 _SHORTEST_SECRET, _SHORTEST_SECRET_IN_PATH = 6, 12
 # Client configs often spell these out. The proxy chooses them for each request.
 _OURS = ("accept", "accept-encoding", "connection", "content-type", VERSION)
+
+
+def is_loopback(name: str) -> bool:
+    address = ip_address(name)
+    return address.is_loopback if address else name == "localhost"
+
+
+def ip_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        return None
 
 
 def sendable(headers: Mapping[str, str]) -> Headers:

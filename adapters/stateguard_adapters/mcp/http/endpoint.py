@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import ipaddress
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
@@ -17,7 +16,7 @@ from httpcore2 import AsyncConnectionInterface as Connection
 from stateguard import Misuse, __version__
 from stateguard.adapter import process_mark
 from stateguard_adapters.mcp import limits
-from stateguard_adapters.mcp.http.address import Address
+from stateguard_adapters.mcp.http.address import Address, is_loopback
 from stateguard_adapters.mcp.http.sockets import Sockets
 from stateguard_adapters.mcp.http.sse import Event, EventReader
 from stateguard_adapters.mcp.http.wire import EVENT_STREAM, VIA, Headers, Rejected, Reply, media_type
@@ -45,7 +44,7 @@ class Endpoint:
             raise Misuse(f"cannot use the URL at {address.origin}: {address.scrub(str(error))}") from None
         self._target = _target(self._url)
         self._usual = _DEFAULTS | {"host": self._url.netloc.decode()}
-        if _is_local(self._url):
+        if is_loopback(self._url.host):
             self._usual[VIA] = process_mark()
         # The library's pool looks at each of its connections on every request, so here it only makes them.
         self._idle: deque[tuple[float, Connection]] = deque()
@@ -167,17 +166,11 @@ def _target(url: httpx2.URL) -> httpcore2.URL:
     return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
 
 
-def _is_local(url: httpx2.URL) -> bool:
-    with contextlib.suppress(ValueError):
-        return url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
-    return False
-
-
 def _forward_proxy(url: httpx2.URL) -> httpcore2.Proxy | None:
     """The proxy that the environment names for this URL. Loopback never goes through one."""
     from urllib.request import getproxies, proxy_bypass
 
-    if _is_local(url):
+    if is_loopback(url.host):
         return None
     proxies = {} if proxy_bypass(url.host) else getproxies()
     if not (named := proxies.get(url.scheme) or proxies.get("all")):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stateguard import Misuse, StateguardError
 from stateguard.adapter import Store, off_loop
+from stateguard_adapters.mcp.http.address import ip_address, is_loopback
 from stateguard_adapters.mcp.http.courier import OAUTH_ADVICE
 from stateguard_adapters.mcp.http.gateway import Gateway
 from stateguard_adapters.mcp.http.wire import JSON, SESSION, Rejected
@@ -30,18 +30,6 @@ def host_name(authority: str) -> str | None:
     """The name in `NAME` or `NAME:PORT`, if the text is nothing else."""
     found = _AUTHORITY.fullmatch(authority.lower())
     return found[1].removesuffix(".") if found else None
-
-
-def is_loopback(name: str) -> bool:
-    address = _ip_address(name)
-    return address.is_loopback if address else name == "localhost"
-
-
-def _ip_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(name.removeprefix("[").removesuffix("]"))
-    except ValueError:
-        return None
 
 
 class Admission(NamedTuple):
@@ -67,7 +55,7 @@ class Admission(NamedTuple):
     def allows_host(self, host: str) -> bool:
         """Rebinding needs a name, so an address is always safe."""
         name = host_name(host)
-        return name is not None and (name == "localhost" or name in self.hosts or _ip_address(name) is not None)
+        return name is not None and (name == "localhost" or name in self.hosts or ip_address(name) is not None)
 
     def allows_origin(self, origin: str) -> bool:
         found = _ORIGIN.fullmatch(origin.lower())

@@ -14,11 +14,11 @@ import uvicorn
 
 from stateguard import Misuse
 from stateguard_adapters.mcp.http import heap
-from stateguard_adapters.mcp.http.address import Address
+from stateguard_adapters.mcp.http.address import Address, is_loopback
 from stateguard_adapters.mcp.http.backend import Backend, Passthrough
 from stateguard_adapters.mcp.http.children import Children
 from stateguard_adapters.mcp.http.endpoint import Endpoint
-from stateguard_adapters.mcp.http.front import Admission, application, host_name, is_loopback
+from stateguard_adapters.mcp.http.front import Admission, application, host_name
 from stateguard_adapters.mcp.http.gateway import Gateway
 from stateguard_adapters.mcp.http.identity import Identifier
 from stateguard_adapters.mcp.server import GuardedServer

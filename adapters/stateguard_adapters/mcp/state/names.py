@@ -34,6 +34,8 @@ _VERBS = (
     )
 )
 
+_BEYOND_READING = (_VERBS - READS) | vocabulary("and or")
+
 #: The last word of a name that surely identifies something, and of one that does where nothing better is given.
 SURE_KEYS = vocabulary("id uuid guid uid gid key number num path filepath uri url sku arn pk")
 LIKELY_KEYS = vocabulary("name slug filename username handle code title source")
@@ -95,7 +97,7 @@ def tool_name(name: str) -> ToolName:
 
 def sounds_like_a_read(tool: str) -> bool:
     """True for `get_issue`, and false for `find_and_close` or `list_add_item`."""
-    return tool_name(tool).verb in READS and (_VERBS | {"and", "or"}).intersection(words(tool)) <= READS
+    return tool_name(tool).verb in READS and _BEYOND_READING.isdisjoint(words(tool))
 
 
 def drive_a_screen(tools: Collection[str]) -> bool:

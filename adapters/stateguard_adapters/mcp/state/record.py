@@ -114,8 +114,9 @@ class Record:
         """False for a read that shows a part of the thing, or facts about it, such as a page or a file's size."""
         if not self.inferred or self.locator != WHOLE or self.read.tool == RESOURCE:
             return True
-        given = [value for value in self.read.arguments.values() if value not in self.write.arguments.values()]
-        return names.is_counterpart(self.read.tool, self.write.tool) and all(value is None for value in given)
+        shared = self.write.arguments.values()
+        asks_for_all = all(value is None or value in shared for value in self.read.arguments.values())
+        return asks_for_all and names.is_counterpart(self.read.tool, self.write.tool)
 
     def _look(self, round_name: str, maybe_absent: bool = False) -> Fields:
         response = self.write.replays.fetch(self.read, round_name)

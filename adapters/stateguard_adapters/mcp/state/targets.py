@@ -96,10 +96,11 @@ def _targets_in(catalog: Catalog, tool: str, arguments: Json) -> Iterator[Target
     for name, key in keys.items():
         acted_on = ranks[name] == best and best[0] > 0
         if acted_on or alters_its_place:
+            # A path is one thing, whichever part of it a tool is named after.
+            is_path = names.words(name)[-1] in ("path", "filepath") and not names.is_container(name)
+            kinds = frozenset() if is_path else kinds_of(catalog, tool, key)
             for value in _keys(arguments[name]):
-                # A path is one thing, whichever part of it a tool is named after.
-                is_path = names.words(name)[-1] in ("path", "filepath") and not names.is_container(name)
-                yield Target(name, value, frozenset() if is_path else kinds_of(catalog, tool, key), acted_on)
+                yield Target(name, value, kinds, acted_on)
 
 
 def _rank(catalog: Catalog, tool: str, argument: str, key: KeyName) -> tuple[int, bool, bool, bool]:
