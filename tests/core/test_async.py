@@ -63,13 +63,20 @@ async def test_tasks_inside_a_use_share_its_lock_and_still_exclude_each_other():
         assert await take_turns(guard, ticket, 5) == 1
 
 
-@pytest.mark.parametrize("fetch_is_async", [False, True])
-async def test_cancelling_on_the_way_in_leaves_no_lock_behind(fetch_is_async):
+@pytest.mark.parametrize("moment", ["in a blocking fetch", "in an async fetch", "before an async fetch"])
+async def test_cancelling_on_the_way_in_leaves_no_lock_behind(moment):
     loop, reached, go_on = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
 
+    async def hang():
+        reached.set()
+        await asyncio.Event().wait()
+
     def stall():
+        if moment == "in an async fetch":
+            return hang()
         loop.call_soon_threadsafe(reached.set)
-        return asyncio.Event().wait() if fetch_is_async else int(not go_on.wait())
+        go_on.wait()
+        return hang() if moment == "before an async fetch" else 0
 
     guard = Guard(lock_timeout=60)
     ticket = await guard.acheck(Value("v", int))

@@ -65,7 +65,19 @@ class _Caller:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.awaited: list[Future[Any]] = []
+        self._awaited: list[Future[Any]] = []
+        self._cancelled = False
+
+    def track(self, future: Future[Any]) -> None:
+        """Cancel this future with the caller, which may have been cancelled already."""
+        self._awaited.append(future)  # before the look at the flag: `cancel` does the two the other way round
+        if self._cancelled:
+            future.cancel()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for future in list(self._awaited):
+            future.cancel()
 
 
 _caller: contextvars.ContextVar[_Caller | None] = contextvars.ContextVar("stateguard_caller", default=None)
@@ -89,8 +101,7 @@ async def off_loop(function: Callable[[], T], undo: Callable[[T], object] | None
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
-        for awaited in list(caller.awaited):
-            awaited.cancel()
+        caller.cancel()
         future.add_done_callback(clean_up)
         raise
 
@@ -109,7 +120,7 @@ def on_loop(awaitable: Awaitable[T]) -> T:
         return await awaitable
 
     future = asyncio.run_coroutine_threadsafe(wait(), caller.loop)
-    caller.awaited.append(future)
+    caller.track(future)
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(0.1):
