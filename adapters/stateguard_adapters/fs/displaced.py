@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import sys
 import time
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ if sys.platform != "win32":
 VERSION = 1
 RECENT_SECONDS = 60
 KEPT_SECONDS = 30 * 86400
+#: What a side file's name looks like, whether it is on record or not.
+SIDE_NAME = re.compile(r"\.stateguard-[0-9a-f-]{16,}\.tmp(\.old)?")
 _SWEEP_SECONDS = 5
 _swept: dict[str, float] = {}
 
@@ -108,10 +111,10 @@ def is_side_file(name: str) -> bool:
     return os.path.lexists(home("displaced", "recent", stem + ".json"))
 
 
-def tidy() -> None:
-    """Drop what has waited long enough, and finish after writers that crashed. Cheap if it was just done."""
+def tidy(*, force: bool = False) -> None:
+    """Drop what has waited long enough, and finish after writers that crashed. Skipped if it was just done."""
     folder = home("displaced")
-    if time.monotonic() >= _swept.get(folder, 0):
+    if force or time.monotonic() >= _swept.get(folder, 0):
         _sweep(folder, every=False)
         _swept[folder] = time.monotonic() + _SWEEP_SECONDS
 

@@ -13,6 +13,7 @@ import stat
 from collections.abc import Iterator, Mapping
 
 from stateguard_adapters.fs import leases
+from stateguard_adapters.fs.displaced import SIDE_NAME, is_side_file, tidy
 from stateguard_adapters.fs.metadata import copy_metadata
 from stateguard_adapters.fs.paths import SWAPPED, Folder, Place
 from stateguard_adapters.fs.reading import SYMLINK, read_entry, reread, write_all
@@ -83,8 +84,7 @@ class Swap:
             with contextlib.ExitStack() as held:
                 with _staged(place.folder, side.name, data, 0o600, replacing=True) as staged:
                     old = held.enter_context(self._verified(place, expected, side))
-                    if old.status.st_nlink > 1:
-                        raise Irreplaceable("it has other hard links, which would keep the old content")
+                    _require_one_name(place.folder, old)
                     try:
                         copy_metadata(old.fd, staged)
                     except OSError as error:
@@ -229,6 +229,25 @@ def _staged(folder: Folder, name: str, data: bytes, mode: int, *, replacing: boo
         yield fd
     finally:
         os.close(fd)
+
+
+def _require_one_name(folder: Folder, old: _Verified) -> None:
+    """Refuse a file with hard links. A side file of a writer that has crashed, or is at work, is no such link."""
+    if old.status.st_nlink <= 1:
+        return
+    tidy(force=True)
+    try:
+        sides = [name for name in os.listdir(folder.path) if SIDE_NAME.fullmatch(name) and folder.has(name, old.status)]
+    except OSError:
+        sides = []
+    on_record = any(map(is_side_file, sides))
+    if os.fstat(old.fd).st_nlink <= 1:
+        return
+    if on_record:
+        raise Interfered
+    if sides:
+        raise Irreplaceable(f"it has a hard link, {sides[0]}, which an interrupted write left and which can be deleted")
+    raise Irreplaceable("it has other hard links, which would keep the old content")
 
 
 def _require_writable(place: Place) -> None:

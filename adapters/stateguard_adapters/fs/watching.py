@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
-import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from stateguard import Unverifiable
 from stateguard.adapter import quoted, visible
+from stateguard_adapters.fs.displaced import SIDE_NAME
 from stateguard_adapters.fs.paths import Place, beneath, resolve
 from stateguard_adapters.fs.selection import Selection
 from stateguard_adapters.fs.system import linux
@@ -23,8 +23,6 @@ _LIMITS = {
     errno.ENOSPC: "no inotify watches are left; raise fs.inotify.max_user_watches",
     errno.EMFILE: "no inotify instances or descriptors are left; raise fs.inotify.max_user_instances",
 }
-# A handle's side file comes and goes beside any file that it writes. One that stays is found by the verify.
-_SIDE_FILE = re.compile(r"\.stateguard-[0-9a-f-]{16,}\.tmp(\.old)?")
 
 
 class Interest:
@@ -52,7 +50,8 @@ class Interest:
         """The URI that is disturbed when an entry is written, made, moved or removed."""
         if path in self.entries or path in self.folders:
             return self.uri
-        if not is_folder and _SIDE_FILE.fullmatch(os.path.basename(path)):
+        # A handle's side file comes and goes beside any file that it writes. One that stays is found by the verify.
+        if not is_folder and SIDE_NAME.fullmatch(os.path.basename(path)):
             return None
         if self._selection and (relative := beneath(path, self.path)) and self._selection.reaches(relative, is_folder):
             return self._base + quoted(relative)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.file_races import RACES, race, save_by_rename
-from stateguard import Misuse, StateChanged
+from stateguard import Misuse, StateChanged, Unverifiable
 from stateguard_adapters.fs import File, displaced, displaced_versions, file_support, leases, renames, swap
 from tests.support.processes import python
 from tests.support.programs import ROOT
@@ -214,8 +214,29 @@ CRASH = """
         os.write = count(lambda fd, data: real_write(fd, data[:40_000]))
         os.replace, os.link, os.fsync = map(count, (os.replace, os.link, os.fsync))
         renames.in_one_step = count(renames.in_one_step)
-        held[file].write_bytes(b"new" * 20_000)
+        if destination := sys.argv[3:]:
+            with guard.use(guard.check(other := File(*destination))) as also:
+                held[file].rename(also[other])
+        else:
+            held[file].write_bytes(b"new" * 20_000)
 """
+
+
+def crashes(prepare, *paths):
+    """Yields after a writer was killed at each of its steps in turn."""
+    for step in range(40):
+        prepare()
+        with python(CRASH, paths[0], step, *paths[1:]) as child:
+            if (status := child.wait(120)) != -signal.SIGKILL:
+                break
+        yield
+    assert status == 0
+
+
+def put(guard, path, data):
+    file = File(path)
+    with guard.use(guard.check(file)) as held:
+        held[file].write_bytes(data)
 
 
 def test_a_crash_at_any_step_leaves_a_whole_file_and_the_next_run_tidies_up(platform, path):
@@ -231,6 +252,47 @@ def test_a_crash_at_any_step_leaves_a_whole_file_and_the_next_run_tidies_up(plat
             break
     assert (status, seen) == (0, {b"old", b"new" * 20_000})
     assert step > 5
+
+
+@pytest.mark.parametrize("cut_short", ["replace", "create", "rename over"])
+def test_a_name_left_by_a_crash_does_not_stop_a_process_that_has_just_tidied(guard, path, cut_short, monkeypatch):
+    monkeypatch.setenv("STATEGUARD_PORTABLE", "0" if cut_short == "rename over" else "1")
+    monkeypatch.setattr(displaced, "_SWEEP_SECONDS", 3600)
+    others = [path.parent / "elsewhere" / "other"] if cut_short == "rename over" else []
+
+    def prepare():
+        displaced_versions()
+        for each in (path, *others):
+            each.unlink(missing_ok=True)
+            put(guard, each, each.name.encode())
+        if cut_short == "create":
+            path.unlink()
+
+    second_names = 0
+    for _ in crashes(prepare, path, *others):
+        if path.exists() and not any(map(path.samefile, others)):
+            second_names += path.stat().st_nlink > 1
+            put(guard, path, b"next")
+            assert (path.read_bytes(), kept()) == (b"next", [])
+    assert second_names
+
+
+def test_another_writer_at_work_is_not_taken_for_a_hard_link(handle, path, at):
+    record = displaced.Record.new(str(path), [])
+    in_use, spare = record.write(), path.with_name(record.side + renames.SPARE)
+    os.link(path, spare)
+    at(swap, "reread", None, spare.unlink)  # it is done by the second attempt
+    handle.write_bytes(b"mine")
+    os.close(in_use)
+    assert only(path) == b"mine"
+
+
+def test_a_side_name_that_is_not_on_record_is_named_and_left_alone(handle, path):
+    stray = path.with_name(displaced.Record.new(str(path), []).side)
+    os.link(path, stray)
+    with pytest.raises(Unverifiable, match=f"{stray.name}.*can be deleted") as caught:
+        handle.write_bytes(b"mine")
+    assert (caught.value.code, stray.samefile(path)) == ("irreplaceable", True)
 
 
 def test_a_failed_write_in_place_leaves_the_old_content_listed(handle, at):
