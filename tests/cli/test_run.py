@@ -58,13 +58,7 @@ def test_a_signal_reaches_the_command(options, number):
     check()
     script = f"trap 'exit 9' {int(number)}; echo ready; for i in $(seq 1200); do sleep 0.05; done"
     command = [STATEGUARD, "run", *options, "t.json", "--", "sh", "-c", script]
-
-    def as_in_a_terminal():  # a test run in the background inherits an ignored SIGINT
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, start_new_session=True, preexec_fn=as_in_a_terminal
-    ) as running:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as running:
         assert running.stdout.readline() == b"ready\n"
         running.send_signal(number)
         assert running.wait(120) == 9

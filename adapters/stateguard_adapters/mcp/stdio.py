@@ -14,6 +14,7 @@ from stateguard_adapters.mcp.messages import BadMessage, Message, from_client, g
 from stateguard_adapters.mcp.pipes import Oversized, read_lines, write_line
 from stateguard_adapters.mcp.relay import Relay
 from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.signals import stop_signals
 from stateguard_adapters.mcp.upstream import Upstream
 
 _CHORE_SECONDS = 0.5
@@ -52,9 +53,8 @@ def serve(session: Session, upstream: Upstream) -> int:
         for notice in session.news():
             to_client(notice)
 
-    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda number, _: endings.put(number))
+    for number in stop_signals():
+        signal.signal(number, lambda received, _: endings.put(received))
     relay = Relay(session, upstream, to_client)
     try:
         relay.start(lambda _: endings.put(_SERVER_ENDED))

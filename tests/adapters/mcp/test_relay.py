@@ -351,6 +351,19 @@ def test_neither_a_launcher_nor_its_server_outlives_the_proxy(ending):
     assert not any(map(is_running, pids))
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT])
+def test_a_signal_that_the_client_ignores_does_not_end_its_proxy(scripted_server, number):
+    before = signal.signal(number, signal.SIG_IGN)
+    try:
+        with proxied(scripted_server.command) as client:
+            client.process.send_signal(number)
+            assert client.tools()
+            client.process.terminate()
+            assert client.process.wait(SECONDS) == 128 + signal.SIGTERM
+    finally:
+        signal.signal(number, before)
+
+
 def test_the_stdio_path_imports_nothing_heavy(scripted_server, monkeypatch):
     def imported():
         with proxied(scripted_server.command) as client:

@@ -22,6 +22,7 @@ from stateguard_adapters.mcp.http.front import Admission, application, host_name
 from stateguard_adapters.mcp.http.gateway import Gateway
 from stateguard_adapters.mcp.http.identity import Identifier
 from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.signals import stop_signals
 from stateguard_adapters.mcp.upstream import tell
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
@@ -119,11 +120,8 @@ class _Service(uvicorn.Server):
     @contextlib.contextmanager
     def signals(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()
-        numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
         before = {
-            number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop))
-            for number in numbers
-            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+            number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop)) for number in stop_signals()
         }
         try:
             yield
