@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import io
+import mmap
 import os
 import select
 import sys
@@ -28,7 +30,7 @@ def read_lines(fd: int) -> Iterator[bytes | Oversized]:
     """Each line that is not blank, until the other side closes. Memory stays bounded whatever comes."""
     parts: list[bytes] = []
     size = 0
-    while chunk := _read(fd):
+    for chunk in _chunks(fd):
         if not size and chunk[0] == _BRACE and chunk.find(b"\n") == len(chunk) - 1 <= limits.MESSAGE_BYTES:
             yield chunk[:-1]  # the usual case: one whole message
             continue
@@ -50,14 +52,14 @@ def read_lines(fd: int) -> Iterator[bytes | Oversized]:
         yield last
 
 
-def _read(fd: int) -> bytes:
-    while True:
-        try:
-            return os.read(fd, _CHUNK)
-        except BlockingIOError:  # the descriptor was handed over in that mode
-            select.select([fd], [], [])
-        except OSError:
-            return b""
+def _chunks(fd: int) -> Iterator[bytes]:
+    """All through one buffer: `os.read` would allocate a whole chunk and shrink it, which fragments the heap."""
+    with contextlib.suppress(OSError), io.FileIO(fd, closefd=False) as pipe, mmap.mmap(-1, _CHUNK) as buffer:
+        while (size := pipe.readinto(buffer)) != 0:
+            if size is None:  # the descriptor was handed over in non-blocking mode
+                select.select([fd], [], [])
+            else:
+                yield buffer[:size]
 
 
 def write_line(fd: int, line: bytes) -> None:

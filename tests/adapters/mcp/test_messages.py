@@ -1,6 +1,7 @@
 """Properties of the message reader, the line reader and the comparison of definitions."""
 
 import json
+import os
 from unittest import mock
 
 from hypothesis import given, settings
@@ -42,9 +43,23 @@ def test_no_envelope_that_is_relayed_can_be_read_in_two_ways(pairs):
 def test_lines_come_out_whole_however_they_are_cut_and_long_ones_are_marked(lines, size):
     stream = "".join(f"{line}\n" for line in lines).encode()
     chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
-    with mock.patch.object(pipes, "_read", side_effect=[*chunks, b""]), mock.patch.object(limits, "MESSAGE_BYTES", 20):
+    with mock.patch.object(pipes, "_chunks", return_value=chunks), mock.patch.object(limits, "MESSAGE_BYTES", 20):
         found = [None if isinstance(line, pipes.Oversized) else line.decode() for line in pipes.read_lines(0)]
     assert found == [line if len(line) <= 20 else None for line in lines]
+
+
+def test_an_empty_non_blocking_pipe_is_waited_for_and_left_open():
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.write(writer, b'{"first": 1}\n')
+
+    def more_comes(*_):
+        os.write(writer, b"{}\n")
+        os.close(writer)
+
+    with mock.patch.object(pipes.select, "select", side_effect=more_comes):
+        assert list(pipes.read_lines(reader)) == [b'{"first": 1}', b"{}"]
+    os.close(reader)
 
 
 @seeded
