@@ -11,19 +11,28 @@ import httpcore2
 
 _CONNECT_SECONDS = 10.0
 _MOST_UNREAD_CHUNKS = 8
+_CHUNK_BYTES = 256 * 1024
 
 
 class Sockets(httpcore2.AsyncNetworkBackend):
     """Only connecting has a time limit. A tool may take any time, and whoever asks decides how long to wait."""
 
+    def __init__(self) -> None:
+        # A plain protocol allocates a whole chunk for each read and shrinks it, which leaves gaps in the heap.
+        # The sockets can share this one: each copies its bytes out before the loop turns to the next.
+        self._buffer = memoryview(bytearray(_CHUNK_BYTES))
+
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
-        connecting = asyncio.get_running_loop().create_connection(_Socket, host, port, happy_eyeballs_delay=0.25)
+        connecting = asyncio.get_running_loop().create_connection(
+            lambda: _Socket(self._buffer), host, port, happy_eyeballs_delay=0.25
+        )
         async with asyncio.timeout(_CONNECT_SECONDS):
             return (await connecting)[1]
 
 
-class _Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
-    def __init__(self) -> None:
+class _Socket(asyncio.BufferedProtocol, httpcore2.AsyncNetworkStream):
+    def __init__(self, buffer: memoryview) -> None:
+        self._buffer = buffer
         self._unread: deque[bytes] = deque()
         self._readable = asyncio.Event()
         self._closed = False
@@ -31,8 +40,11 @@ class _Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
-        self._unread.append(data)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread.append(bytes(self._buffer[:nbytes]))
         self._readable.set()
         if len(self._unread) >= _MOST_UNREAD_CHUNKS:
             self._transport.pause_reading()
