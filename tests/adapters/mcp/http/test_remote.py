@@ -1,15 +1,14 @@
 """A stdio client in front of a server at a URL: the proxy does the client's share of HTTP."""
 
 import os
-import ssl
-import subprocess
 
 import pytest
 
+from tests.support.certificates import self_signed
 from tests.support.http_proxy import LEGACY, MODERN, PATIENCE, eventually, text_of
 from tests.support.http_server import HttpServer, tool
 from tests.support.mcp_wire import connected
-from tests.support.programs import STATEGUARD, program, stateguard
+from tests.support.programs import STATEGUARD, stateguard
 
 
 @pytest.fixture(autouse=True)
@@ -163,18 +162,14 @@ def test_pin_and_diff_work_with_a_url(server):
 
 
 def test_a_certificate_must_be_trusted(tmp_path):
-    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "key.pem"]
-    subprocess.run([program("openssl"), "req", "-x509", *key, *subject, "-out", "cert.pem"], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("cert.pem", "key.pem")
+    context, certificate = self_signed(tmp_path)
     server = HttpServer()
     server.socket = context.wrap_socket(server.socket, server_side=True)
     with server:
         command = ["pin", "--url", server.url.replace("http:", "https:")]
         assert "CERTIFICATE_VERIFY_FAILED" in stateguard(*command).stderr
         assert server.seen == []
-        assert stateguard(*command, env=os.environ | {"SSL_CERT_FILE": str(tmp_path / "cert.pem")}).returncode == 0
+        assert stateguard(*command, env=os.environ | {"SSL_CERT_FILE": str(certificate)}).returncode == 0
 
 
 def test_a_forward_proxy_of_the_environment_is_used_except_for_loopback(server):

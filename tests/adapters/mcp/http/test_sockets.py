@@ -3,29 +3,18 @@
 import asyncio
 import random
 import ssl
-import subprocess
 
 import pytest
 
 from stateguard_adapters.mcp.http.sockets import Sockets
+from tests.support.certificates import self_signed
 from tests.support.http_proxy import PATIENCE
-from tests.support.programs import program
-
-
-def tls_contexts(folder):
-    key, certificate = folder / "key.pem", folder / "cert.pem"
-    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
-    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", key]
-    subprocess.run([program("openssl"), "req", "-x509", *new_key, *subject, "-out", certificate], check=True)
-    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    serving.load_cert_chain(certificate, key)
-    return serving, ssl.create_default_context(cafile=certificate)
 
 
 @pytest.mark.parametrize("secure", [False, True])
 def test_large_replies_that_arrive_together_do_not_mix(tmp_path, secure):
     replies = [random.Random(seed).randbytes(3 << 20) for seed in range(4)]
-    serving, trusting = tls_contexts(tmp_path) if secure else (None, None)
+    serving, certificate = self_signed(tmp_path) if secure else (None, None)
     sockets, all_asked = Sockets(), asyncio.Barrier(len(replies))
 
     async def reply(reader, writer):
@@ -38,7 +27,7 @@ def test_large_replies_that_arrive_together_do_not_mix(tmp_path, secure):
     async def ask(port, number):
         stream = await sockets.connect_tcp("127.0.0.1", port)
         if secure:
-            stream = await stream.start_tls(trusting, "127.0.0.1")
+            stream = await stream.start_tls(ssl.create_default_context(cafile=certificate), "127.0.0.1")
         await stream.write(bytes([number]))
         received = b""
         while len(received) < len(replies[number]) and (chunk := await stream.read(65536)):
