@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from crewai import Agent, Crew
 
 from stateguard import Misuse, Refusal
-from stateguard.adapter import submit
+from stateguard.adapter import TELL_THE_USER, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Frame, scope_for
@@ -134,7 +134,7 @@ def _before_tool(context: Any) -> bool | None:
         if len(get_global_hook_list(point)) > 1 or get_scoped_hooks(point):  # another hook may ask a person
             call.refusal = _wait(call.invocation(context.tool_input).before_approval)
     except Exception as error:  # CrewAI would swallow it, and run the tool unguarded
-        call.refusal = f"stateguard refused {context.tool_name} because it could not check it. Tell the user: {error}"
+        call.refusal = str(unverified(context.tool_name, error, advice=TELL_THE_USER))
     return False if call.refusal else None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from litellm.integrations.custom_logger import CustomLogger
 
 from stateguard import Misuse, Refusal, Unverifiable, limits
-from stateguard.adapter import digest, off_loop, ordered_time
+from stateguard.adapter import digest, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import require_guard
 from stateguard_adapters.frameworks.internals import internals_of, require_release, unsupported
@@ -84,8 +84,7 @@ class StateGuard(CustomLogger):  # type: ignore[misc]
         try:
             request = request._replace(tools=self._tools(request.ask))
         except (Unverifiable, Misuse) as cause:
-            text = f"stateguard refused this call, and nothing was done: it could not be verified, because {cause}."
-            self._guard.referee.refuse(Unverifiable(text, code=getattr(cause, "code", "unverifiable")), scope=scope)
+            self._guard.referee.refuse(unverified("this call", cause), scope=scope)
             return None
         return admit(
             self._states.keep((server, caller), lambda: open_state(Setting(self._guard, server, scope))), request

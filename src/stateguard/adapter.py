@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from stateguard.core.guarding.referee import Referee as Referee
     from stateguard.core.guarding.use import Verify as Verify
     from stateguard.core.guarding.watch import Watcher as Watcher
+    from stateguard.core.refusal import call_order as call_order
+    from stateguard.core.refusal import refused as refused
+    from stateguard.core.refusal import unverified as unverified
     from stateguard.core.resource import register_scheme as register_scheme
     from stateguard.core.snapshot import digest as digest
     from stateguard.core.system.audit import AuditLog as AuditLog
@@ -38,6 +41,10 @@ if TYPE_CHECKING:
     from stateguard.core.validation import require_version as require_version
     from stateguard.core.validation import suggestion as suggestion
     from stateguard.core.validation import validate as validate
+    from stateguard.core.wording import DECIDE_AGAIN as DECIDE_AGAIN
+    from stateguard.core.wording import NOTHING_DONE as NOTHING_DONE
+    from stateguard.core.wording import TELL_THE_USER as TELL_THE_USER
+    from stateguard.core.wording import Wording as Wording
     from stateguard.rules import matches_tool as matches_tool
     from stateguard.rules import select as select
     from stateguard.stores import Store as Store
@@ -55,6 +62,8 @@ else:
             "stateguard.core.system.home": "decode_text home make_private_folder project_file read_text",
             "stateguard.core.system.locking": "called_by process_mark",
             "stateguard.core.guarding.referee": "Referee",
+            "stateguard.core.wording": "DECIDE_AGAIN NOTHING_DONE TELL_THE_USER Wording",
+            "stateguard.core.refusal": "call_order refused unverified",
             "stateguard.core.resource": "register_scheme",
             "stateguard.core.snapshot": "digest",
             "stateguard.core.text": "label quoted visible",

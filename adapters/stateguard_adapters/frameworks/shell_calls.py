@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from stateguard import Unverifiable
-from stateguard.adapter import Referee, off_loop, quoted, visible
+from stateguard.adapter import TELL_THE_USER, Referee, off_loop, quoted, refused, visible
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.declaring.touches import Locate
@@ -98,8 +98,8 @@ class ShellCall:
             if error.code == "copy_failed":
                 raise
             if reach.destroys:
-                text = f"stateguard refused {self._tool}, and nothing was done: no copy could be kept ({error})."
-                refusal = Unverifiable(visible(f"{text} Stop and tell the user."), code="copy_failed")
+                reason = f"no copy could be kept ({error})"
+                refusal = refused(self._tool, reason, code="copy_failed", advice=TELL_THE_USER)
                 self._guard.referee.refuse(refusal, scope=self._guard.scope, tool=self._tool)
             _tell_person(f"stateguard could keep no copies before a {self._tool} call: {error}")
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from stateguard import Misuse, Refusal, StateguardError
-from stateguard.adapter import home, visible
+from stateguard.adapter import TELL_THE_USER, home, unverified, visible
 from stateguard_adapters.hooks.agents import AGENTS, Event, last_run
 
 if TYPE_CHECKING:
@@ -45,8 +45,7 @@ def answer(agent: str, data: bytes) -> int:
         if event.phase != "before":
             print(f"stateguard could not record this step: {_cause(error)}", file=sys.stderr)
             return _WARN
-        verdict = isinstance(error, Refusal) and str(error).startswith("stateguard refused")
-        if verdict and getattr(error, "code", "") != "store_unavailable":
+        if isinstance(error, Refusal) and error.wording and error.code != "store_unavailable":
             print(event.printed(event.denial(_shortened(str(error)))))
         else:
             reason = trouble(event.tool, error)
@@ -56,13 +55,12 @@ def answer(agent: str, data: bytes) -> int:
 
 def answer_approved(line: bytes) -> int:
     """Verify the shell line that Claude Code is about to run."""
-    from stateguard_adapters.hooks.flow.approvals import REFUSAL, verify_approved
+    from stateguard_adapters.hooks.flow.approvals import REFUSED, verify_approved
 
     try:
         verify_approved(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), line.decode(errors="replace"), _keep_again)
     except Exception as error:
-        worded = str(error).startswith(REFUSAL)
-        print(error if worded else f"{REFUSAL}: {_cause(error)}", file=sys.stderr)
+        print(error if isinstance(error, Refusal) and error.wording else trouble(REFUSED, error), file=sys.stderr)
         return BLOCK
     return 0
 
@@ -75,7 +73,9 @@ def _keep_again(note: Mapping[str, Any]) -> None:
 
 def trouble(tool: str, error: Exception) -> str:
     """The refusal for a call that could not be checked."""
-    return f"stateguard refused {visible(tool)} because it could not check it. Stop and tell the user: {_cause(error)}"
+    if isinstance(error, Refusal) and error.wording:
+        return str(error.wording._replace(reason=_cause(error), advice=TELL_THE_USER))
+    return str(unverified(tool, _cause(error), advice=TELL_THE_USER))
 
 
 def _shortened(refusal: str) -> str:
@@ -90,7 +90,8 @@ def _shortened(refusal: str) -> str:
 
 
 def _cause(error: Exception) -> str:
-    text = visible(str(error), lines=True).rstrip(".")
+    said = error.wording.reason if isinstance(error, Refusal) and error.wording else str(error)
+    text = visible(said, lines=True).rstrip(".")
     if isinstance(error, StateguardError):
         if text.startswith("rules file"):
             return f"{text}. To go on, correct that file or remove it."

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from stateguard import Unverifiable
-from stateguard.adapter import visible
+from stateguard.adapter import TELL_THE_USER, refused
 from stateguard.tools import ToolGuard
 from stateguard_adapters.recovery.inventory import Cause
 from stateguard_adapters.recovery.keeper import MOST_OWN, Change, Keeper
@@ -86,11 +85,10 @@ class Cover:
         keeper.keep()
         if endangered := self.unseen(within(keeper.failed, destroys)):
             path = endangered[0]
-            text = (
-                f"stateguard refused {tool}, and nothing was done: it would destroy {path}, which you have not seen, "
-                f"and no copy could be kept ({keeper.unkept[path]}). Stop and tell the user."
+            reason = (
+                f"it would destroy {path}, which you have not seen, and no copy could be kept ({keeper.unkept[path]})"
             )
-            refusal = Unverifiable(visible(text), code="copy_failed")
+            refusal = refused(tool, reason, code="copy_failed", advice=TELL_THE_USER)
             keeper.guard.referee.refuse(refusal, scope=keeper.guard.scope, tool=tool)
         if len(keeper.inventory.files) > MOST_OWN:
             read = [path for path in keeper.fresh if path in keeper.known]

@@ -6,6 +6,9 @@ from __future__ import annotations
 import gc
 import sys
 
+from stateguard.core.refusal import unverified
+from stateguard.core.wording import TELL_THE_USER
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
@@ -27,7 +30,7 @@ def answer(argv: list[str]) -> int | None:
         data = sys.stdin.buffer.read()
         return answer.answer_approved(data) if approved else answer.answer(argv[0], data)
     except BaseException as error:  # any status but 2 would let the call through
-        print(f"stateguard refused this call, as its hook failed. Stop and tell the user: {error!r}", file=sys.stderr)
+        print(unverified("this call", f"its hook failed: {error!r}", advice=TELL_THE_USER), file=sys.stderr)
         return 2
     finally:
         gc.freeze()  # or the collection at exit takes an eighth of the hook's time

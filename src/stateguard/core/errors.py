@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from stateguard.core.compare import Change
+    from stateguard.core.wording import Wording
 
 
 class StateguardError(Exception):
@@ -20,7 +21,9 @@ class Misuse(StateguardError):
 class Refusal(StateguardError):
     """The action must not go ahead. `code` says why, for programs; the message says it for readers."""
 
-    code: str
+    code: str = "unverifiable"
+    #: The parts of the message, if it is worded for a model. None for a bare cause, such as a lock that timed out.
+    wording: Wording | None = None
 
 
 class StateChanged(Refusal):

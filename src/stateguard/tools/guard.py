@@ -13,6 +13,7 @@ from itertools import islice
 from stateguard.core.canonical import canonical
 from stateguard.core.errors import Misuse, Refusal, Unverifiable
 from stateguard.core.guarding.referee import Mode, Referee, timed
+from stateguard.core.refusal import unverified
 from stateguard.core.resource import Resource, identity, observe, observe_all
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.audit import AuditLog, Sink
@@ -79,7 +80,7 @@ class ToolGuard:
                 running._call = call = plan(self.rules, call)
                 refusal = self._admit(running, call)
             except Unverifiable as cause:
-                refusal = verdict.cannot_verify(call.tool, cause)
+                refusal = unverified(call.tool, cause)
             if refusal:
                 self.referee.refuse(refusal, scope=running._scope, tool=call.tool)
             unlooked = [s.resource for s in call.shows] + [d.resource for d in call.depends if d.effect == "incidental"]

@@ -9,6 +9,7 @@ from typing import Any
 from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.guarding.referee import Referee
 from stateguard.core.guarding.use import Verify
+from stateguard.core.refusal import unverified
 from stateguard.core.resource import Resource
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import label
@@ -31,7 +32,7 @@ class CallVerify(Verify):
         tool, refuse = self._call.tool, self._referee.refuse
         depends = next((item for item in self._call.depends if item.resource.uri == expected.uri), None)
         if isinstance(found, Unverifiable):
-            refuse(verdict.cannot_verify(tool, found), scope=self._scope, tool=tool)
+            refuse(unverified(tool, found), scope=self._scope, tool=tool)
         elif depends is None or remark or code != "changed":
             super().__call__(expected, found, code=code, remark=remark)
         elif not expected.matches(found):

@@ -1,4 +1,4 @@
-"""Decide whether a call may run, and word the refusal for the model."""
+"""Decide whether a call may run, and say why not."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from stateguard.core.compare import Change, summary
-from stateguard.core.errors import Refusal, StateChanged, Unverifiable
+from stateguard.core.compare import Change
+from stateguard.core.errors import Refusal
 from stateguard.core.guarding.referee import Referee
+from stateguard.core.refusal import refused
 from stateguard.core.resource import tolerates, verifies_on_write
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.clock import ordered_time
-from stateguard.core.text import label, visible
+from stateguard.core.text import label
 from stateguard.tools import edits, shown_fields
 from stateguard.tools.beliefs import content_of
 from stateguard.tools.calls import Depends
@@ -119,27 +120,14 @@ def shown_changes(
 
 def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
     """One refusal for all the findings: what is wrong, the diffs, and which reads to make."""
-    reads = dict.fromkeys(map(_advice, findings))
-    advice = f"{'. '.join(reads)}. Once you have seen the result, decide again, keeping any change made by others."
+    reads = map(_advice, findings)
     if stale := [finding for finding in findings if finding.code in _STALE]:
-        changes = list({change.uri: change for finding in stale for change in finding.changes}.values())
-        text = f"{_opening(tool)} {_STALE[stale[0].code]}.\n\n{summary(changes)}\n\n{advice}"
-        return StateChanged(changes, text, code=stale[0].code)
+        changes = {change.uri: change for finding in stale for change in finding.changes}.values()
+        return refused(tool, _STALE[stale[0].code], code=stale[0].code, changes=changes, reads=reads)
     code, uri = findings[0].code, findings[0].depends.resource.uri
-    return Unverifiable(f"{_opening(tool)} {_UNKNOWN[code].format(label(uri))}. {advice}", uri=uri, code=code)
+    return refused(tool, _UNKNOWN[code].format(label(uri)), code=code, reads=reads, uri=uri)
 
 
 def _advice(finding: Finding) -> str:
     advice = finding.depends.advice
     return advice(finding.spans) if callable(advice) else advice or f"Read all of {label(finding.depends.resource.uri)}"
-
-
-def cannot_verify(tool: str, cause: Unverifiable) -> Unverifiable:
-    """Word a failure to lock or observe."""
-    advice = "" if cause.code == "bad_arguments" else " Try once more, and tell the user if it happens again."
-    text = f"{_opening(tool)} it could not be verified, because {str(cause).rstrip('.')}.{advice}"
-    return Unverifiable(text, uri=cause.uri, code=cause.code)
-
-
-def _opening(tool: str) -> str:
-    return f"stateguard refused {visible(tool)}, and nothing was done:"

@@ -64,7 +64,7 @@ def test_a_hook_installed_for_the_wrong_agent_says_so(payload):
 
 @pytest.mark.parametrize("change", [{"tool_input": None}, {"tool_input": {"command": ["rm"]}}, {"cwd": 7}])
 def test_a_call_that_cannot_be_understood_is_refused(payload, change):
-    assert "could not check" in denial(hook(payload | change))
+    assert "could not be verified" in denial(hook(payload | change))
 
 
 def test_a_damaged_store_gives_a_refusal_whose_advice_works(payload, state_home):

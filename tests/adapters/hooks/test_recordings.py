@@ -69,7 +69,7 @@ def test_the_three_races_are_refused_and_the_loss_is_told(recording, replay):
     refusals = [said.refusal for said in answers if said.refusal]
     assert len(refusals) == 3
     for refusal, name in zip(refusals, ("notes.md", "job.sh", "plan.md"), strict=True):
-        assert refusal.startswith("stateguard refused") and name in refusal and "could not check" not in refusal
+        assert refusal.startswith("stateguard refused") and name in refusal and "could not be verified" not in refusal
     (loss,) = [said for said in answers if "lost.txt" in (said.person or "")]
     assert all("stateguard restore" in text and "lost.txt" in text for text in (loss.model, loss.person))
 

@@ -16,7 +16,7 @@ from typing import Any
 from claude_agent_sdk import HookMatcher
 
 from stateguard import Refusal
-from stateguard.adapter import home, make_private_folder, off_loop, read_text
+from stateguard.adapter import TELL_THE_USER, home, make_private_folder, off_loop, read_text, unverified
 from stateguard_adapters.hooks.installing.settings import install
 
 _BLOCK = 2
@@ -59,7 +59,7 @@ async def _run(command: str, environment: Mapping[str, str], payload: Any, *_: o
         return json.loads(done.stdout or b"{}")
     reason = done.stderr.decode(errors="replace").strip()
     if payload["hook_event_name"] == "PreToolUse":
-        return denial(reason or "stateguard refused this call, as its hook failed. Stop and tell the user.")
+        return denial(reason or str(unverified("this call", "its hook failed", advice=TELL_THE_USER)))
     return {"decision": "block", "reason": reason} if done.returncode == _BLOCK else {"systemMessage": reason}
 
 

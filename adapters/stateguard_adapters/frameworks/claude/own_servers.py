@@ -17,6 +17,7 @@ from typing import Any
 from claude_agent_sdk import create_sdk_mcp_server
 
 from stateguard import Misuse, Refusal
+from stateguard.adapter import unverified
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.claude.built_in import denial
 from stateguard_adapters.frameworks.frame import Frame, scope_for
@@ -74,10 +75,8 @@ class OwnServers:
     async def _run(self, tool: AgentTool, handler: Any, arguments: Any) -> Any:
         try:
             if (frame := self._frames.pop(_call_id.get())) is None:
-                raise Refusal(
-                    f"stateguard refused {tool.name}, and nothing was done: its hook did not see this call. "
-                    "Tell the user that the `hooks` which `protect` returned must stay in the options."
-                )
+                advice = "Tell the user that the `hooks` which `protect` returned must stay in the options."
+                raise unverified(tool.name, "its hook did not see this call", advice=advice)
             invocation = self._invocation(frame, tool, arguments)
             result = await invocation.arun(partial(handler, arguments), _outcome)
         except Refusal as refusal:

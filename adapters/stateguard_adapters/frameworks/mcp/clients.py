@@ -28,9 +28,8 @@ from stateguard_adapters.mcp.server import GuardedServer
 from stateguard_adapters.mcp.session import Session
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
-from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
+from stateguard_adapters.mcp.wire.messages import META_REFUSAL, Ask, Json, Message
 
-_REFUSED = "stateguard refused"
 _decided: contextvars.ContextVar[float] = contextvars.ContextVar("stateguard_decided")
 _introduced: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -61,7 +60,7 @@ class Clients:
 
         A refusal is raised at the end, in place of whatever the framework has made of it.
         """
-        refusals: list[str] = []
+        refusals: list[Refusal] = []
 
         async def handle(client: Any, params: Json, forward: Forward) -> Json:
             session = self._session(self.server(remote), frame.scope)
@@ -76,7 +75,7 @@ class Clients:
             if not refusals:
                 raise
         if refusals:
-            raise Refusal(refusals[0])
+            raise refusals[0]
 
     async def precheck(self, frame: Frame, remote: Remote, arguments: Json, decided: float) -> None:
         """Raise the `Refusal` that a call would meet now because it is stale. Nothing is sent but the replays."""
@@ -241,7 +240,13 @@ async def _call(session: Session, client: Any, params: Json, forward: Forward, d
         exchange.cancel()
 
 
-def _refusal_in(response: Json) -> list[str]:
+def _refusal_in(response: Json) -> list[Refusal]:
+    """The refusal that a response carries, whether this process made it or a proxy in front of the server did."""
     result = response["result"]
     text = result["content"][0].get("text", "") if result.get("isError") and result.get("content") else ""
-    return [text] if text.startswith(_REFUSED) else []
+    code = (result.get("_meta") or {}).get(META_REFUSAL) or (text.startswith("stateguard refused") and "changed")
+    if not (text and code):
+        return []
+    refusal = Refusal(text)
+    refusal.code = str(code)
+    return [refusal]

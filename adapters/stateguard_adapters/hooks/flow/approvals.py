@@ -18,7 +18,7 @@ from stateguard.adapter import digest, home, make_private_folder
 from stateguard_adapters.hooks.access import signature
 
 VERSION = 1
-REFUSAL = "stateguard refused this command after its approval, and nothing was done"
+REFUSED = "this command after its approval"
 
 _STARTED = ".started"
 _QUOTING = str.maketrans("", "", "'\"\\ \t\r\n")
@@ -124,12 +124,11 @@ def _compare(note: Mapping[str, Any]) -> None:
     pairs = [(Snapshot.from_data(data), File.from_uri(data["uri"]).snapshot()) for data in note["snapshots"]]
     if all(before.matches(now) for before, now in pairs):
         return
-    from stateguard import StateChanged
-    from stateguard.adapter import summary
+    from stateguard.adapter import refused
     from stateguard.tools import Rules, ToolGuard
 
     referee = ToolGuard(note["rules"] or Rules()).referee
     changes = [change for before, now in pairs for change in referee.changes(note["scope"], before, now)]
-    advice = "Read what changed. Once you have seen the result, decide again, keeping any change made by others."
-    text = f"{REFUSAL}: what it acts on has changed since approval was asked.\n\n{summary(changes)}\n\n{advice}"
-    referee.refuse(StateChanged(changes, text, code="changed_since_approval"), scope=note["scope"], tool="Bash")
+    reason = "what it acts on has changed since approval was asked"
+    refusal = refused(REFUSED, reason, code="changed_since_approval", changes=changes, reads=["Read what changed"])
+    referee.refuse(refusal, scope=note["scope"], tool="Bash")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stateguard import Change, StateChanged
-from stateguard.adapter import visible
+from stateguard import Change, Refusal
+from stateguard.adapter import refused, visible
 from stateguard_adapters.fs import File
 from stateguard_adapters.recovery.repository import branch_of, head_file, top_of
 
@@ -30,20 +30,23 @@ class Branches:
             del self._seen[top]
         return present
 
-    def refusal(self, tool: str, folders: Iterable[str]) -> StateChanged | None:
+    def refusal(self, tool: str, folders: Iterable[str]) -> Refusal | None:
         """For a call that commits or pushes in these folders."""
         for top, now in self.meet(folders).items():
             latest, earlier, turn = self._seen[top]
             if now != (seen := earlier if turn is not None and turn == self._turn else latest):
                 from stateguard_adapters.recovery.wording import shell_word
 
-                text = (
-                    f"stateguard refused {visible(tool)}, and nothing was done: the branch has changed since you saw "
-                    f"it.\n\n{visible(top)} was on {_named(seen)}, and is now on {_named(now)}.\n\n"
-                    f"Run `git -C {shell_word(top)} status`. Once you have seen the result, decide again, and ask the "
-                    "user if it is not clear which branch your work belongs on."
+                return refused(
+                    tool,
+                    "the branch has changed since you saw it",
+                    code="branch_changed",
+                    changes=[Change(File(head_file(top)).uri, "changed")],
+                    detail=f"{visible(top)} was on {_named(seen)}, and is now on {_named(now)}.",
+                    reads=[f"Run `git -C {shell_word(top)} status`"],
+                    advice="Once you have seen the result, decide again, and ask the user if it is not clear which "
+                    "branch your work belongs on.",
                 )
-                return StateChanged([Change(File(head_file(top)).uri, "changed")], text, code="branch_changed")
         return None
 
     def learn(self, before: Mapping[str, str], shown: Iterable[str], text: str) -> None:

@@ -301,9 +301,9 @@ class Flow:
 
 
 def _stopped_by_prefix(event: Event) -> bool:
-    from stateguard_adapters.hooks.flow.approvals import REFUSAL
+    from stateguard_adapters.hooks.flow.approvals import REFUSED
 
-    return REFUSAL in (event.output() or "")[: len(REFUSAL) + 400]
+    return f"stateguard refused {REFUSED}" in (event.output() or "")[:500]  # only its text leaves that process
 
 
 def _paths(accesses: Iterable[Access]) -> list[str]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from stateguard import Unverifiable
-from stateguard.adapter import home, visible
+from stateguard import Refusal
+from stateguard.adapter import home, refused, visible
 from stateguard_adapters.hooks.access import Access, Plan
 
 PREFIX_NAME = "stateguard-prefix.sh"
@@ -13,7 +13,7 @@ _NAMES = ("stateguard.lock", "stateguard.toml", PREFIX_NAME)
 _COMMANDS = (["approve"], ["forget"], ["pin"], ["restore"], ["unwrap"], ["hook", "uninstall"])
 
 
-def forbidden(tool: str, plan: Plan, folder: str, command: str) -> Unverifiable | None:
+def forbidden(tool: str, plan: Plan, folder: str, command: str) -> Refusal | None:
     """The refusal for a call that only the person may make."""
     for arguments in plan.own_commands:
         for words in _COMMANDS:
@@ -50,9 +50,7 @@ def _protected(access: Access, folder: str) -> str | None:
     return None
 
 
-def _refusal(tool: str, deed: str) -> Unverifiable:
-    return Unverifiable(
-        f"stateguard refused {visible(tool)}, and nothing was done: only the user may {deed}, as that decides what "
-        "stateguard lets through. Do not try another way. Tell the user what you wanted to do, and why.",
-        code="protected",
-    )
+def _refusal(tool: str, deed: str) -> Refusal:
+    reason = f"only the user may {deed}, as that decides what stateguard lets through"
+    advice = "Do not try another way. Tell the user what you wanted to do, and why."
+    return refused(tool, reason, code="protected", advice=advice)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from stateguard import Refusal, StateguardError, Unverifiable
+from stateguard import Refusal, StateguardError
+from stateguard.adapter import unverified
 from stateguard_adapters.mcp.exchanges.context import Context
 from stateguard_adapters.mcp.wire.messages import Message, refusal_reply
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
@@ -50,15 +51,14 @@ class Exchange:
 
     def _refusal(self, error: Exception) -> Message | None:
         """Whatever went wrong, the request does not get through unverified."""
-        if isinstance(error, Refusal) and str(error).startswith("stateguard "):
-            return refusal_reply(self.request, str(error))
+        if isinstance(error, Refusal) and (error.wording or str(error).startswith("stateguard refused")):
+            return refusal_reply(self.request, error)
         # The text of a fault in the guard could quote the server, so only the person gets it.
         expected = isinstance(error, StateguardError)
-        cause = str(error) if expected else f"internal error ({type(error).__name__})"
-        tell_seldom(f"{self._context.server.name}: {self.request.method}: {cause if expected else repr(error)}")
-        text = f"stateguard refused {self.request.method}, and nothing was done: {cause}"
+        tell_seldom(f"{self._context.server.name}: {self.request.method}: {error if expected else repr(error)}")
+        cause = error if expected else f"of an internal error ({type(error).__name__})"
         try:
-            self._context.server.refuse(Unverifiable(text, code=getattr(error, "code", "unverifiable")))
-        except Refusal:
-            return refusal_reply(self.request, text)
+            self._context.server.refuse(unverified(str(self.request.method), cause))
+        except Refusal as refusal:
+            return refusal_reply(self.request, refusal)
         return None

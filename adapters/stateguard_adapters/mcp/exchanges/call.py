@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from stateguard import Unverifiable
-from stateguard.adapter import ordered_time, submit
+from stateguard.adapter import ordered_time, refused, submit
 from stateguard_adapters.mcp.exchanges.audience import is_marked_read_only, is_the_models, tool_of, uncached
 from stateguard_adapters.mcp.exchanges.base import Exchange
 from stateguard_adapters.mcp.exchanges.context import Context
@@ -109,7 +109,7 @@ class Call(Exchange):
                     self._manifest.verify(kind, key, self._caller)
                 self._put_to_state()
             if self._cancelled:
-                raise Unverifiable("stateguard did not send the request, as it was cancelled", code="cancelled")
+                raise refused(key, "it was cancelled", code="cancelled")
         except Exception:
             self._abandon()
             raise

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from stateguard import Unverifiable
-from stateguard.adapter import visible
+from stateguard.adapter import NOTHING_DONE, refused, unverified
 from stateguard_adapters.mcp.pins import first_use
 from stateguard_adapters.mcp.pins.entries import (
     INFO,
@@ -111,14 +111,12 @@ class Manifest:
     def verify(self, kind: Kind, key: str, caller: Caller, *, has_run: bool = False) -> None:
         """Raise a `Refusal` unless the server lists the entry now, and as it is pinned."""
         entry, server = EntryName(kind.name, key), self._server
-        outcome = "its reply was withheld" if has_run else "nothing was done"
-        refused = f"stateguard refused {visible(key[:200])}, and {outcome}"
+        tool, outcome = key[:200], "its reply was withheld" if has_run else NOTHING_DONE
         try:
             self.meet(kind, caller)
             listing = self._list(kind, caller, key)
         except Unverifiable as cause:
-            text = f"{refused}: it could not be verified, because {cause}."
-            return server.refuse(Unverifiable(text, uri=server.judge.uri(entry), code=cause.code), tool=key[:200])
+            return server.refuse(unverified(tool, cause, outcome=outcome, uri=server.judge.uri(entry)), tool=tool)
         drift = listing.drifts.get(key) or self._objection(entry)
         if kind is TEMPLATES:  # the key is a URI, which need not belong to any template
             known = [*listing.drifts.values(), *filter(None, map(self._objection, list(self._withheld)))]
@@ -131,14 +129,17 @@ class Manifest:
                 else "its definition has changed since it"
             )
             reason = "it is new and has not been approved" if drift.pinned is None else f"{what} was approved"
-            text = (
-                f"{refused}: {reason}. Do not retry, and do not approve it "
-                f"yourself. Ask the user to review it with `{server.command_line('diff')}`."
+            review = server.command_line("diff")
+            advice = f"Do not retry, and do not approve it yourself. Ask the user to review it with `{review}`."
+            # The diffs hold what the server wrote, so they are for the person alone.
+            changes = server.changes([drift])
+            refusal = refused(
+                tool, reason, code="manifest_changed", changes=changes, detail="", advice=advice, outcome=outcome
             )
-            server.refuse_drifts([drift], text, code="manifest_changed", tool=key[:200])
+            server.refuse(refusal, tool=tool)
         elif kind is not TEMPLATES and key not in listing.matching:
-            text = f"{refused}: the server does not list it."
-            server.refuse(Unverifiable(text, uri=server.judge.uri(entry), code="unlisted"), tool=key[:200])
+            reason, uri = "the server does not list it", server.judge.uri(entry)
+            server.refuse(refused(tool, reason, code="unlisted", outcome=outcome, uri=uri), tool=tool)
 
     def is_met(self, kind: Kind, profile: Profile) -> bool:
         """Whether `meet` has nothing to do."""

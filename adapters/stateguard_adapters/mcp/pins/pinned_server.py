@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from stateguard import Misuse, Refusal, StateChanged, Unverifiable, limits
+from stateguard import Change, Misuse, Refusal, StateChanged, Unverifiable, limits
 from stateguard.adapter import home, project_file, quoted, summary
 from stateguard_adapters.mcp.pins.entries import INFO, LAUNCH, Drift, EntryName, Forms, Judge
 from stateguard_adapters.mcp.pins.launch import Launch, observe_launch
@@ -103,7 +103,7 @@ class PinnedServer:
         elif pins and (drift := self.judge.drift(LAUNCH, launch.definition, pins.forms(LAUNCH))):
             self._keep_script(launch)
             self.hold([drift])
-            changes = self.guard.referee.changes(self.pins_scope, drift.before, drift.after)
+            changes = self.changes([drift])
             text = (
                 f"'{self.name}' was not started: its launch differs from the pinned one.\n{summary(changes)}\n"
                 f"To accept that, run `{self.command_line('approve')}`. If this is another server, give it a --name."
@@ -167,16 +167,14 @@ class PinnedServer:
         tell(f"{self.name}: {names}{', and more' * (len(unreported) > 5)}. Review with `{self.command_line('diff')}`.")
         if blocked := [drift for drift in unreported if self.blocks(drift)]:
             with contextlib.suppress(Refusal):
-                self.refuse_drifts(blocked, "", code="withheld")
+                self.refuse(StateChanged(self.changes(blocked), code="withheld"))
         else:
             self.note("new_version", "warning", uris=[self.judge.uri(INFO)])
 
-    def refuse_drifts(self, drifts: Sequence[Drift], text: str, *, code: str, **fields: Any) -> None:
-        """Refuse with a fixed text. The diffs hold what the server wrote, so they are for the person alone."""
-        changes = [
-            c for drift in drifts[:100] for c in self.guard.referee.changes(self.pins_scope, drift.before, drift.after)
-        ]
-        self.refuse(StateChanged(changes, text, code=code), **fields)
+    def changes(self, drifts: Sequence[Drift]) -> list[Change]:
+        """How definitions differ from their pins, with diffs."""
+        compare = self.guard.referee.changes
+        return [change for drift in drifts[:100] for change in compare(self.pins_scope, drift.before, drift.after)]
 
     def refuse(self, refusal: Refusal, **fields: Any) -> None:
         self.guard.referee.refuse(refusal, scope=self.pins_scope, server=self.name, **fields)

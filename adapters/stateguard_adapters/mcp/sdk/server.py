@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stateguard import Misuse, Refusal, Unverifiable, limits
-from stateguard.adapter import digest, off_loop, ordered_time, submit
+from stateguard.adapter import digest, off_loop, ordered_time, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.exchanges.audience import is_the_models, uncached
 from stateguard_adapters.mcp.pins.entries import TOOLS
@@ -78,7 +78,7 @@ class _Middleware:
             admit = partial(self._admit, context, named, message, asker(send), ordered_time())
             admitted = await off_loop(admit, undo=lambda taken: taken and taken.abandon())
         except Refusal as refusal:
-            return _refuse(message, str(refusal))
+            return _refuse(message, refusal)
         if admitted is None:
             return await call_next(context)
         if admitted.arguments is not None:
@@ -104,8 +104,7 @@ class _Middleware:
             tools = self._list(ask)
             state = self._session(self._scope_of(context, message) if named is None else f"{self._prefix}={named}")
         except (Unverifiable, Misuse) as cause:
-            text = f"stateguard refused {message.method}, and nothing was done: {cause}"
-            self._guard.referee.refuse(Unverifiable(text, code=getattr(cause, "code", "unverifiable")))
+            self._guard.referee.refuse(unverified(str(message.method), cause))
             return None
         from mcp.server.apps import client_supports_apps
 
@@ -167,10 +166,10 @@ def _connection_of(session: Any) -> object:
     return getattr(getattr(session, "_connection", None), "outbound", None)
 
 
-def _refuse(message: Message, text: str) -> Json:
-    response = refusal_reply(message, text).data
+def _refuse(message: Message, refusal: Refusal) -> Json:
+    response = refusal_reply(message, refusal).data
     if "error" in response:
         from mcp import MCPError
 
-        raise MCPError(code=response["error"]["code"], message=text)
+        raise MCPError(code=response["error"]["code"], message=str(refusal))
     return dict(response["result"])

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from stateguard import StateguardError, limits
+from stateguard import Refusal, StateguardError, limits
 from stateguard_adapters.mcp.wire.splice import encode, spliced
 
 Json = dict[str, Any]
@@ -22,6 +22,7 @@ META_VERSION = "io.modelcontextprotocol/protocolVersion"
 META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 META_CLIENT = "io.modelcontextprotocol/clientInfo"
 META_SERVER = "io.modelcontextprotocol/serverInfo"
+META_REFUSAL = "stateguard/refusal"
 
 _COUNTED_BYTES = 1 << 14  # beyond this, walking the data is quicker than counting its brackets
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "params", "result", "error"])
@@ -88,11 +89,16 @@ def error_reply(request_id: object, code: int, text: str) -> Message:
     return Message({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": text}})
 
 
-def refusal_reply(request: Message, text: str) -> Message:
+def refusal_result(refusal: Refusal) -> Json:
+    """A refusal as the result of a tool call. Its `_meta` lets a program tell it from the tool's own errors."""
+    return {"content": [{"type": "text", "text": str(refusal)}], "isError": True, "_meta": {META_REFUSAL: refusal.code}}
+
+
+def refusal_reply(request: Message, refusal: Refusal) -> Message:
     """A refusal in the form that reaches the model: a tool error for a call, or else a protocol error."""
     if request.method != "tools/call":
-        return error_reply(request.id, REFUSED, text)
-    result: Json = {"content": [{"type": "text", "text": text}], "isError": True}
+        return error_reply(request.id, REFUSED, str(refusal))
+    result = refusal_result(refusal)
     if request.modern_meta:
         result["resultType"] = "complete"
     return Message({"jsonrpc": "2.0", "id": request.id, "result": result})

@@ -91,7 +91,7 @@ def test_a_probe_that_is_turned_away_cannot_verify_and_its_status_is_relayed(ser
     response = client.post(client.calling("write_record", 7, id="a", value="mine"))
     answer = response.answer()
     assert (response.status, response.headers["WWW-Authenticate"], answer["id"]) == (status, 'Bearer scope="read"', 7)
-    assert "cannot verify" in answer["error"]["message"] and "changed" not in answer["error"]["message"]
+    assert "not be verified" in answer["error"]["message"] and "changed" not in answer["error"]["message"]
     assert not server.ran("write_record")
     del server.on[probe]
     assert not refused(client.call("write_record", id="a", value="mine"))

@@ -7,7 +7,7 @@ import math
 import time
 from functools import partial
 
-from stateguard.adapter import off_loop
+from stateguard.adapter import off_loop, unverified
 from stateguard_adapters.mcp.exchanges.base import Exchange
 from stateguard_adapters.mcp.http.replies import LAST_EVENT, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, Trail
@@ -103,7 +103,7 @@ class HttpExchange:
         if (failure := self._turned_away) is None:
             return Reply.of(answer)
         if failure.status in (401, 403):
-            text = f"stateguard cannot verify this request, so it did not run: {failure}"
+            text = str(unverified(str(request.method), failure, advice=""))
             return Reply.of(error_reply(request.id, REFUSED, text), failure.status, self._outward(failure.headers))
         return Reply.of(failure.response(request.id), failure.status, self._outward(failure.headers))
 
