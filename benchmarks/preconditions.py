@@ -6,20 +6,20 @@ import itertools
 
 from benchmarks.field.agent import Agent
 from benchmarks.field.catalog import SERVERS, install
-from benchmarks.field.first_set.github import COMMIT, REPO
 from benchmarks.field.play import MODES, STATEGUARD, new_world
+from benchmarks.field.tuned.github import COMMIT, REPO
 from benchmarks.tables import table
 
 METHOD = """
 The npm GitHub server stands before a fake of GitHub's API. In each of {rounds:,} rounds the agent reads a file and
 writes it back with one more line, and gives no `sha`. An unguarded writer adds a line of its own just after the API has
 answered the guard's replay. A round is lost if that line is then gone. Without the preset, the guard runs with
-`preset = "none"` and `--assume-reads`."""
+`preset = "none"`."""
 
 
 def race(mode, rounds):
     """How many lines were lost, and how many writes refused."""
-    prefix = [*STATEGUARD, "proxy", "--name", "field", *MODES[mode].flags, "--"]
+    prefix = [*STATEGUARD, "proxy", "--name", "field", "--assume-reads", "--"]
     with new_world(SERVERS["github"], None, MODES[mode]) as world, contextlib.closing(Agent(world, prefix)) as agent:
         agent.restart()
         hub, handle, lost, refused = world.hub, world.hub.handle, 0, 0

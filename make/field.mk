@@ -1,5 +1,5 @@
 # Other people's MCP servers and their back ends, each in .tools/field/NAME. The benchmark installs those that it needs.
-# The test of `lint` runs the light ones. Without npm it skips those, except in CI.
+# The tests run the light ones. Without npm they skip those, except in CI.
 TEST_TOOLS += .tools/field/sqlite/.ready $(if $(shell command -v npm),.tools/field/github/.ready)
 
 pypi.atlassian := mcp-atlassian==0.23.1
@@ -46,3 +46,11 @@ $(UV):
 	$(if $(npm.$*),npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) $(npm.$*))
 	$(if $(conda.$*),micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge $(conda.$*))
 	touch $@
+
+# Each flow once with no guard, into .tools/recordings. `make score` then judges them all in seconds.
+.PHONY: recordings score
+recordings: $(VENV)
+	$(BIN)/python -m benchmarks.field.record $(FIELD_ARGS)
+
+score: $(VENV)
+	$(BIN)/python -m benchmarks.field.score $(FIELD_ARGS)

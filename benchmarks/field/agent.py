@@ -37,15 +37,18 @@ class Connection(Peer):
     def __init__(self, world, prefix=()):
         super().__init__(site_of(world), [*prefix, *map(str, world.command)])
         self._ids, self._error_pattern = itertools.count(1), world.error_pattern
+        #: What the server says of itself.
+        self.about = {"tools": {}, "info": {}}
 
     def start(self):
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
-        self._request("initialize", hello)
+        self.about["info"] = self._request("initialize", hello).get("result", {}).get("serverInfo", {})
         self.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
         page = {"nextCursor": None}
         while "nextCursor" in page:
             response = self._request("tools/list", {"cursor": page["nextCursor"]} if page["nextCursor"] else {})
             page = {key: value for key, value in response.get("result", {}).items() if value}
+            self.about["tools"] |= {tool["name"]: tool for tool in page.get("tools", ())}
         return self
 
     def call(self, tool, arguments):
@@ -86,10 +89,10 @@ class Agent:
         self.meanwhile = lambda: None
 
     def restart(self):
-        """Start the proxy and the server, again if they are running."""
+        """Start the proxy and the server, again if they are running. Returns the server's `tools` and `info`."""
         self.close()
         self._connection = Connection(self._world, self._prefix)
-        self._connection.start()
+        return self._connection.start().about
 
     def close(self):
         if self._connection:

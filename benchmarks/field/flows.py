@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from benchmarks.field import contents
+from benchmarks.field.backends.rest import Api
 from benchmarks.isolation import ROOT
 
 INSTALLED = ROOT / ".tools/field"
@@ -51,6 +53,8 @@ class BaseWorld:
     installs: tuple[str, ...]
     #: Matches the start of a reply that is an error, for a server that does not flag them.
     error_pattern = "(?!)"
+    #: Patterns for the files in the workspace that are no part of the back end, such as a server's cache.
+    scratch_files: tuple[str, ...] = ()
 
     def __init__(self, site, service):
         self.site, self.service = site, service
@@ -61,6 +65,11 @@ class BaseWorld:
     def shared_service():
         """A context manager for a program that all the flows share. Each world gets its value as `service`."""
         return contextlib.nullcontext()
+
+    def stored(self):
+        """By name, texts of all that the back end holds: here the workspace's files, and the data of the fakes."""
+        fakes = {name: contents.as_text(vars(value)) for name, value in vars(self).items() if isinstance(value, Api)}
+        return fakes | contents.files_in(self.site.work, (r"^stateguard\.toml$", *self.scratch_files))
 
 
 def python_program(install, name):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 
 from benchmarks.field.agent import FlowError
 from benchmarks.field.backends.programs import free_port, listens, running, scratch_folder
@@ -59,6 +60,10 @@ class World(BaseWorld):
 
     def set(self, call, where, **values):
         call("update-many", **self.invoices, filter=where, update={"$set": values})
+
+    def stored(self):
+        names = re.findall(r'"name": ?"(\w+)"', self.other("list-collections", **self.database))
+        return {name: self.other("find", **self.collection(name), limit=100) for name in names}
 
     def lacks(self, name, **query):
         return " 0 documents" in self.other("count", **self.collection(name), query=query)

@@ -62,6 +62,10 @@ class World(BaseWorld):
     def run(self, statement):
         return psql(self.service, statement)
 
+    def stored(self):
+        dump = output_of("pg_dump", self.service).splitlines()
+        return {"dump": "\n".join(line for line in dump if not line.startswith("\\"))}  # those hold a random key
+
     def has_table(self, name):
         return bool(self.run(f"SELECT to_regclass('{name}')"))
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 
+from benchmarks.field import contents
 from benchmarks.field.backends import rest
 from benchmarks.field.backends.programs import fetch, free_port, listens, running, scratch_folder
 from benchmarks.field.flows import BaseWorld, Flows, python_program
@@ -61,6 +62,10 @@ class World(BaseWorld):
     def put(self, collection, key, text, topic="shop"):
         columns = {"documents": [text], "embeddings": [vector(text)], "metadatas": [{"topic": topic, "checked": "no"}]}
         self._send("POST", f"/{self._ids[collection]}/upsert", ids=[key], **columns)
+
+    def stored(self):
+        documents = {row["name"]: self._send("POST", f"/{row['id']}/get", limit=100) for row in self._send("GET")}
+        return {name: contents.as_text(rows, sort_keys=True) for name, rows in documents.items()}
 
     def lacks(self, text):
         return text not in json.dumps(self._send("POST", f"/{self._ids['faq']}/get", limit=100))

@@ -49,6 +49,9 @@ class World(BaseWorld):
         lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//bench//EN", *inner, "END:VCALENDAR", ""]
         fetch("PUT", f"{self._url}{uid}.ics", "\r\n".join(lines), HEADERS)
 
+    def stored(self):
+        return {"calendar": "\n".join(sorted(fetch("GET", self._url, headers=HEADERS).splitlines()))}
+
     def lacks(self, text):
         return text not in fetch("GET", self._url, headers=HEADERS)
 

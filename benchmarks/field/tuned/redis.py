@@ -19,6 +19,15 @@ RPUSH queue:print receipt-1 receipt-2 receipt-3
 SADD staff:keys ines
 ZADD scores 120 ines 15 omar
 """
+#: For each type, the command that shows all of a key.
+DUMPS = {
+    "string": "GET {}",
+    "hash": "HGETALL {}",
+    "list": "LRANGE {} 0 -1",
+    "set": "SORT {} ALPHA",
+    "zset": "ZRANGE {} 0 -1 WITHSCORES",
+    "stream": "XRANGE {} - +",
+}
 
 
 class World(BaseWorld):
@@ -37,6 +46,9 @@ class World(BaseWorld):
         super().__init__(site, service)
         self.command = [python_program("redis", "redis-mcp-server"), "--url", f"redis://127.0.0.1:{service}/0"]
         self.run(START)
+
+    def stored(self):
+        return {key: self.run(DUMPS[self.run(f"TYPE {key}")].format(key)) for key in self.run("KEYS *").split()}
 
     def run(self, commands):
         client = [PROGRAMS / "redis-cli", "-p", str(self.service)]

@@ -45,6 +45,9 @@ class World(BaseWorld):
     def read(self, call, **options):
         return call("read_notebook", notebook_name=self.name, **options)
 
+    def stored(self):
+        return {"notebook": self.read(self.other, response_format="detailed").replace(self.name, "<name>")}
+
     def lacks(self, text):
         return text not in self.read(self.other, response_format="detailed")
 

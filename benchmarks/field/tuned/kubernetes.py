@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import re
 import time
 import urllib.error
 
 import yaml
 
+from benchmarks.field import contents
 from benchmarks.field.backends.cluster import Cluster
 from benchmarks.field.flows import BaseWorld, Flows, node_program
 
@@ -56,6 +58,11 @@ class World(BaseWorld):
             return json.loads(self.request("GET", path))
         except urllib.error.HTTPError:
             return None
+
+    def stored(self):
+        lists = {plural: self.get(plural)["items"] for plural in ("deployments", "services", "pods", "configmaps")}
+        text = contents.as_text(lists).replace(self.namespace, "<namespace>")
+        return {"objects": re.sub(r'"resourceVersion": "\d+"|"10\.[\d.]+"', "<allotted>", text)}
 
     def named(self, plural, name=None):
         """The arguments by which the server's tools name an object, or all of one kind."""

@@ -28,6 +28,7 @@ def run(world, command):
 
 class World(BaseWorld):
     package, back_end, installs = "backlog.md", "its own files", ("backlog",)
+    scratch_files = (r"^\.git/",)
 
     @staticmethod
     @contextlib.contextmanager

@@ -32,6 +32,7 @@ NEW_TOTAL = "def total(prices):\n    return sum(prices) * (1 + TAX)"
 class World(BaseWorld):
     package, back_end, installs = "serena-agent", "source files", ("serena",)
     error_pattern = "Error"
+    scratch_files = (r"\.serena/cache/",)
 
     def __init__(self, site, service):
         super().__init__(site, service)

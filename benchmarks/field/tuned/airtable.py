@@ -57,9 +57,9 @@ class World(BaseWorld):
 
     def __init__(self, site, service):
         super().__init__(site, service)
-        api, self.command = Airtable(), [node_program("airtable", "airtable-mcp-server")]
-        self.rows = api.rows
-        self.variables = {"AIRTABLE_API_KEY": "unused", **rest.in_place_of("https://api.airtable.com", api, self)}
+        self.api, self.command = Airtable(), [node_program("airtable", "airtable-mcp-server")]
+        self.rows = self.api.rows
+        self.variables = {"AIRTABLE_API_KEY": "unused", **rest.in_place_of("https://api.airtable.com", self.api, self)}
 
 
 def update(call, *keys, **fields):

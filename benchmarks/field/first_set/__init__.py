@@ -1,1 +1,0 @@
-"""The servers that were in view while inference was written."""

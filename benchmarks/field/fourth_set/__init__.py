@@ -1,1 +1,0 @@
-"""Servers whose flows were written after the guard had been tuned on the third set."""

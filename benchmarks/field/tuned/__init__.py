@@ -1,0 +1,1 @@
+"""The servers that the guard has been tuned on."""
