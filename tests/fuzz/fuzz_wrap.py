@@ -4,7 +4,7 @@ from stateguard import Misuse
 from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.catalog import CLIENTS, Location
 from stateguard_adapters.clients.entry import LeftAlone, Servers
-from stateguard_adapters.clients.masking import entry_diff
+from stateguard_adapters.clients.entry_diff import entry_diff
 from tests.support.client_configs import SAMPLES
 
 TITLES = [client.title for client in CLIENTS]

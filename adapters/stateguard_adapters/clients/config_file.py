@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import os
 import stat
 
 from stateguard import Guard, Misuse, StateChanged, Unverifiable
 from stateguard.adapter import decode_text
 from stateguard_adapters.fs import File
-
-_BYTE_ORDER_MARKS = {b"\xef\xbb\xbf": "utf-8", b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
 class ConfigFile:
@@ -28,7 +28,9 @@ class ConfigFile:
         self._file = File(self.path)
         self._ticket = self._guard.check(self._file)
         data = self._checked_bytes() if self.exists else b""
-        self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
+        self._mark, self._encoding = b"", json.detect_encoding(data)
+        if data.startswith(codecs.BOM_UTF16_BE):  # Python's "utf-16" writes the machine's own byte order
+            self._mark, self._encoding = codecs.BOM_UTF16_BE, "utf-16-be"
         self.text = decode_text(data, self.path)
 
     def _checked_bytes(self) -> bytes:
@@ -50,7 +52,7 @@ class ConfigFile:
         if text == self.text:
             return
         self.require_writable()
-        data = self._mark + text.encode(_BYTE_ORDER_MARKS.get(self._mark, "utf-8"))
+        data = self._mark + text.encode(self._encoding)
         try:
             with self._guard.use(self._ticket) as held:
                 held[self._file].write_bytes(data)

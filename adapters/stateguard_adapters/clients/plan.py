@@ -16,8 +16,8 @@ from stateguard_adapters.clients.allow_list import AllowList
 from stateguard_adapters.clients.catalog import CLAUDE_CODE, Location
 from stateguard_adapters.clients.config_file import ConfigFile
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry, Servers
+from stateguard_adapters.clients.entry_diff import entry_diff
 from stateguard_adapters.clients.listing import known_configs, read_servers
-from stateguard_adapters.clients.masking import entry_diff
 from stateguard_adapters.clients.names import Names
 from stateguard_adapters.clients.places import LOCK, RULES, project_of, rules_due, state_settings, usual_file
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for

@@ -17,8 +17,8 @@ from stateguard_adapters.clients.editing.document import Spelled
 from stateguard_adapters.clients.editing.json_document import JsonDocument
 from stateguard_adapters.clients.editing.toml_document import TomlDocument
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry
-from stateguard_adapters.clients.masking import CREDENTIAL_NAME, url_may_hold_secret
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for, restore_option
+from stateguard_adapters.masking import CREDENTIAL_NAME, url_may_hold_secret
 from stateguard_adapters.mcp.http.client.address import Address, sendable
 from stateguard_adapters.mcp.http.sign_in.account import Account
 

@@ -49,9 +49,9 @@ def draw_container(draw, data):
 
 
 @SEEDED
-@given(containers(), st.sampled_from(["", "\ufeff"]), TRIVIA, TRIVIA)
-def test_a_document_that_is_not_edited_keeps_its_text_and_reads_right(sample, mark, before, after):
-    text = mark + before + sample[0] + after
+@given(containers(), TRIVIA, TRIVIA)
+def test_a_document_that_is_not_edited_keeps_its_text_and_reads_right(sample, before, after):
+    text = before + sample[0] + after
     document = JsonDocument(text)
     assert (document.text, document.get()) == (text, sample[1])
 

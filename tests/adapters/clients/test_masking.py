@@ -1,6 +1,7 @@
 import pytest
 
-from stateguard_adapters.clients.masking import entry_diff, url_may_hold_secret
+from stateguard_adapters.clients.entry_diff import entry_diff
+from stateguard_adapters.masking import url_may_hold_secret
 
 
 @pytest.mark.parametrize(

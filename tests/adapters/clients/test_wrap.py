@@ -16,6 +16,8 @@ ENCODINGS = {
     "plain": lambda text: text.encode(),
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
 }
 
 

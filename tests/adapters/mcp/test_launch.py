@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stateguard_adapters.masking import masked
 from stateguard_adapters.mcp.pins.launch import observe_launch
 from stateguard_adapters.mcp.pins.program import find_program
-from stateguard_adapters.mcp.pins.secrets import masked
 from tests.support.mcp_wire import proxied
 from tests.support.programs import stateguard
 

@@ -28,8 +28,7 @@ class JsonDocument:
     def __init__(self, text: str, source: str = "JSON") -> None:
         self._original = text
         self._source = source
-        self._bom = "\ufeff" * text.startswith("\ufeff")
-        self._before, root, self._after = parse(text[len(self._bom) :], source)
+        self._before, root, self._after = parse(text, source)
         self._was_empty = root is None
         self._root: Node = Container("{") if root is None else root
         self._style = _style(text, self._root)
@@ -38,7 +37,7 @@ class JsonDocument:
     def text(self) -> str:
         """The document as it is now."""
         if not self._was_empty:
-            return self._bom + self._before + spell(self._root) + self._after
+            return self._before + spell(self._root) + self._after
         if self._root == Container("{"):
             return self._original
         newline = self._style.newline
@@ -170,7 +169,7 @@ class JsonDocument:
         return node
 
     def _repeated(self, item: Item) -> Misuse:
-        line = line_at(self._original, item.offset + len(self._bom))
+        line = line_at(self._original, item.offset)
         return self._error(f"line {line}: the key {item.key_text} stands twice in one object; remove one")
 
     def _error(self, cause: str) -> Misuse:

@@ -128,8 +128,8 @@ def serve(server: GuardedServer, args: argparse.Namespace) -> int:
 
 def account(address: Address, args: argparse.Namespace) -> Account:
     """The sign-in for an address. Its command works from any folder, and repeats no URL that may hold a secret."""
+    from stateguard_adapters.masking import masked
     from stateguard_adapters.mcp.http.sign_in.account import Account
-    from stateguard_adapters.mcp.pins.secrets import masked
 
     url, hidden = address.url, getattr(args, "url_env", None)
     if not hidden and address.scrub(url) == url == masked([url])[0]:

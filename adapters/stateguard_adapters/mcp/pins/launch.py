@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from stateguard import Misuse, Snapshot
 from stateguard.adapter import home, visible
+from stateguard_adapters.masking import MASK, masked
 from stateguard_adapters.mcp.pins.entries import LAUNCH
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.pins.program import Program, find_program
-from stateguard_adapters.mcp.pins.secrets import MASK, masked
 from stateguard_adapters.mcp.wire.messages import Json
 
 _UNPINNED = "${unpinned:"

@@ -49,9 +49,11 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
 
 
 def decode_text(data: bytes, source: str) -> str:
-    """Decode UTF-8, or the UTF-16 that PowerShell writes. An unresolved merge is named as such."""
+    """Decode as `json.loads` would, which covers PowerShell's UTF-16. An unresolved merge is named as such."""
+    from json import detect_encoding
+
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8").lstrip("\ufeff")
+        text = data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Misuse(f"{source}: line {line} is not valid UTF-8; save the file as UTF-8") from None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 MASK = "<secret>"
+CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|passw|credential|cookie|bearer", re.IGNORECASE)
 
 _SECRET_NAME = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|bearer|cookie|signature|api_?key"
@@ -24,12 +25,26 @@ _KNOWN_SHAPE = re.compile(
     r"\b(?:(?:sk|rk|pk)[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|ntn_|sbp_|AKIA|AIza|eyJ)(?=[\w.-]*\d)[\w.-]{16,}"
 )
 _RANDOM_SEGMENT = re.compile(r"(?<=/)(?=[\w=-]*\d)[\w=-]{32,}(?=[/?]|$)")
+_URL = re.compile(r"([a-z][a-z0-9+.-]{0,30}://)([^/?#\s]*@)?([^/?#\s]*)([^?#\s]*)([?#]\S*)?", re.IGNORECASE)
+_LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
 
 
-def masked(words: Sequence[str]) -> list[str]:
-    """The words, with each value that looks like a secret, or is one in the environment, replaced by a mask."""
+def masked(words: Sequence[str], *, in_doubt: bool = False) -> list[str]:
+    """The words, with each value that looks like a secret, or is one in the environment, replaced by a mask.
+
+    `in_doubt` also hides what only might be one, such as any query or random word. That suits text for a screen, but
+    not a pin, which has to notice a change in all that is not certainly a secret.
+    """
+    if in_doubt:
+        hidden = masked([_URL.sub(_masked_url, word) for word in words])
+        return [word if word.startswith(("/", ".", "~")) else _without_tokens(word) for word in hidden]
     known = [value for name, value in os.environ.items() if _is_secret(name, value) and _is_token(value)]
     return [_mask(word, previous, known) for previous, word in zip(["", *words], words, strict=False)]
+
+
+def url_may_hold_secret(url: str) -> bool:
+    """Whether a URL has a user, a query, or a path segment that looks like a token."""
+    return _URL.sub(_masked_url, url) != url
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -59,3 +74,17 @@ def _mask(word: str, previous: str, known: Sequence[str]) -> str:
     if word.startswith(("http://", "https://")):
         word = _RANDOM_SEGMENT.sub(MASK, word)
     return _KNOWN_SHAPE.sub(MASK, word)
+
+
+def _masked_url(match: re.Match[str]) -> str:
+    scheme, user, host, path, query = match.groups("")
+    return f"{scheme}{user and MASK + '@'}{host}{_without_tokens(path)}{query and query[0] + MASK}"
+
+
+def _without_tokens(text: str) -> str:
+    def hide(run: re.Match[str]) -> str:
+        # Names of packages and flags are long too, but are lower-case words with a digit or two at most.
+        random = sum(c.isdigit() for c in run[0]) > 3 or run[0] not in (run[0].lower(), run[0].upper())
+        return MASK if random else run[0]
+
+    return _LONG_RUN.sub(hide, text)
