@@ -7,11 +7,13 @@ pypi.chroma := chroma-mcp==0.2.6 pydantic==2.11.10
 pypi.excel := excel-mcp-server==2.2.2
 pypi.grafana := mcp-grafana==2.1.1
 pypi.jupyter := jupyter-mcp-server==2.2.4 jupyterlab==4.7.0 jupyter-collaboration==5.0.4 ipykernel==7.4.0 httpx==0.28.1
+pypi.mysql := mysql-mcp-server==0.4.4
 pypi.radicale := radicale==3.9.0
 pypi.redis := redis-mcp-server==0.5.1
 pypi.redmine := mcp-redmine==2026.10.15.204909
 pypi.serena := serena-agent==1.7.0 jedi-language-server==0.46.0
 pypi.sqlite := mcp-server-sqlite==2025.4.25 mcp==1.30.0
+pypi.tapd := mcp-server-tapd==8.0.83
 pypi.word := office-word-mcp-server==1.1.11
 npm.airtable := airtable-mcp-server@1.14.0
 npm.backlog := backlog.md@1.52.0
@@ -20,16 +22,23 @@ npm.commander := @wonderwhy-er/desktop-commander@0.2.52
 npm.dbhub := @bytebase/dbhub@1.4.0
 npm.github := @modelcontextprotocol/server-github@2025.4.8
 npm.gitlab := @zereight/mcp-gitlab@2.1.64
+npm.gmail := @gongrzhe/server-gmail-autoauth-mcp@1.1.11
+npm.kubectl := mcp-server-kubernetes@4.1.7
 npm.kubernetes := kubernetes-mcp-server@0.0.67
 npm.mongodb := mongodb-mcp-server@3.0.4
 npm.notion := @notionhq/notion-mcp-server@2.5.2
+npm.sheets := @negokaz/excel-mcp-server@0.12.0
+npm.shortcut := @shortcut/mcp@0.25.0
 npm.shrimp := mcp-shrimp-task-manager@1.0.21
 npm.taskmaster := task-master-ai@0.43.1
 npm.trello := @delorenj/mcp-server-trello@1.8.1
 npm.vault := @bitbonsai/mcpvault@0.16.0
 conda.cluster := kubernetes-server=1.34.3 etcd=3.4.16
+conda.kubernetes-client := kubernetes-client=1.34.3
 conda.mongod := mongodb=8.0.23
+conda.mysqld := mysql-server=9.6.0 mysql-client=9.6.0
 conda.node := nodejs=22
+conda.python := python=3.13
 conda.redis-server := redis-server=8.8.0
 
 # pip takes minutes to resolve some of these.
@@ -37,6 +46,11 @@ UV := .tools/uv/bin/uv
 $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.13.8
+
+# These need a newer Python than the project does.
+NEWER_PYTHON := .tools/field/tapd/.ready
+$(NEWER_PYTHON): private PYTHON = $(realpath .tools/field/python/bin/python)
+$(NEWER_PYTHON): | .tools/field/python/.ready
 
 # No package's install script is run: Desktop Commander's would report the install to its makers.
 .tools/field/%/.ready: | $(UV)

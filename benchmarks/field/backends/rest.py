@@ -17,7 +17,7 @@ require("https").request = (options, ...rest) => require("http").request({ ...op
 
 
 class ApiError(Exception):
-    """Its arguments are the status and the message."""
+    """Its arguments are the status, and the message or else the whole body."""
 
 
 class Api:
@@ -47,7 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
         except KeyError:
             status, value = 404, {"message": "Not Found"}
         except ApiError as error:
-            status, value = error.args[0], {"message": error.args[1]}
+            status, value = error.args
+            value = {"message": value} if isinstance(value, str) else value
         content = b"" if value is None else json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json" if content else "text/plain")
