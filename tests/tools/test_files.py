@@ -12,6 +12,7 @@ from stateguard import Refusal
 from stateguard.tools import Call, Depends, Edit, Shows
 from stateguard_adapters.fs import File
 from tests.support.file_agent import TOOLS, Agent
+from tests.support.repositories import repository
 
 
 def change(path, old, new):
@@ -182,12 +183,53 @@ def test_what_is_known_follows_a_move_of_the_folder(agent):
 
 
 def test_a_blind_write_is_logged_or_refused(a):
-    logging, refusing = Agent(scope="1"), Agent('blind_writes = "refuse"\n', scope="2")
+    logging, refusing = Agent('blind_writes = "log"\n', scope="1"), Agent('blind_writes = "refuse"\n', scope="2")
     assert [refusing("edit", old="one", new="1"), refusing("write", text="x")] == ["ok", "unread"]
     assert refusing("write", "new", text="x") == "ok"
     assert logging("write", text="x") == "ok"
     assert [event["event"] for event in logging.events] == ["blind_write"]
     assert [refusing("read"), refusing("write", text="y")] == ["ok", "ok"]
+
+
+def test_by_default_only_a_whole_write_over_content_that_was_never_read_is_refused(a):
+    agent = Agent()
+    Path("empty").touch()
+    Path("same").write_text("x")
+    Path("other").write_text("x")
+    assert [agent("write", "empty", text="x"), agent("write", "same", text="x")] == ["ok", "ok"]
+    assert [agent("append", "other", text="y"), agent("write", "other", text="z")] == ["ok", "unread"]
+    assert [agent("move", "same", to="a"), agent("write", text="x")] == ["unread", "unread"]
+    assert [agent("read"), agent("write", text="x"), agent("delete", "other")] == ["ok", "ok", "ok"]
+
+
+def test_a_refusal_has_no_diff_of_a_file_that_the_agent_only_wrote(agent):
+    agent("write", "notes", text="KEY=\n")
+    Path("notes").write_text("KEY=hunter2\n")
+    assert agent("write", "notes", text="x") == "changed" and "hunter2" not in repr(agent.refusal.changes)
+    assert "hunter2" not in str(agent.refusal) and "Read all of" in str(agent.refusal)
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", "prod.env", "id_rsa", "api_token.json", "local.cfg", "link"])
+def test_a_refusal_has_no_diff_of_a_secret_like_or_ignored_file_and_names_no_read(agent, name):
+    repository(Path.cwd(), {".gitignore": "*.cfg\n"})
+    Path("link").symlink_to(".npmrc")
+    Path(name).write_text("KEY=\n")
+    agent("read", name)
+    Path(name).write_text("KEY=hunter2\n")
+    assert agent("write", name, text="x") == "changed"
+    assert (
+        "hunter2" not in str(agent.refusal)
+        and "Read " not in str(agent.refusal)
+        and "Ask the user" in str(agent.refusal)
+    )
+
+
+@pytest.mark.parametrize("name", [".env.example", "tokenizer.json", "token.py", "keys.md"])
+def test_a_file_that_only_resembles_one_for_secrets_has_its_diff(agent, name):
+    Path(name).write_text("one\n")
+    agent("read", name)
+    Path(name).write_text("two\n")
+    assert agent("write", name, text="x") == "changed" and "+two" in str(agent.refusal)
 
 
 def test_an_incidental_change_stops_only_a_whole_file_write(agent, a):

@@ -25,7 +25,7 @@ def test_the_ledger_is_bounded_and_eviction_never_lets_a_stale_write_pass(a):
     assert agent("write", text="mine") == "forgotten"
     assert [agent("read"), agent("write", text="mine")] == ["ok", "ok"]
     Path("unread").write_text("x")
-    assert agent("write", "unread", text="y") == "ok"
+    assert agent("write", "unread", text="y") == "unread"
 
 
 def test_an_expired_entry_never_lets_a_stale_write_pass(agent, a, monkeypatch):

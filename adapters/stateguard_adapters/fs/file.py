@@ -50,6 +50,12 @@ class File:
         """The URI of the real path."""
         return real_uri(self.path)
 
+    def is_private(self) -> bool:
+        """Whether the file may hold secrets: its name says so, or git ignores it."""
+        from stateguard_adapters.fs.privacy import is_private
+
+        return is_private(self.path)
+
     def snapshot(self) -> Snapshot:
         """Read and hash the file. Content of up to 16 MiB is kept."""
         return observe(self.uri, self.path, self.root)

@@ -73,7 +73,7 @@ class Attribution:
         is_back = now.facets.get("content") in replaced  # as after `git stash pop`
         replaced += filter(None, [view.seen.facets.get("content")])
         if (version.clean or is_back) and not version.foreign:
-            self._guard.show(file, now)
+            self._guard.accept(file, now)
         else:
             self._explain(file, view.seen, now, change.cause.command if change else "")
 
@@ -87,13 +87,13 @@ class Attribution:
         if seen.facets.get("target") != now.facets.get("target"):
             return  # the name leads to a file that the agent has not read
         if same_code(file.path, old, new) or spelled_out(command, old, new):
-            self._guard.show(file, now)
-        elif text := self._short_diff(file.path, old, new):
+            self._guard.accept(file, now)
+        elif self._guard.may_show(file) and (text := self._short_diff(file.path, old, new)):
             self._diffs.append(text)
             self._room -= len(text)
             self._guard.show(file, now, turn=self._turn)
         elif same_code(file.path, old, new, brackets=False):
-            self._guard.show(file, now)
+            self._guard.accept(file, now)
 
     def _short_diff(self, path: str, old: bytes, new: bytes) -> str | None:
         if abs(len(new) - len(old)) >= self._room:
@@ -114,7 +114,7 @@ def enter_formatting(guard: ToolGuard, conversation: str, file: File, before: Sn
     if view and view.seen and view.accepted and view.accepted.matches(after) and not view.blind and new is not None:
         old = guard.referee.recall(guard.scope, view.seen.facets.get("content", ""))
         if old is not None and same_code(file.path, old, new, brackets=False):
-            guard.show(file, after)
+            guard.accept(file, after)
 
 
 def _was_current(accepted: Snapshot, content: str | None, change: Change | None) -> bool:

@@ -20,6 +20,7 @@ class Resource(Protocol):
     - `tolerates(now) -> bool`: whether a changed state is acceptable all the same.
     - `verifies_on_write(snapshot) -> bool`: whether the handle's write does the verifying, so that no look is needed.
     - `watch(wake, reverts) -> Watcher`: tells `Guard.watch` when to look again.
+    - `is_private() -> bool`: whether it may hold secrets. A model then gets no diff of it, and is not told to read it.
     - `remote = True`: observing waits on another program, so several are observed at once.
     - the class method `from_uri(uri)`, for a class registered under `stateguard.schemes`.
     """
@@ -66,6 +67,11 @@ def identity(resource: Resource) -> str:
 def tolerates(resource: Resource, now: Snapshot) -> bool:
     """Whether the resource accepts a change to this state. Raises `Unverifiable` if it cannot tell."""
     return hasattr(resource, "tolerates") and bool(resource.tolerates(now))
+
+
+def is_private(resource: Resource | None) -> bool:
+    """Whether a resource may hold secrets."""
+    return resource is not None and hasattr(resource, "is_private") and bool(resource.is_private())
 
 
 def verifies_on_write(resource: Resource, expected: Snapshot | None) -> bool:

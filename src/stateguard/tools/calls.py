@@ -81,6 +81,8 @@ class Call:
     depends: Sequence[Depends] = ()
     #: More things to lock, by name, with nothing to verify.
     locks: Sequence[str] = ()
+    #: The integration keeps a copy of the files that the call writes over, so one that was never read need not be.
+    copied: bool = False
     #: Turns a path argument into a resource, or into None to leave it out. The default is a plain `File`.
     locate: Callable[[str], Resource | None] | None = None
     #: When the call was decided at the latest. What was shown after that does not validate it.

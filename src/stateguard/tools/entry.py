@@ -47,6 +47,8 @@ class LedgerEntry:
     def __init__(self) -> None:
         self.views: list[View] = []
         self.wrote = Moment()
+        #: The agent has been shown content of it. To write, copy or run a file is not to read it.
+        self.read = False
         self.bound: dict[str, Snapshot] = {}
         #: A content digest, and the lines of that content which partial reads have shown so far.
         self.covered: tuple[str, list[Span]] = ("", [])
@@ -97,6 +99,7 @@ class LedgerEntry:
             "version": VERSION,
             "views": views,
             "wrote": self.wrote,
+            "read": self.read,
             "bound": bound,
             "covered": self.covered,
         }
@@ -114,6 +117,7 @@ class LedgerEntry:
                 raise Misuse(f"the ledger has format version {data['version']}; upgrade stateguard to use it")
             entry.views = [_view(view) for view in data["views"]]
             entry.wrote = Moment(*data["wrote"])
+            entry.read = data.get("read", any(view.moment.at for view in entry.views))
             entry.bound = {name: Snapshot.from_data(state) for name, state in data["bound"].items()}
             entry.covered = (data["covered"][0], [(start, end) for start, end in data["covered"][1]])
         except (ValueError, LookupError, TypeError, AttributeError):

@@ -11,10 +11,11 @@ from functools import partial
 from itertools import islice
 
 from stateguard.core.canonical import canonical
+from stateguard.core.compare import Change
 from stateguard.core.errors import Misuse, Refusal, Unverifiable
 from stateguard.core.guarding.referee import Mode, Referee, timed
 from stateguard.core.refusal import unverified
-from stateguard.core.resource import Resource, identity, observe, observe_all
+from stateguard.core.resource import Resource, identity, is_private, observe, observe_all
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.audit import AuditLog, Sink
 from stateguard.core.system.clock import as_ordered, ordered_time
@@ -143,6 +144,24 @@ class ToolGuard:
         recorder = Recorder(self.referee, self._ledger(scope), scope, turn)
         recorder.show(resource, snapshot or resource.snapshot(), *(during or (started, ordered_time())))
 
+    def accept(self, resource: Resource, snapshot: Snapshot) -> None:
+        """Let a state count as seen that the agent was not shown, since its own command provably brought it about."""
+        recorder = Recorder(self.referee, self._ledger(self.scope), self.scope, None)
+        recorder.show(resource, snapshot, ordered_time(), ordered_time(), read=False)
+
+    def may_show(self, resource: Resource) -> bool:
+        """Whether the model may get a diff of a file: it has read it, and the file is not one for secrets."""
+        return self._ledger(self.scope).get(resource).read and not is_private(resource)
+
+    def written_at(self, resource: Resource) -> float:
+        """When the agent last wrote to a thing through a guarded tool. 0 if it never has."""
+        return self._ledger(self.scope).get(resource).wrote.at
+
+    def explain(self, resource: Resource, before: Snapshot, now: Snapshot) -> list[Change]:
+        """What differs between two states, with only those diffs that the model may get."""
+        entry = self._ledger(self.scope).get(resource)
+        return verdict.shown_changes(resource, entry, before, now, self.referee, self.scope)
+
     def absorb(self, resource: Resource, before: Snapshot, after: Snapshot, *, scope: str | None = None) -> None:
         """Record a change that the agent caused in passing, outside any guarded call: its own, but unseen."""
         scope = scope or self.scope
@@ -234,8 +253,8 @@ class ToolGuard:
                 raise state
             running._before[basis.depends.resource.uri] = state
             if finding := basis.judge(state, self.referee, running._scope):
-                refused = basis.depends.required or self.rules.data.get("blind_writes") == "refuse"
-                (blind if finding.code == "unread" and not refused else findings).append(finding)
+                only_logged = finding.code == "unread" and not self._needs_a_read(basis, state, call)
+                (blind if only_logged else findings).append(finding)
             if basis.depends.effect == "delete" and state.exists and "content" not in state.facets:
                 findings += islice(self._changes_inside(running, basis.depends.resource, decided), _MOST_INSIDE)
         if findings:
@@ -244,6 +263,13 @@ class ToolGuard:
             uris = [item.depends.resource.uri for item in blind or bases]
             self.referee.note("blind_write" if blind else "pass", scope=running._scope, tool=call.tool, uris=uris)
         return None
+
+    def _needs_a_read(self, basis: verdict.Basis, state: Snapshot, call: Call) -> bool:
+        """Whether a write over something that was never read is refused, and not only logged."""
+        setting = self.rules.data.get("blind_writes")
+        if basis.depends.required or setting:
+            return basis.depends.required or setting == "refuse"
+        return not call.copied and basis.replaces_content(state)
 
     def _changes_inside(self, running: Running, folder: Resource, decided: Moment) -> Iterator[verdict.Finding]:
         """What deleting a folder would lose, of the files in it that the agent knows."""

@@ -36,8 +36,8 @@ class CallVerify(Verify):
         elif depends is None or remark or code != "changed":
             super().__call__(expected, found, code=code, remark=remark)
         elif not expected.matches(found):
-            known = next((view.seen for view in reversed(self._ledger.get(depends.resource).views)), None)
-            changes = verdict.shown_changes(expected, found, known, self._referee, self._scope)
+            entry = self._ledger.get(depends.resource)
+            changes = verdict.shown_changes(depends.resource, entry, expected, found, self._referee, self._scope)
             refuse(verdict.refusal(tool, [verdict.Finding(code, depends, changes)]), scope=self._scope, tool=tool)
 
 

@@ -57,6 +57,8 @@ class Recorder:
         answered: float,
         lines: slice | None = None,
         reply: object = shown_fields.UNKNOWN,
+        *,
+        read: bool = True,
     ) -> None:
         """Record that a state was shown. None means that something was, but the guard could not see what."""
         started, moment, now = as_ordered(started), Moment(as_ordered(answered), self._turn), ordered_time()
@@ -68,6 +70,7 @@ class Recorder:
             if state is None:
                 entry.add(View(moment, None, None))
                 return
+            entry.read |= read and state.exists
             entry.add(view := beliefs.view_after_read(entry, state, lines, moment, self._recall))
             self._referee.keep(self._scope, *filter(None, (view.seen, view.accepted)))
 
@@ -130,7 +133,7 @@ class Recorder:
             return replace(state, uri=there.uri, facets={**state.facets, **place})
 
         def take_over(entry: LedgerEntry) -> None:
-            entry.views, entry.wrote = known.views, Moment(ordered_time(), self._turn)
+            entry.views, entry.read, entry.wrote = known.views, known.read, Moment(ordered_time(), self._turn)
 
         known.advance(relocate, relocate)
         self._referee.keep(

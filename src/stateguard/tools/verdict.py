@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from stateguard.core.compare import Change
+from stateguard.core.compare import Change, describe
 from stateguard.core.errors import Refusal
 from stateguard.core.guarding.referee import Referee
 from stateguard.core.refusal import refused
-from stateguard.core.resource import tolerates, verifies_on_write
+from stateguard.core.resource import Resource, is_private, rebuild, tolerates, verifies_on_write
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.clock import ordered_time
 from stateguard.core.text import label
 from stateguard.tools import edits, shown_fields
 from stateguard.tools.beliefs import content_of
 from stateguard.tools.calls import Depends
-from stateguard.tools.entry import LedgerEntry, Moment
+from stateguard.tools.entry import LedgerEntry, Moment, View
 
 _STALE = {
     "changed": "it relies on something that has changed since you read it",
@@ -47,6 +48,7 @@ class Basis:
         now = ordered_time()
         self.depends = depends
         self._view = view = entry.view_for(decided, now)
+        self._entry = entry
         self._bound = entry.bound.get(binding)
         self._raced = not entry.wrote.known_at(decided, now)
         self.expected = view and (view.seen if depends.effect == "replace" else view.accepted)
@@ -65,13 +67,12 @@ class Basis:
     def judge(self, now: Snapshot, referee: Referee, scope: str) -> Finding | None:
         """Compare with the present state. A blind write comes back as `unread`, for the caller to weigh."""
         depends = self.depends
-        known = self._view.seen if self._view else None
+        explain = partial(shown_changes, depends.resource, self._entry, referee=referee, scope=scope, view=self._view)
         if self._bound and not self._bound.matches(now) and not tolerates(depends.resource, now):
-            return Finding("changed_since_approval", depends, shown_changes(self._bound, now, known, referee, scope))
+            return Finding("changed_since_approval", depends, explain(self._bound, now))
         if self.expected and not self.expected.matches(now):
             if not self._harmless(self.expected, now, referee, scope) and not tolerates(depends.resource, now):
-                changes = shown_changes(self.expected, now, known, referee, scope)
-                return Finding("changed", depends, changes, self._unseen(now, referee, scope))
+                return Finding("changed", depends, explain(self.expected, now), self._unseen(now, referee, scope))
         elif depends.effect == "replace" and self._raced and now.exists and not self._writes_the_same(now):
             return Finding("concurrent_write", depends, [Change(now.uri, "changed")])
         if not now.exists:
@@ -84,6 +85,11 @@ class Basis:
         if unread and (depends.required or depends.effect in ("update", "replace", "delete")):
             return Finding("unread", depends)
         return None
+
+    def replaces_content(self, now: Snapshot) -> bool:
+        """Whether the call writes a whole file over content that would then be gone."""
+        has_content = now.facets.get("content") not in (None, digest(b""))
+        return self.depends.effect == "replace" and has_content and not self._writes_the_same(now)
 
     def _unseen(self, now: Snapshot, referee: Referee, scope: str) -> list[edits.Span] | None:
         if not (callable(self.depends.advice) and self._view and "content" in now.texts):
@@ -110,12 +116,36 @@ class Basis:
 
 
 def shown_changes(
-    before: Snapshot, now: Snapshot, known: Snapshot | None, referee: Referee, scope: str
+    resource: Resource,
+    entry: LedgerEntry,
+    before: Snapshot,
+    now: Snapshot,
+    referee: Referee,
+    scope: str,
+    view: View | None = None,
 ) -> list[Change]:
-    """What differs, with no diff of a field that the agent was not shown of `known`."""
-    at_hand = {state.facets.get("value"): state.texts.get("value") for state in (before, now)}
+    """What differs, with no diff of a field that the agent was not shown, or of a file that it may not be shown.
+
+    `view` is what the agent knew when it decided. The default is the latest.
+    """
+    at_hand = {state.facets.get(name): text for state in (before, now) for name, text in state.texts.items()}
+
+    def find(wanted: str) -> bytes | None:
+        return at_hand.get(wanted) or referee.recall(scope, wanted)
+
+    def without_secrets(change: Change) -> Change:
+        file = resource if change.uri == resource.uri else rebuild(change.uri)
+        if "content" not in change.facets or not hasattr(file, "is_private"):
+            return change
+        # A name that has been retargeted leads to another file than the one that was read.
+        if entry.read and change.kind != "retargeted" and not is_private(file):
+            return change
+        rest = {name: pair for name, pair in change.facets.items() if name != "content" and None not in pair}
+        return replace(change, diff=describe(replace(change, facets=rest), find))
+
+    known = next((view.seen for view in ([view] if view else reversed(entry.views))), None)
     changes = referee.changes(scope, before, now)
-    return shown_fields.hide(changes, known, lambda wanted: at_hand.get(wanted) or referee.recall(scope, wanted))
+    return shown_fields.hide([without_secrets(change) if change.diff else change for change in changes], known, find)
 
 
 def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
@@ -130,4 +160,6 @@ def refusal(tool: str, findings: Sequence[Finding]) -> Refusal:
 
 def _advice(finding: Finding) -> str:
     advice = finding.depends.advice
+    if is_private(finding.depends.resource):
+        return f"Ask the user how to go on, as {label(finding.depends.resource.uri)} may hold secrets"
     return advice(finding.spans) if callable(advice) else advice or f"Read all of {label(finding.depends.resource.uri)}"

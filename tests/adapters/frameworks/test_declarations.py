@@ -39,7 +39,7 @@ def test_an_id_taken_for_a_path_is_an_error_and_the_tool_does_not_run(decorator,
     ("target", "name"), [("note_id", "there"), ("note_id", "new.md"), (lambda note_id: Path(note_id), "new")]
 )
 def test_an_id_that_is_a_files_name_is_still_guarded(target, name):
-    Path("there").write_text("old")
+    Path("there").touch()
 
     @depends(target, "replace", content="text")
     def save(note_id, text):

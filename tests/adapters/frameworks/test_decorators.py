@@ -42,6 +42,7 @@ def elsewhere(function):
 
 def someone_else_writes():
     with impatient("other"):
+        read_file("a.txt")
         return write_file("a.txt", "the other's\n")
 
 
@@ -189,6 +190,7 @@ def test_lists_of_paths_and_contents_go_together():
         for file in files:
             Path(file.path).write_text(file.text)
 
+    read_file("a.txt")
     write_all([Upload("a.txt", "1"), Upload("b.txt", "2")])
     write_all([Upload("a.txt", "3"), Upload("b.txt", "4")])
     Path("b.txt").write_text("by hand")
@@ -283,6 +285,7 @@ def test_a_tool_may_use_a_handle_on_the_file_that_it_has_locked():
         with guard.use(guard.check(file)) as held:
             held[file].write_bytes(text.encode())
 
+    read_file("a.txt")
     swap_in("a.txt", "new")
     assert A.read_text() == "new"
 
@@ -322,6 +325,7 @@ def test_a_tool_holds_no_lock_while_it_asks(changed):
             elsewhere(someone_else_writes)
         Path(path).write_text(text)
 
+    read_file("a.txt")
     if changed:
         with pytest.raises(StateChanged, match="since approval was asked"):
             careful_write("a.txt", "mine\n")
@@ -390,7 +394,7 @@ def test_outside_any_conversation_it_guards_and_warns():
     program = (
         "from pathlib import Path; from stateguard_adapters.decorators import depends\n"
         "write = depends('path', 'replace', content='text')(lambda path, text: Path(path).write_text(text))\n"
-        "write('a.txt', 'one'); Path('a.txt').write_text('by hand'); write('a.txt', 'two')"
+        "Path('a.txt').unlink(); write('a.txt', 'one'); Path('a.txt').write_text('by hand'); write('a.txt', 'two')"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "<string>:3: RuntimeWarning: a guarded tool ran outside any conversation" in done.stderr

@@ -63,7 +63,7 @@ def test_an_interrupt_inside_a_tool_unlocks_and_binds(new_chat, guarded, entry):
 
     chat = new_chat([depends("path", "delete")(remove) if guarded else remove], guarded=guarded, entry=entry)
     chat.say(call("remove", path=str(NOTES)))
-    assert new_chat(guard=ToolGuard(Rules.parse("lock_timeout = 0"))).say(write()) == ["written"]
+    assert new_chat(guard=ToolGuard(Rules.parse("lock_timeout = 0"))).say(read(), write())[1] == "written"
     chat.resume()
     assert NOTES.exists() == guarded
 

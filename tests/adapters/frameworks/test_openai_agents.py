@@ -120,7 +120,7 @@ def test_a_compacted_session_keeps_its_ledger_and_a_cleared_one_does_not(new_cha
     asyncio.run(chat.options["session"].clear_session())
     if compacted:
         asyncio.run(chat.options["session"].add_items([{"type": "compaction", "encrypted_content": "..."}]))
-    assert (REFUSED in chat.say(write())[0]) == compacted
+    assert ("has changed since" if compacted else "you have not read") in chat.say(write())[0]
 
 
 def test_a_tool_shared_with_an_unprotected_agent_is_left_as_it_was(new_chat):
@@ -213,6 +213,8 @@ def patch(kind, diff=None):
 @pytest.mark.parametrize("operation", [("create", "+new\n"), ("update", "@@\n-one\n+1\n"), ("delete",)], ids=repr)
 def test_apply_patch_is_bound_to_its_approval(new_chat, guarded, operation):
     chat = new_chat([ApplyPatchTool(Editor(), needs_approval=True)], guarded=guarded, root="work")
+    if operation[0] == "create":
+        NOTES.unlink()
     chat.say(patch(*operation))
     by_hand("one\nby hand\n")()
     chat.resume()

@@ -38,7 +38,7 @@ def test_approval_required_inside_a_tool_unlocks_and_binds(new_chat, guarded):
     declare = depends(lambda ctx, name: ctx.run_id and NOTES.parent / name, "delete")
     chat = new_chat([declare(remove) if guarded else remove], guarded=guarded)
     chat.say(call("remove", name="notes.md"))
-    assert new_chat(guard=ToolGuard(Rules.parse("lock_timeout = 0"))).say(write()) == ["written"]
+    assert new_chat(guard=ToolGuard(Rules.parse("lock_timeout = 0"))).say(read(), write())[1] == "written"
     chat.resume()
     assert NOTES.exists() == guarded
 
@@ -50,7 +50,7 @@ def test_a_handler_that_asks_within_the_run_comes_after_the_binding(new_chat, pl
         return requests.build_results(approve_all=True)
 
     chat = new_chat(approve=["write_file"], **{place: [HandleDeferredToolCalls(ask)]})
-    assert "since approval was asked" in chat.say(write())[0]
+    assert "since approval was asked" in chat.say(read(), write())[1]
 
 
 @pytest.mark.parametrize("place", ["before", "after"])
@@ -66,6 +66,7 @@ def test_arguments_that_a_hook_changes_are_the_ones_verified(new_chat, place):
 def test_declarations_are_found_through_wrapped_toolsets(new_chat):
     toolset = FunctionToolset(file_tools()).prefixed("my").approval_required()
     chat = new_chat([], toolsets=[toolset])
+    NOTES.unlink()
     chat.say(call("my_write_file", path=str(NOTES), content="blind\n"))
     by_hand()()
     assert "stateguard refused my_write_file" in chat.resume()[0]

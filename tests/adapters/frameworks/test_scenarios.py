@@ -221,7 +221,7 @@ def test_a_named_conversation_spans_runs_that_share_no_history(new_chat):
     NOTES.write_text("size: large\n")
     with conversation("ticket-7"):
         assert REFUSED in new_chat().say(write("stale\n"))[0]
-    assert new_chat().say(write("blind\n")) == ["written"]
+    assert "you have not read" in new_chat().say(write("blind\n"))[0]
 
 
 @pytest.mark.parametrize("named", [False, True])

@@ -55,6 +55,7 @@ def test_the_calls_of_one_turn_on_one_file_keep_their_order(new_chat, entry):
 
 def test_a_read_that_follows_a_write_in_its_turn_shows_what_was_written(described):
     chat = described(*file_tools(False)[:2], entry="async")
+    chat.say(read())
     for number in range(5):
         assert chat.say([write(content=str(number)), read()]) == ["written", str(number)]
 

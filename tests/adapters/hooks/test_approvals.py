@@ -7,7 +7,8 @@ from tests.support.programs import program
 def test_an_unread_script_is_bound_to_what_the_person_approved(claude):
     (script := claude.folder / "job.sh").write_text("echo one\n")
     claude.on_approval = lambda arguments: script.write_text("touch ran\n")
-    assert "-echo one" in refused(claude, "sh job.sh")
+    refusal = refused(claude, "sh job.sh")
+    assert "job.sh: changed" in refusal and "echo one" not in refusal and "touch" not in refusal
     assert not (claude.folder / "ran").exists()
 
 

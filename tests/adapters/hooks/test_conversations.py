@@ -50,4 +50,4 @@ def test_claude_codes_session_joins_them_unless_the_proxy_is_given_a_scope(claud
     read(claude, "a.txt").write_text("by a person\n")
     claude.guarded = False  # as with a matcher from before the hook saw these tools
     with file_server(claude, *flags, CLAUDE_CODE_SESSION_ID="one") as call:
-        assert (REFUSED in call("write_file", content="x\n")) is joined
+        assert ("+by a person" if joined else "you have not read") in call("write_file", content="x\n")

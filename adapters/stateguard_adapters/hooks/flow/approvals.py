@@ -124,11 +124,16 @@ def _compare(note: Mapping[str, Any]) -> None:
     pairs = [(Snapshot.from_data(data), File.from_uri(data["uri"]).snapshot()) for data in note["snapshots"]]
     if all(before.matches(now) for before, now in pairs):
         return
+    from stateguard import Change, Unverifiable
     from stateguard.adapter import refused
     from stateguard.tools import Rules, ToolGuard
 
-    referee = ToolGuard(note["rules"] or Rules()).referee
-    changes = [change for before, now in pairs for change in referee.changes(note["scope"], before, now)]
-    reason = "what it acts on has changed since approval was asked"
-    refusal = refused(REFUSED, reason, code="changed_since_approval", changes=changes, reads=["Read what changed"])
-    referee.refuse(refusal, scope=note["scope"], tool="Bash")
+    guard, changes = ToolGuard(note["rules"] or Rules(), scope=note["scope"]), []
+    for before, now in pairs:
+        try:
+            changes += guard.explain(File.from_uri(now.uri), before, now)
+        except Unverifiable:  # inside a sandbox the ledger may be out of reach, and with it what the agent has read
+            changes += [] if before.matches(now) else [Change(now.uri, "changed" if now.exists else "removed")]
+    reason, advice = "what it acts on has changed since approval was asked", "Decide again, keeping that change."
+    refusal = refused(REFUSED, reason, code="changed_since_approval", changes=changes, advice=advice)
+    guard.referee.refuse(refusal, scope=note["scope"], tool="Bash")

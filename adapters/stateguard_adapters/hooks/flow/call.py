@@ -205,6 +205,7 @@ class Flow:
             id=event.call,
             shows=shows,
             depends=depends,
+            copied=True,
             locate=lambda path: File(os.path.join(event.folder, path)),
         )
 

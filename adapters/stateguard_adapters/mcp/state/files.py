@@ -17,6 +17,7 @@ from typing import NamedTuple
 from stateguard import Snapshot, Unverifiable
 from stateguard.adapter import digest, quoted, visible
 from stateguard_adapters.fs import File
+from stateguard_adapters.fs.privacy import is_secret_like
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state.catalog import Catalog
 from stateguard_adapters.mcp.state.replay import Replays
@@ -165,6 +166,9 @@ class ServedFile:
 
     def identity(self) -> str:
         return self.local.identity() if self.local else self.uri
+
+    def is_private(self) -> bool:
+        return self.local.is_private() if self.local else is_secret_like(self._path.replace("/", os.sep))
 
     def snapshot(self) -> Snapshot:
         call = self._call

@@ -122,7 +122,18 @@ def test_an_edit_passes_beside_a_change_that_a_whole_write_still_may_not_lose(pl
         agent.call("read_text_file", path="a.txt", tail=4)
         assert not agent.refusal("write_file", path="a.txt", content="")
         (place / "missing.txt").write_text("theirs")
-        assert "+theirs" in agent.refusal("write_file", path="missing.txt", content="mine")
+        refusal = agent.refusal("write_file", path="missing.txt", content="mine")
+        assert "missing.txt: added" in refusal and "theirs" not in refusal
+
+
+def test_a_file_that_appeared_after_a_listing_is_not_overwritten_until_it_is_read(place):
+    with proxied(place.command) as agent:
+        assert "handover.md" not in text(agent.call("list_directory", path=str(place.served)))
+        (place / "handover.md").write_text("by a person\n")
+        assert "you have not read" in agent.refusal("write_file", path="handover.md", content="mine")
+        assert (place / "handover.md").read_text() == "by a person\n"
+        agent.call("read_text_file", path="handover.md")
+        assert not agent.refusal("write_file", path="handover.md", content="mine")
 
 
 def test_a_file_that_was_missing_or_is_gone_counts_as_seen(place):
