@@ -38,8 +38,8 @@ INTRODUCTION = """\
 # Benchmarks
 
 `make bench` generates this page. It needs Linux with user namespaces, `bubblewrap` and `iproute2`, and installs each
-peer from PyPI into an environment of its own. Other people's servers also need npm, micromamba and PostgreSQL. Each
-section ends with its command and hardware. Compare times only within one table."""
+peer from PyPI into an environment of its own. Other people's servers also need npm, micromamba, PostgreSQL and
+Memcached. Each section ends with its command and hardware. Compare times only within one table."""
 
 ADDING = """\
 ## Adding a proxy or a scenario

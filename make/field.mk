@@ -4,18 +4,25 @@ TEST_TOOLS += .tools/field/sqlite/.ready $(if $(shell command -v npm),.tools/fie
 
 pypi.atlassian := mcp-atlassian==0.23.1
 pypi.chroma := chroma-mcp==0.2.6 pydantic==2.11.10
+pypi.duckdb := mcp-server-duckdb==1.1.0 mcp==1.30.0 duckdb==1.5.6
 pypi.excel := excel-mcp-server==2.2.2
 pypi.grafana := mcp-grafana==2.1.1
+pypi.iam := awslabs-iam-mcp-server==1.1.2
+pypi.joplin := joplin-mcp==0.10.0
 pypi.jupyter := jupyter-mcp-server==2.2.4 jupyterlab==4.7.0 jupyter-collaboration==5.0.4 ipykernel==7.4.0 httpx==0.28.1
+pypi.memcached := awslabs-memcached-mcp-server==1.1.1
+pypi.moto := moto[server]==5.2.5
 pypi.mysql := mysql-mcp-server==0.4.4
 pypi.radicale := radicale==3.9.0
 pypi.redis := redis-mcp-server==0.5.1
 pypi.redmine := mcp-redmine==2026.10.15.204909
 pypi.serena := serena-agent==1.7.0 jedi-language-server==0.46.0
+pypi.siyuan := siyuan-mcp-server==0.31.0
 pypi.sqlite := mcp-server-sqlite==2025.4.25 mcp==1.30.0
 pypi.tapd := mcp-server-tapd==8.0.83
 pypi.word := office-word-mcp-server==1.1.11
 npm.airtable := airtable-mcp-server@1.14.0
+npm.argocd := argocd-mcp@0.9.0
 npm.backlog := backlog.md@1.52.0
 npm.caldav := caldav-mcp@0.10.0
 npm.commander := @wonderwhy-er/desktop-commander@0.2.52
@@ -47,7 +54,7 @@ $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet uv==0.13.8
 
-# These need a newer Python than the project does.
+# What needs a newer Python than the project does.
 NEWER_PYTHON := .tools/field/tapd/.ready
 $(NEWER_PYTHON): private PYTHON = $(realpath .tools/field/python/bin/python)
 $(NEWER_PYTHON): | .tools/field/python/.ready

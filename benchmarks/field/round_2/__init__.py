@@ -1,0 +1,1 @@
+"""The second round of servers whose flows were frozen before the guard met them."""
