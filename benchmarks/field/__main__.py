@@ -17,7 +17,12 @@ def make_parser():
     parser.add_argument("--mode", action="append", choices=MODES, help="only this mode (repeatable)")
     parser.add_argument("--only", default="", metavar="REGEX", help="only flows with such a name")
     parser.add_argument("--quick", action="store_true", help="only the first flow of each kind")
-    parser.add_argument("--reuse-control", action="store_true", help="take results with no guard from earlier runs")
+    parser.add_argument(
+        "--reuse-control",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="keep the results with no guard until a server or its flows change",
+    )
     parser.add_argument("--scores", type=Path, metavar="FILE", help="also write each flow's verdict there, as JSON")
     parser.add_argument(
         "--verbose", "-v", action="count", default=0, help="show the calls of flows that go wrong; twice: of all flows"
