@@ -22,7 +22,7 @@ from stateguard.core.errors import Misuse
 from stateguard.core.guarding.referee import Referee
 from stateguard.core.system.audit import AuditLog, Event
 from stateguard.core.text import label, visible
-from stateguard.stores import default_store_url
+from stateguard.stores import default_store_url, open_store
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _STYLES = {"refusal": "bold red", "warning": "yellow", "pass": "green", "note": "blue"}
@@ -56,7 +56,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="show each change's diff, from the texts that the store still keeps (default: only with --html)",
     )
     add("--file", metavar="PATH", help="the audit log to read (default: audit.jsonl in the state folder)")
-    add("--store", metavar="URL", help="the store that keeps the texts (default: SQLite in the state folder)")
+    add(
+        "--store",
+        metavar="URL",
+        help="the store that keeps the texts (default: SQLite in the state folder); with PostgreSQL, the events of "
+        "all its replicas are read too",
+    )
     add("--home", metavar="DIR", help="the state folder, in place of STATEGUARD_HOME")
     add("--summary", action="store_true", help="count the refusals by tool and cause, and say what would quiet each")
     form = parser.add_mutually_exclusive_group().add_argument
@@ -67,7 +72,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.home:
         os.environ["STATEGUARD_HOME"] = args.home
-    log = AuditLog(args.file)
+    is_shared = not args.file and str(args.store).startswith(("postgresql://", "postgres://"))
+    log = AuditLog(args.file, store=open_store(args.store) if is_shared else None)
     if args.file and not os.path.exists(log.path):
         raise Misuse(f"audit log {log.path}: no such file")
     if args.summary and (args.html or args.diff):
@@ -98,7 +104,8 @@ def run(args: argparse.Namespace) -> int:
     if 0 < limit < matched:
         print(f"These are the latest {limit} of {matched} events; -n 0 gives all.", file=sys.stderr)
     elif not matched and not args.json:
-        print(f"None of {total} events matches." if total else visible(f"No events yet in {log.path}"), file=sys.stderr)
+        empty = visible(f"No events yet in {'the store' if is_shared else log.path}")
+        print(f"None of {total} events matches." if total else empty, file=sys.stderr)
     return HOLDS
 
 

@@ -3,7 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+
+
+class SharedLog(ABC):
+    """The audit log of all the machines that use one store."""
+
+    @abstractmethod
+    def append(self, line: bytes) -> None:
+        """Add an event. Never waits, and never raises."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Write the events that wait, if the store can be reached."""
+
+    @abstractmethod
+    def lines(self) -> Iterator[bytes]:
+        """Every event, oldest first."""
 
 
 class Store(ABC):
@@ -12,6 +28,9 @@ class Store(ABC):
     Every method is atomic and thread-safe, connects when it must, and raises `Unverifiable` with the
     code `store_unavailable` if it cannot do its work. An expired row counts as missing.
     """
+
+    #: Only a store that several machines share has one.
+    log: SharedLog | None = None
 
     @abstractmethod
     def id(self) -> str:

@@ -14,6 +14,7 @@ from stateguard.stores.sweeping import SweptStore
 
 try:
     from stateguard.stores.postgres_link import Link, Pool
+    from stateguard.stores.postgres_log import PostgresLog
 except ImportError as error:
     raise Misuse("a postgresql:// store needs psycopg: install stateguard-runtime with the 'postgres' extra") from error
 
@@ -44,6 +45,7 @@ class PostgresStore(SweptStore):
 
     def __init__(self, url: str) -> None:
         self._pool = Pool(url)
+        self.log: PostgresLog = PostgresLog(self._pool)
         self._reset_locks()
 
     def _reset_locks(self) -> None:
@@ -133,6 +135,7 @@ class PostgresStore(SweptStore):
         return str(rows[0][0]) if rows else ""
 
     def close(self) -> None:
+        self.log.flush()
         self._pool.close()
         with self._mutex:
             if self._locker and not self._held:

@@ -17,6 +17,7 @@ from stateguard.core.errors import Misuse, Unverifiable
 
 VERSION = 1
 QUERY_SECONDS = 10.0
+SCHEMA_LOCK = 1400129380
 _MOST_LINKS = 6
 # After a failed attempt to connect, the calls queued behind it fail at once instead of each in its turn.
 _PAUSE_SECONDS = 0.25
@@ -72,7 +73,7 @@ class Link:
         self.query(_SESSION)
         if self.query("SELECT to_regclass('stateguard_store')")[0][0] is None:
             # One transaction, under a lock: replicas tend to start together.
-            self.query(f"SELECT pg_advisory_xact_lock(1400129380); {_SCHEMA}")
+            self.query(f"SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {_SCHEMA}")
         if (version := self.query("SELECT max(version) FROM stateguard_store")[0][0]) != VERSION:
             self.close()
             raise Misuse(f"store {name}: format version {version} is newer; upgrade stateguard to use it")
@@ -132,7 +133,7 @@ class Pool:
         self._places = threading.Semaphore(_MOST_LINKS)
         self._down = (0.0, "")
 
-    def run(self, link: Link | None, statement: str, parameters: Mapping[str, object]) -> tuple[Link, list[Any]]:
+    def run(self, link: Link | None, statement: str, parameters: Mapping[str, object] | None) -> tuple[Link, list[Any]]:
         """Run a statement on a link, or on a new one if the server has dropped that. Returns the one used."""
         until, reason = self._down
         if time.monotonic() < until:
@@ -150,7 +151,7 @@ class Pool:
             self._down = (time.monotonic() + _PAUSE_SECONDS, str(error))
             raise
 
-    def query(self, statement: str, parameters: Mapping[str, object]) -> list[Any]:
+    def query(self, statement: str, parameters: Mapping[str, object] | None) -> list[Any]:
         """Run a statement on any link."""
         with self._places:
             try:

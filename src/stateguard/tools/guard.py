@@ -21,7 +21,7 @@ from stateguard.core.system.audit import AuditLog, Sink
 from stateguard.core.system.clock import as_ordered, ordered_time
 from stateguard.core.text import label, quoted
 from stateguard.rules import Rules
-from stateguard.stores import default_store_url
+from stateguard.stores import default_store_url, open_store
 from stateguard.tools import verdict
 from stateguard.tools.calls import Call, Depends
 from stateguard.tools.entry import Moment, View
@@ -54,12 +54,13 @@ class ToolGuard:
         self._gaps: set[str] = set()  # scopes with a call that the store could not take
         self._unbound: set[tuple[str, str]] = set()  # calls whose approval it could not take
         settings = self.rules.data
+        opened = open_store(store or default_store_url())
         self.referee = Referee(
-            store or default_store_url(),
+            opened,
             mode=mode or settings.get("mode", "enforce"),
             lock_timeout=settings.get("lock_timeout", 10.0),
             keep_content=settings.get("keep_content", True),
-            audit=audit or AuditLog(),
+            audit=audit or AuditLog(store=opened),
         )
 
     def with_presets(self, *presets: Rules) -> ToolGuard:

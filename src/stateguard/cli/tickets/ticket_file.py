@@ -11,7 +11,7 @@ from stateguard.core.errors import Misuse
 from stateguard.core.guarding.guard import Guard
 from stateguard.core.system.audit import AuditLog
 from stateguard.core.ticket import Ticket
-from stateguard.stores import default_store_url
+from stateguard.stores import default_store_url, open_store
 
 
 def add_store_options(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,8 @@ def open_guard(args: argparse.Namespace) -> Guard:
     """A guard that shares its store with other commands, and writes to the audit log."""
     import stateguard_adapters.fs.tree  # noqa: F401  (registers both schemes, sparing the search for them)
 
-    return Guard(args.store or default_store_url(), scope="cli", keep_content=not args.no_content, audit=AuditLog())
+    store = open_store(args.store or default_store_url())
+    return Guard(store, scope="cli", keep_content=not args.no_content, audit=AuditLog(store=store))
 
 
 def store_patterns(args: argparse.Namespace, folder: str) -> list[str]:

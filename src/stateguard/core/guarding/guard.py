@@ -28,6 +28,7 @@ from stateguard.core.system.audit import Sink
 from stateguard.core.system.locking import Lease
 from stateguard.core.text import label
 from stateguard.core.ticket import Ticket
+from stateguard.stores import Store
 
 if TYPE_CHECKING:
     from stateguard.core.guarding.watch import Watch
@@ -42,7 +43,7 @@ class Guard:
 
     def __init__(
         self,
-        store: str | os.PathLike[str] | None = None,
+        store: str | os.PathLike[str] | Store | None = None,
         *,
         scope: str = "default",
         mode: Mode = "enforce",

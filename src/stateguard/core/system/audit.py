@@ -8,12 +8,15 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stateguard import limits
 from stateguard.core.errors import Misuse
 from stateguard.core.system.home import home, make_private_folder
 from stateguard.core.system.shared_files import open_shared
+
+if TYPE_CHECKING:
+    from stateguard.stores.interface import Store
 
 Event = dict[str, Any]
 Sink = Callable[[Event], object]
@@ -67,15 +70,24 @@ class AuditLog:
     """A sink that appends JSON lines to a file, by default the one that `stateguard log` reads.
 
     Any number of processes may share it. When it is full it becomes `PATH.1`, replacing the previous one.
+    With a PostgreSQL `store`, each event also goes to the log that its replicas share.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, store: Store | None = None) -> None:
         self.path = os.path.abspath(path) if path else home("audit.jsonl")
-        self._complained = False
+        self._shared = store.log if store else None
+        self._complained = self._shared is not None  # a replica needs no writable disk
 
     def __call__(self, event: Event) -> None:
+        if self._shared:
+            from socket import gethostname
+
+            event = {**event, "replica": f"{gethostname()}:{os.getpid()}"}
+        line = _encode(event).encode()
+        if self._shared:
+            self._shared.append(line)
         try:
-            self._append(_encode(event).encode() + b"\n")
+            self._append(line + b"\n")
         except OSError as error:  # the verdict stands whether or not it can be logged
             if not self._complained:
                 print(f"stateguard: cannot write the audit log {self.path}: {error.strerror}", file=sys.stderr)
@@ -111,6 +123,14 @@ class AuditLog:
 
     def events(self) -> Iterator[Event]:
         """Every event, oldest first. A line that is not a whole event is skipped."""
+        if self._shared is None:
+            return self._events_in_files()
+        from heapq import merge
+
+        shared = filter(None, (_parse(line, "in the store") for line in self._shared.lines()))
+        return merge(shared, (event for event in self._events_in_files() if "replica" not in event), key=_time_of)
+
+    def _events_in_files(self) -> Iterator[Event]:
         for path in (self.path + ".1", self.path):
             try:
                 with open(path, "rb", opener=open_shared) as stream:
@@ -119,6 +139,10 @@ class AuditLog:
                 continue
             except OSError as error:
                 raise Misuse(f"audit log {path}: {error.strerror}") from error
+
+
+def _time_of(event: Event) -> float:
+    return moment if isinstance(moment := event.get("time"), int | float) else 0.0
 
 
 def _parse(line: bytes, path: str) -> Event | None:

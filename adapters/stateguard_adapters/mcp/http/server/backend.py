@@ -6,11 +6,17 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
+from stateguard import Unverifiable
 from stateguard_adapters.mcp.http.client.endpoint import Endpoint
 from stateguard_adapters.mcp.http.client.posting import PostingUpstream
-from stateguard_adapters.mcp.http.replies import Headers, Reply
+from stateguard_adapters.mcp.http.replies import EVENT_STREAM, JSON, SESSION, Headers, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors
 from stateguard_adapters.mcp.wire.messages import METHOD_NOT_FOUND, Json, Message, error_reply
+
+_PROBE_SECONDS = 4.0
+_PING = Message({"jsonrpc": "2.0", "id": "stateguard-health", "method": "ping"})
+# Some servers open a session for each request that names none, and would keep one for each probe.
+_PROBE_HEADERS = {"content-type": JSON, "accept": f"{JSON}, {EVENT_STREAM}", SESSION: "stateguard-health"}
 
 
 class Line(Protocol):
@@ -33,6 +39,9 @@ class Backend(Protocol):
     def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> Line:
         """A line for a caller. `heard` gets the notifications that come with the guard's own requests."""
 
+    async def probe(self) -> None:
+        """Raise `Unverifiable` unless a new client could reach the server."""
+
     async def close(self) -> None:
         """Leave nothing running."""
 
@@ -47,6 +56,18 @@ class Passthrough:
         line = _PassthroughLine(self._endpoint, asyncio.get_running_loop(), mirrors)
         line.start(lambda message: line.overheard(message, heard), lambda _: None)
         return line
+
+    async def probe(self) -> None:
+        """The probe has no caller's credentials, so a 401 shows that the server is up as well as a 200 does."""
+        origin = self._endpoint.address.origin
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                reply = await self._endpoint.open("POST", _PROBE_HEADERS, _PING.raw)
+                await reply.close()
+        except TimeoutError:
+            raise Unverifiable(f"the server at {origin} did not answer within {_PROBE_SECONDS:g} s") from None
+        if reply.status >= 500:
+            raise Unverifiable(f"the server at {origin} answers with HTTP {reply.status}")
 
     async def close(self) -> None:
         await self._endpoint.close()

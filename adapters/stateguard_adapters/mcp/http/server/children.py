@@ -13,8 +13,10 @@ from stateguard.adapter import off_loop
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors, is_modern
 from stateguard_adapters.mcp.http.server.stdio_backend import StdioBackend
+from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
+from stateguard_adapters.mcp.pins.survey import visit
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, Json, Message
-from stateguard_adapters.mcp.wire.upstream import Upstream, tell_seldom
+from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 # When all places are taken, a copy that has been idle for this long makes room.
 _EVICTABLE_SECONDS = 60.0
@@ -23,8 +25,10 @@ _EVICTABLE_SECONDS = 60.0
 class Children:
     """A session has a copy to itself. Callers without sessions share one with those who have the same credentials."""
 
-    def __init__(self, connect: Callable[[], Upstream], most: int, idle_seconds: float) -> None:
-        self._connect = connect
+    def __init__(self, server: PinnedServer, most: int, idle_seconds: float) -> None:
+        self._server = server
+        #: Whether a copy is known to start: one has answered a probe, and none has failed since.
+        self._starts = False
         self._most = most
         self._idle_seconds = idle_seconds
         self._sessions: dict[str, StdioBackend] = {}
@@ -36,6 +40,16 @@ class Children:
 
     def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> _ChildLine:
         return _ChildLine(self, owner, mirrors)
+
+    async def probe(self) -> None:
+        """Start a copy to see that it answers, but only at first and after a failure: a start may be costly."""
+
+        def meet() -> None:
+            with visit(self._server.connect, None, self._server.timeout):
+                self._starts = True
+
+        if not self._starts:
+            await off_loop(meet)
 
     async def close(self) -> None:
         self._closed = True
@@ -61,6 +75,7 @@ class Children:
         for table in (self._sessions, self._shared):
             for key in [key for key, found in table.items() if found is child]:
                 del table[key]
+                self._starts = self._starts and not child.upstream.gone
                 child.end("was stopped")
                 self._stopping.add(task := asyncio.create_task(off_loop(child.upstream.close)))
                 task.add_done_callback(self._stopping.discard)
@@ -71,9 +86,10 @@ class Children:
                 return child
             await self._make_room()
             try:
-                child = StdioBackend(await off_loop(self._connect), owner, shared=session is None)
+                child = StdioBackend(await off_loop(self._server.connect), owner, shared=session is None)
                 await off_loop(partial(child.start, asyncio.get_running_loop(), partial(self.stop, child)))
             except (StateguardError, OSError) as error:
+                self._starts = False
                 tell_seldom(str(error))
                 text = "the server was not started; the proxy's log says why"
                 raise Rejected(502, text, SERVER_GONE) from None

@@ -13,12 +13,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stateguard import Misuse, StateguardError
+from stateguard import Misuse
 from stateguard.adapter import Store, off_loop
 from stateguard_adapters.mcp.http.client.address import ip_address, is_loopback
 from stateguard_adapters.mcp.http.client.posting import OAUTH_ADVICE
 from stateguard_adapters.mcp.http.replies import JSON, SESSION, Rejected
+from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.gateway import Gateway
+from stateguard_adapters.mcp.http.server.readiness import Probe
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
@@ -64,21 +66,19 @@ class Admission(NamedTuple):
         return found[0] in self.origins or (found[1] in _DEFAULT_PORTS and is_loopback(host_name(found[2]) or ""))
 
 
-def application(gateway: Gateway, admission: Admission, store: Store) -> ASGIApp:
+def application(gateway: Gateway, admission: Admission, store: Store, backend: Backend) -> ASGIApp:
     told: list[bool] = []
-    outage: str | None = None
+    probes = (
+        Probe("store", lambda: off_loop(lambda: store.get("health", "probe")), reuse=False),
+        Probe("server", backend.probe),
+    )
 
     async def health(_: Request) -> Response:
-        nonlocal outage
         if gateway.stopping:
             return JSONResponse({"status": "stopping"}, 503)
-        try:
-            await off_loop(lambda: store.get("health", "probe"))
-        except StateguardError as error:
-            if outage != str(error):  # the route is open to all, so only the log names the cause
-                tell(outage := str(error))
-            return JSONResponse({"status": "store unavailable"}, 503)
-        outage = None
+        for probe in probes:
+            if not await probe.passes():
+                return JSONResponse({"status": f"{probe.what} unavailable"}, 503)
         return JSONResponse({"status": "ok"})
 
     async def sign_in(_: Request) -> Response:
