@@ -86,6 +86,10 @@ class WireClient(End):
         return message
 
     def tools(self):
+        """The server's tools: all but the proxy's notice of what it withholds."""
+        return [tool for tool in self.listed() if not tool["name"].startswith("stateguard_review_")]
+
+    def listed(self):
         """Every tool of every page."""
         tools, params = [], {}
         while True:

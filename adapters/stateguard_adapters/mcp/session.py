@@ -13,10 +13,12 @@ from stateguard_adapters.mcp.exchanges.manifest_requests import (
     LISTS,
     Introduction,
     Listing,
+    NoticeCall,
     Subscription,
 )
 from stateguard_adapters.mcp.exchanges.settling import ended
 from stateguard_adapters.mcp.exchanges.task_query import TASK_NOTIFICATIONS, TASK_QUERIES, TaskQuery, note_task
+from stateguard_adapters.mcp.pins.notice import notice_name
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 from stateguard_adapters.mcp.wire.upstream import tell
@@ -30,10 +32,13 @@ class Session:
     def __init__(self, server: PinnedServer, open_state: OpenState) -> None:
         self.server = server
         self._context = Context(server, open_state)
+        self._notice = notice_name(server.name) if server.gives_notice else None
 
     def open(self, request: Message, ask: Ask) -> Exchange:
         """Take up a request. `ask` reaches the server with this request's credentials. Never waits."""
         context, method = self._context, request.method or ""
+        if method == "tools/call" and self._notice is not None and request.params.get("name") == self._notice:
+            return NoticeCall(context, request)
         if method in CALLS:
             return Call(context, request, ask)
         if method in LISTS:

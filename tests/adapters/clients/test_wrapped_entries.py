@@ -23,10 +23,11 @@ def started(entry, **inherited):
 
 
 async def tools_of(entry, **inherited):
-    """The names of the tools that an entry offers, which are none if it is refused."""
+    """The names of the tools that an entry's server offers, which are none if it is not started."""
     with contextlib.suppress(Exception):
         async with started(entry, **inherited) as client:
-            return [tool.name for tool in (await client.list_tools()).tools]
+            tools = (await client.list_tools()).tools
+            return [] if "was not started" in str(tools[0].description) else [tool.name for tool in tools]
     return []
 
 

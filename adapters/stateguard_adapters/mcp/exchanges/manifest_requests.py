@@ -10,7 +10,8 @@ from collections.abc import Callable
 from stateguard import Misuse, Unverifiable
 from stateguard_adapters.mcp.exchanges.base import Exchange
 from stateguard_adapters.mcp.exchanges.context import Context
-from stateguard_adapters.mcp.pins.entries import KINDS
+from stateguard_adapters.mcp.pins.entries import KINDS, TOOLS
+from stateguard_adapters.mcp.pins.notice import notice_tool
 from stateguard_adapters.mcp.pins.profile import Profile
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message, id_key
 
@@ -92,4 +93,25 @@ class Listing(_Filtered):
         self.deadline = time.monotonic() + self._context.server.timeout
 
     def finish(self, response: Message) -> Message:
-        return self._filtered(response, lambda result: self._manifest.filter_list(self._kind, result))
+        return self._filtered(response, self._shown)
+
+    def _shown(self, result: Json) -> Json:
+        page, server = self._manifest.filter_list(self._kind, result), self._context.server
+        is_last_of_tools = self._kind is TOOLS and not page.get("nextCursor")
+        if not (server.gives_notice and is_last_of_tools and (text := self._manifest.notice())):
+            return page
+        return {**page, "tools": [*page["tools"], notice_tool(server.name, text)]}
+
+
+class NoticeCall(Exchange):
+    """A call of the tool that tells what is withheld. The server never hears of it."""
+
+    def admit(self) -> Message:
+        try:
+            text = self._manifest.notice() or "stateguard withholds nothing now."
+        except Misuse as error:
+            text = f"stateguard: {error}"
+        result: Json = {"content": [{"type": "text", "text": text}]}
+        if self.request.modern_meta:
+            result["resultType"] = "complete"
+        return Message({"jsonrpc": "2.0", "id": self.request.id, "result": result})

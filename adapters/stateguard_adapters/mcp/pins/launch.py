@@ -92,16 +92,20 @@ def _local(word: str, places: Mapping[str, str]) -> str:
     return re.sub(r"\$\$\{|\$\{\w+\}", lambda name: "${" if name[0] == "$${" else places.get(name[0], name[0]), word)
 
 
-def pinned_launch(lock_path: str, pins: Pins) -> tuple[list[str], str | None, str | None] | None:
-    """The command, URL and working folder that the pins describe. None if a value was kept out of them."""
+def pinned_launch(lock_path: str, pins: Pins) -> tuple[list[str], str | None] | None:
+    """The command and URL that the pins describe. None if a value was kept out of them."""
     places, pin = _places(lock_path), pins.forms(LAUNCH)[0]
     words = [pin["url"]] if "url" in pin else pin.get("command", [])
     if not words or any(MASK in word or word.startswith(_UNPINNED) for word in words):
         return None
     if "url" in pin:
-        return [], _local(pin["url"], places), None
-    folder = _local(pin.get("folder", ""), places)
-    return [_local(word, places) for word in words], None, folder if os.path.isdir(folder) else None
+        return [], _local(pin["url"], places)
+    return [_local(word, places) for word in words], None
+
+
+def pinned_folder(lock_path: str, pins: Pins) -> str:
+    """The working folder in which the server was pinned, or nothing."""
+    return _local(pins.forms(LAUNCH)[0].get("folder", ""), _places(lock_path))
 
 
 def default_name(command: Sequence[str], url: str | None, pinned: Mapping[str, Pins]) -> str:

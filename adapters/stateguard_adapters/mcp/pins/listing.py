@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from stateguard import Unverifiable, limits
 from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, EntryName, Forms, Kind
+from stateguard_adapters.mcp.pins.notice import PREFIX
 from stateguard_adapters.mcp.wire.messages import META_SERVER, METHOD_NOT_FOUND, Ask, Json
 
 
@@ -58,9 +59,9 @@ def error_code(response: Json) -> int | None:
 
 
 def entry_of(kind: Kind, item: object) -> EntryName | None:
-    """None for an item without a name, which can be neither pinned nor called."""
+    """None for an item without a name, or with that of a notice. It can be neither pinned nor called."""
     key = item.get(kind.key) if isinstance(item, dict) else None
-    return EntryName(kind.name, key) if isinstance(key, str) else None
+    return EntryName(kind.name, key) if isinstance(key, str) and not key.startswith(PREFIX) else None
 
 
 def listed(kind: Kind, pages: Iterable[Json]) -> Forms:

@@ -26,6 +26,7 @@ from stateguard_adapters.mcp.pins.entries import (
     Kind,
 )
 from stateguard_adapters.mcp.pins.listing import entry_of, identity, introduced, list_pages, listed, server_info
+from stateguard_adapters.mcp.pins.notice import review_advice, withheld_text
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.profile import Profile
@@ -129,8 +130,7 @@ class Manifest:
                 else "its definition has changed since it"
             )
             reason = "it is new and has not been approved" if drift.pinned is None else f"{what} was approved"
-            review = server.command_line("diff")
-            advice = f"Do not retry, and do not approve it yourself. Ask the user to review it with `{review}`."
+            advice = review_advice(server.command_line("diff"))
             # The diffs hold what the server wrote, so they are for the person alone.
             changes = server.changes([drift])
             refusal = refused(
@@ -195,6 +195,12 @@ class Manifest:
                 result = {field: value for field, value in result.items() if field != "instructions"}
                 result |= {"instructions": drift.pinned["text"]} if drift.pinned and "text" in drift.pinned else {}
         return _only_spelling(result, "instructions")
+
+    def notice(self) -> str:
+        """What this client is not shown until a person approves it; or nothing."""
+        drifts = {drift.entry: drift for drift in map(self._objection, list(self._withheld)) if drift}
+        server = self._server
+        return withheld_text(server.name, list(drifts.values()), server.command_line("diff")) if drifts else ""
 
     def outdated(self) -> set[str]:
         """The capabilities whose pins have changed since the client last listed them. Each is named once."""

@@ -63,6 +63,8 @@ class PinnedServer:
         self.pins_scope = self.scope_prefix + "pins"
         #: Whether the state folder was named by a flag, which a person's next command must repeat.
         self.explicit_home = False
+        #: Whether a client's list of tools gets a notice of what is withheld. It suits a person's own client.
+        self.gives_notice = False
         self._connect = connect
         self._unpinned_args = (*self.settings.get("unpinned_args", ()), *unpinned_args)
         self._pins = Pins()

@@ -1,5 +1,6 @@
 """Show how servers differ from their pins: what a proxy has seen, and what each server says now. To find out, it is
-started from its pinned command, unless that command or its script has changed. No tool is called."""
+started as its client's entry says, or else from its pinned command, unless the command or its script has changed.
+No tool is called."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 
+from stateguard.cli.dispatch import CHANGED
 from stateguard.cli.servers.target import (
     add_places,
     add_state_options,
@@ -16,10 +17,11 @@ from stateguard.cli.servers.target import (
     target,
     with_state_options,
 )
-from stateguard.core.errors import Misuse
+from stateguard.core.errors import Misuse, StateChanged
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.wire.upstream import tell
 
 TAKES_COMMAND = True
 _HOST_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID",)
@@ -81,7 +83,16 @@ def run(args: argparse.Namespace) -> int:
     if args.listen:
         server.check_launch()
         return http.serve(server, args)
-    with contextlib.closing(server.connect()) as upstream:
+    server.gives_notice = True
+    try:
+        upstream = server.connect()
+    except StateChanged as refusal:
+        from stateguard_adapters.mcp.stdio.stand_in import stand_in
+
+        tell(str(refusal))
+        stand_in(server, refusal)
+        return CHANGED
+    with contextlib.closing(upstream):
         from stateguard_adapters.mcp.stdio.serve import serve  # only now: the server is starting meanwhile
 
         scope = args.scope or next(filter(None, map(os.environ.get, _HOST_SESSION_VARIABLES)), None)

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from stateguard.cli.output import change_data, console, print_diff
 from stateguard.cli.servers.target import Target, guarded, has_target, server_log, target
 from stateguard.core.errors import StateChanged, Unverifiable
+from stateguard.core.system.home import home
 from stateguard.core.text import visible
 from stateguard.rules import Rules
+from stateguard_adapters.clients.setting import Setting, setting_of
 from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.pins.entries import KINDS, LAUNCH, Drift
 from stateguard_adapters.mcp.pins.first_use import survey
-from stateguard_adapters.mcp.pins.launch import pinned_launch
+from stateguard_adapters.mcp.pins.launch import pinned_folder, pinned_launch
 from stateguard_adapters.mcp.pins.lockfile import Lockfile
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.stdio.child import Child
@@ -56,11 +59,19 @@ def recorded(name: str, lockfile: Lockfile, rules: Rules, args: argparse.Namespa
 
 
 def look(name: str, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> Review:
-    """Ask the server itself, and add what differs to what waits. A launch that has changed is not run."""
-    problem, pins = None, lockfile.pins(name)
+    """Ask the server itself, and add what differs to what waits. A launch that has changed is not run.
+
+    A server that a client's config has wrapped is met as that entry would meet it.
+    """
+    problem, pins, setting = None, lockfile.pins(name), setting_of(name, lockfile.path)
     try:
-        with server_log() as log, contextlib.ExitStack() as stack:
-            server = guarded(_reach(name, lockfile, args, log, stack), lockfile, rules, args)
+        with _environment(setting.environment if setting else {}), server_log() as log, contextlib.ExitStack() as stack:
+            flags = args
+            if not has_target(args):
+                flags = _entry_flags(setting, args) if setting else args
+                folders = (setting.folder if setting else None, pinned_folder(lockfile.path, pins))
+                stack.enter_context(contextlib.chdir(next(filter(os.path.isdir, filter(None, folders)), ".")))
+            server = guarded(_reach(name, lockfile, flags, log), lockfile, rules, flags)
             stack.callback(server.close)
             server.pending.begin_look()
             seen = survey(server, pin=False)
@@ -69,23 +80,48 @@ def look(name: str, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) 
         pass  # the launch, which now waits for approval
     except Unverifiable as error:
         problem = str(error)
+        if setting and setting.unknown:
+            problem += f"\nOnly its client knows {', '.join(setting.unknown)}. Set that in this shell, and try again."
     return recorded(name, lockfile, rules, args)._replace(problem=problem)
 
 
-def _reach(
-    name: str, lockfile: Lockfile, args: argparse.Namespace, log: IO[bytes], stack: contextlib.ExitStack
-) -> Target:
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    """The proxy has these variables too, and the pinned launch depends on them: their secrets are masked in it."""
+    before = dict(os.environ)
+    try:
+        usable = {name: text for name, text in values.items() if name and "=" not in name and "\0" not in name + text}
+        moves_home = not {"STATEGUARD_HOME", "HOME", "XDG_STATE_HOME", "LOCALAPPDATA"}.isdisjoint(usable)
+        os.environ.update(usable | ({"STATEGUARD_HOME": home()} if moves_home else {}))
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _entry_flags(setting: Setting, args: argparse.Namespace) -> argparse.Namespace:
+    """The flags, with those that the entry gives its proxy. Credentials on our own command line come first."""
+    call, flags = setting.call, dict(vars(args))
+    flags["unpinned_arg"] = args.unpinned_arg or call.values("--unpinned-arg")
+    if not (args.header_env or args.bearer_env):
+        flags |= {"header_env": call.values("--header-env"), "bearer_env": call.value("--bearer-env")}
+        wanted = [*(header.partition("=")[2] for header in flags["header_env"]), flags["bearer_env"]]
+        if missing := [name for name in wanted if name and name not in os.environ]:
+            raise Unverifiable(f"its entry takes a header from {', '.join(missing)}, which is not set")
+    flags |= {"command": setting.command, "url": setting.url, "url_env": call.value("--url-env")}
+    return argparse.Namespace(**flags)
+
+
+def _reach(name: str, lockfile: Lockfile, args: argparse.Namespace, log: IO[bytes]) -> Target:
     if has_target(args):
         return target(argparse.Namespace(**{**vars(args), "name": name}), lockfile, log)
     if (launch := pinned_launch(lockfile.path, lockfile.pins(name))) is None:
         raise Unverifiable(
             "its pinned launch leaves out a secret or an unpinned argument. Give its command after `--`, or its --url"
         )
-    command, url, folder = launch
+    command, url = launch
     if url:
         return Target(name, (), url, http.connector(argparse.Namespace(**{**vars(args), "url": url})))
-    if folder:
-        stack.enter_context(contextlib.chdir(folder))
     return Target(name, command, None, partial(Child, command, log))
 
 

@@ -15,6 +15,7 @@ from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.system.home import home
 from stateguard.rules import FILE_NAME as RULES_NAME
 from stateguard.rules import Rules
+from stateguard_adapters.masking import masked
 from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.pins.launch import default_name
 from stateguard_adapters.mcp.pins.lockfile import FILE_NAME as LOCK_NAME
@@ -25,7 +26,8 @@ from stateguard_adapters.mcp.wire.upstream import Upstream
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.server import GuardedServer
 
-_LAST_WORDS_BYTES = 2000
+_LAST_WORDS_BYTES = 4000
+_LAST_LINES = 8
 
 
 class Target(NamedTuple):
@@ -161,6 +163,9 @@ def server_log() -> Iterator[IO[bytes]]:
             yield log
         except Unverifiable as error:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-            if last_words := log.read().decode(errors="replace").strip():
+            lines = log.read().decode(errors="replace").splitlines()
+            # Python, Node.js and Java all indent the frames of a stack trace, and not its message.
+            said = [line for line in lines if line[:1].strip() and not line.startswith("Traceback (")]
+            if last_words := "\n".join(masked(said[-_LAST_LINES:])):
                 raise Unverifiable(f"{error}. Its last output:\n{last_words}", code=error.code) from error
             raise
