@@ -75,8 +75,8 @@ def play(server, service, flow, mode):
         try:
             about = agent.restart()
             verdict = _judge(flow, agent, world)
-        except (FlowError, NoReply) as error:
-            problem = f"{error}\n{world.site.log.read_text(errors='replace')[-600:]}"
+        except Exception as error:  # a reply that the flow cannot parse is a result too, and must not end the run
+            problem = f"{type(error).__name__}: {error}\n{world.site.log.read_text(errors='replace')[-600:]}"
             trapped = flow.kind != Kind.STALE and not all(agent.cleared)
             return Outcome(
                 flow, Verdict.REFUSED if trapped else Verdict.BROKEN, agent.cleared, agent.transcript, problem
