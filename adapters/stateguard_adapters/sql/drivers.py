@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 from stateguard import Misuse
@@ -14,6 +14,19 @@ from stateguard import Misuse
 Record = dict[str, Any]
 
 SUPPORTED = "a sqlite3, psycopg or psycopg2 connection, or a SQLAlchemy Engine, Connection or Session on one of those"
+
+_ONE_SNAPSHOT = ("repeatable read", "serializable")
+_OUTDATED = "SG001"
+# A snapshot cannot show the rows that were added after it. It is whole only if no transaction that it misses has
+# committed: neither one that was running then, nor a later one. The status of an id that is not yet in use is an error.
+_REQUIRE_NO_LATER_COMMIT = f"""DO $$
+    DECLARE id bigint := txid_snapshot_xmax(txid_current_snapshot());
+    BEGIN
+        PERFORM FROM txid_snapshot_xip(txid_current_snapshot()) AS running WHERE txid_status(running) = 'committed';
+        WHILE NOT FOUND AND txid_status(id) <> 'committed' LOOP id := id + 1; END LOOP;
+        RAISE SQLSTATE '{_OUTDATED}';
+    EXCEPTION WHEN invalid_parameter_value THEN NULL;
+    END $$"""
 
 
 class Driver(ABC):
@@ -34,8 +47,8 @@ class Driver(ABC):
         """Whether a transaction is open."""
 
     @abstractmethod
-    def begin(self) -> None:
-        """Open a transaction, unless one is open."""
+    def begin(self, tables: Sequence[str], timeout: float) -> None:
+        """Open a transaction, unless one is open. `tables` are those that `lock` is going to lock whole."""
 
     @abstractmethod
     def lock(self, table: str, read: Callable[[bool], list[Record]], *, one: bool, timeout: float) -> list[Record]:
@@ -81,7 +94,7 @@ class SQLite(Driver):
     def in_transaction(self) -> bool:
         return bool(self.connection.in_transaction)
 
-    def begin(self) -> None:
+    def begin(self, tables: Sequence[str], timeout: float) -> None:
         if not self.in_transaction():
             self.run("BEGIN IMMEDIATE")
 
@@ -99,6 +112,8 @@ class PostgreSQL(Driver):
     """A psycopg or psycopg2 connection."""
 
     mark = "%s"
+    #: The tables that were locked before the transaction's first query.
+    _locked_first: Sequence[str] = ()
 
     def name(self) -> str:
         info = self.connection.info
@@ -110,9 +125,16 @@ class PostgreSQL(Driver):
     def in_transaction(self) -> bool:
         return bool(self.connection.info.transaction_status)
 
-    def begin(self) -> None:
-        if self.connection.autocommit and not self.in_transaction():  # otherwise the first statement begins it
+    def begin(self, tables: Sequence[str], timeout: float) -> None:
+        """From REPEATABLE READ up, a transaction sees the data as of its first query. So the locks go before that."""
+        if self.in_transaction():
+            return
+        if self.connection.autocommit:  # otherwise the first statement begins it
             self.run("BEGIN")
+        if tables:
+            with self._locking(timeout):
+                self.run(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
+            self._locked_first = tables
 
     def end(self, verb: str) -> None:
         if self.connection.autocommit:
@@ -121,23 +143,29 @@ class PostgreSQL(Driver):
             getattr(self.connection, verb.lower())()
 
     def lock(self, table: str, read: Callable[[bool], list[Record]], *, one: bool, timeout: float) -> list[Record]:
+        if table in self._locked_first:
+            return read(False)
+        with self._locking(timeout):
+            if one and (found := read(True)):
+                return found
+            self.run(f"LOCK TABLE {table} IN EXCLUSIVE MODE")  # a row lock does not keep out a new row that matches
+            if self.run("SHOW transaction_isolation")[0]["transaction_isolation"] in _ONE_SNAPSHOT:
+                self.run(_REQUIRE_NO_LATER_COMMIT)
+            return read(False)
+
+    @contextmanager
+    def _locking(self, timeout: float) -> Iterator[None]:
+        """Limit the wait for locks. None of these statements is a query, so none fixes what the transaction sees."""
         self.run("SAVEPOINT stateguard")  # so that a lock that is not granted leaves the transaction usable
         try:
             earlier = self.run("SHOW lock_timeout")[0]["lock_timeout"]
-            self._set_lock_timeout(str(max(1, int(min(timeout, 86400) * 1000))))
-            found = read(True) if one else []
-            if not found:  # a row lock does not keep out a new row that matches
-                self.run(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
-                found = read(False)
-            self._set_lock_timeout(earlier)
+            self.run(f"SET LOCAL lock_timeout = {max(1, int(min(timeout, 86400) * 1000))}")
+            yield
+            self.run(f"SET LOCAL lock_timeout = '{earlier}'")
         except Exception:
             self.run("ROLLBACK TO SAVEPOINT stateguard")
             raise
         self.run("RELEASE SAVEPOINT stateguard")
-        return found
-
-    def _set_lock_timeout(self, value: str) -> None:
-        self.run("SELECT set_config('lock_timeout', %s, true)", [value])
 
     def _cursor(self) -> Any:
         if hasattr(self.connection, "pgconn"):  # psycopg 3
@@ -164,6 +192,15 @@ def driver_for(connection: object) -> Driver:
 
 def is_busy(error: BaseException) -> bool:
     """Whether a statement failed because another transaction held a lock."""
+    name = getattr(getattr(error, "orig", None) or error, "sqlite_errorname", "")
+    return _state(error) in ("55P03", "40P01", "40001") or name.startswith("SQLITE_BUSY")
+
+
+def is_outdated(error: BaseException) -> bool:
+    """Whether locking failed because the transaction's view of the data may be older than the lock."""
+    return _state(error) == _OUTDATED
+
+
+def _state(error: BaseException) -> str | None:
     error = getattr(error, "orig", None) or error
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-    return state in ("55P03", "40P01", "40001") or getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)

@@ -10,11 +10,15 @@ from typing import Any
 
 from stateguard import Misuse, Snapshot, StateguardError, Unverifiable, Value, limits
 from stateguard.adapter import Verify, canonical, label, quoted, visible
-from stateguard_adapters.sql.drivers import Record, is_busy
+from stateguard_adapters.sql.drivers import Record, is_busy, is_outdated
 from stateguard_adapters.sql.handle import RowsHandle
 from stateguard_adapters.sql.links import Link, Selection, linked, name_of
 
 MOST_ROWS = limits.SQL_ROWS
+_OUTDATED = (
+    "may have rows that this transaction cannot see, since its first query came before the lock. End the transaction "
+    "before the guarded block, or use READ COMMITTED"
+)
 
 # The transactions of each `use`, by engine or connection. Rows given the same one share it, so they commit together.
 _transactions: weakref.WeakKeyDictionary[Verify, dict[int, Link]] = weakref.WeakKeyDictionary()
@@ -62,7 +66,7 @@ class Rows(Value):
     def hold(self, snapshot: Snapshot, verify: Verify) -> Iterator[RowsHandle]:
         """Lock the rows, verify them again, and give the handle."""
         with self._transaction(verify) as link:
-            found = self._lock(link, verify.lock_timeout)
+            found = self._lock(link, snapshot, verify)
             self._verify(snapshot, found, verify)
             verified = found if isinstance(found, Snapshot) else snapshot  # observe mode goes on without the lock
             handle = RowsHandle(link, self._rows, lambda: self._snapshot_of(self._select(link)), verified)
@@ -86,17 +90,30 @@ class Rows(Value):
             finally:
                 del shared[id(self._database)]
 
-    def _lock(self, link: Link, timeout: float) -> Snapshot | Unverifiable:
+    def _whole_tables(self, link: Link, snapshot: Snapshot, verify: Verify) -> list[str]:
+        """The tables of this transaction in which a new row would be a change."""
+        return sorted(
+            {
+                link.table(rows._rows)
+                for rows, state in [(self, snapshot), *verify.held]
+                if isinstance(rows, Rows) and rows._database is self._database
+                if not (rows._one and next(iter(state.kept), None))
+            }
+        )
+
+    def _lock(self, link: Link, snapshot: Snapshot, verify: Verify) -> Snapshot | Unverifiable:
         try:
-            link.driver.begin()
+            link.driver.begin(self._whole_tables(link, snapshot, verify), verify.lock_timeout)
             read = partial(link.select, self._rows, MOST_ROWS + 1)
-            found = link.driver.lock(link.table(self._rows), read, one=self._one, timeout=timeout)
+            found = link.driver.lock(link.table(self._rows), read, one=self._one, timeout=verify.lock_timeout)
             return self._snapshot_of(self._shaped(found))
         except Unverifiable as refusal:
             return refusal
         except StateguardError:
             raise
         except Exception as error:
+            if is_outdated(error):
+                return Unverifiable(f"{label(self.uri)} {_OUTDATED}", uri=self.uri, code="busy")
             if is_busy(error):
                 return Unverifiable(f"{label(self.uri)} is held by another transaction", uri=self.uri, code="busy")
             cause = visible(f"{type(error).__name__}: {error}")

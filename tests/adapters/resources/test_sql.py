@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import psycopg
@@ -15,6 +16,7 @@ from benchmarks.record_races import connect_sqlite, counted_row, race
 from stateguard import Guard, Misuse, StateChanged, Ticket, Unverifiable
 from stateguard_adapters.decorators import conversation, depends, holding, observed, shows
 from stateguard_adapters.sql import Row, Rows
+from tests.support.http_proxy import eventually
 
 ROUTES = [
     *(f"sqlite-{way}" for way in ("driver", "autocommit", "engine", "connection", "session")),
@@ -117,6 +119,62 @@ def test_a_change_between_the_verify_and_the_lock_is_refused(bank, guard):
     ):
         pytest.fail("the block ran")
     bank.other("DELETE FROM accounts")  # nothing is left locked
+
+
+@pytest.fixture(params=["repeatable read", "serializable"])
+def one_snapshot(request, monkeypatch):
+    """New connections see the data as of each transaction's first query."""
+    level = request.param.replace(" ", "\\ ")
+    monkeypatch.setenv("PGOPTIONS", f"-c default_transaction_isolation={level}")
+
+
+on_postgresql = pytest.mark.parametrize("bank", [route for route in ROUTES if "psycopg" in route], indirect=True)
+
+
+@on_postgresql
+@pytest.mark.parametrize(("kind", "key"), [(Rows, {"owner": "Cy"}), (Row, {"id": 3})])
+def test_a_row_that_is_committed_while_the_lock_is_awaited_is_seen(one_snapshot, bank, guard, kind, key):
+    def commit_once_awaited():
+        eventually(lambda: bank.other("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        bank.other("COMMIT")
+
+    ticket = guard.check(bank.row(1), free := kind(bank.database, "accounts", **key))
+    bank.other("BEGIN; INSERT INTO accounts VALUES (3, 'Cy', 0)")
+    with ThreadPoolExecutor() as pool:
+        rival = pool.submit(commit_once_awaited)
+        with pytest.raises(StateChanged, match="Cy"), guard.use(ticket) as held:
+            held[free].insert(id=4, owner="Cy", balance=0)
+        rival.result()
+    assert bank.other("SELECT id FROM accounts WHERE owner = 'Cy'") == [(3,)]
+
+
+@pytest.mark.parametrize("bank", ["psycopg-driver", "psycopg2-driver"], indirect=True)
+@pytest.mark.parametrize("rival_began", ["before", "after"])
+def test_a_transaction_that_may_miss_a_new_row_is_refused(one_snapshot, bank, guard, rival_began):
+    ticket = guard.check(free := Rows(bank.database, "accounts", owner="Cy"))
+    insert = "BEGIN; INSERT INTO accounts VALUES (3, 'Cy', 0)"
+    if rival_began == "before":
+        bank.other(insert)
+        with psycopg.connect(bank.outside.info.dsn) as later:  # so that the snapshot lists the rival as running
+            later.execute("SELECT txid_current()")
+    bank.database.cursor().execute("SELECT 1")
+    if rival_began == "after":
+        bank.other(insert)
+    bank.other("COMMIT")
+    with pytest.raises(Unverifiable, match="End the transaction"), guard.use(ticket) as held:
+        held[free].insert(id=4, balance=0)
+    bank.database.cursor().execute("SELECT 1")  # it is still usable
+
+
+@pytest.mark.parametrize("bank", ["psycopg-driver", "psycopg-session"], indirect=True)
+def test_a_transaction_that_misses_nothing_is_joined(one_snapshot, bank, guard):
+    ticket = guard.check(free := Rows(bank.database, "accounts", owner="Cy"))
+    update = "UPDATE accounts SET balance = 1 WHERE id = 1"
+    bank.database.execute(sqlalchemy.text(update) if isinstance(bank.database, Session) else update)
+    with guard.use(ticket) as held:
+        held[free].insert(id=3, balance=0)
+    bank.database.commit()
+    assert bank.balances() == [1, 50, 0]
 
 
 def test_rows_of_one_database_commit_or_roll_back_together(bank, guard):

@@ -228,10 +228,11 @@ class Guard:
             except Unverifiable as refusal:
                 self._refuse(ticket, refusal)
             current = self._verify(ticket, resources, held=True)
-            verify = Verify(self._referee, ticket._terms["scope"], ticket.id)
+            # Observe mode goes on without a present snapshot.
+            held = [(resource, current.get(uri) or ticket._snapshots[uri]) for uri, resource in resources.items()]
+            verify = Verify(self._referee, ticket._terms["scope"], ticket.id, held)
             handles = {}
-            for uri, resource in resources.items():
-                snapshot = current.get(uri) or ticket._snapshots[uri]  # observe mode goes on without one
+            for uri, (resource, snapshot) in zip(resources, held, strict=True):
                 if hold := getattr(resource, "hold", None):
                     handles[uri] = stack.enter_context(hold(snapshot, verify))
                 elif snapshot.kept:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol, TypeVar, overload
 
@@ -19,10 +19,14 @@ H_co = TypeVar("H_co", covariant=True)
 class Verify:
     """How a handle refuses what it finds late, through the same compare, diff and audit as any other change."""
 
-    def __init__(self, referee: Referee, scope: str, ticket_id: str) -> None:
+    def __init__(
+        self, referee: Referee, scope: str, ticket_id: str, held: Sequence[tuple[Resource, Snapshot]] = ()
+    ) -> None:
         self._referee = referee
         self._scope = scope
         self._ticket_id = ticket_id
+        #: All that the block is going to hold, if that is known, for handles that must take their locks together.
+        self.held = held
         #: Whether the guard allows copies of content to be left in the state folder.
         self.keep_content = referee.keep_content
         #: How many seconds the guard waits for a lock.
