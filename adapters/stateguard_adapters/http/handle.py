@@ -8,7 +8,7 @@ from typing import Any
 from stateguard import Misuse, Snapshot, Unverifiable
 from stateguard.adapter import label, off_loop
 from stateguard_adapters.http import states
-from stateguard_adapters.http.endpoint import Endpoint
+from stateguard_adapters.http.endpoint import Endpoint, can_resend
 
 # A server's ETag can move while the body stays as it is, and the write is then sent again.
 _ATTEMPTS = 3
@@ -58,19 +58,25 @@ class DocumentHandle:
         state = self.outcome
         if state is None or not states.etag_of(state):
             state = self._look()  # the server may take no condition, so keep the window to one round trip
+        sent = condition = _condition(state)
         for _ in range(_ATTEMPTS):
-            response = self._endpoint.request(method, {**(headers or {}), **_condition(state)}, **options)
-            if response.status_code not in (404, 409, 410, 412):
+            response, is_about_it = self._endpoint.write(method, {**(headers or {}), **condition}, options)
+            if not is_about_it or response.status_code not in (404, 409, 410, 412, 428):
                 break
-            earlier, state = state, self._look(body=True)
-            if response.status_code != 412 or _condition(state) == _condition(earlier):
+            sent, state = condition, self._look(body=True)
+            # A weak ETag never matches by the standard, yet some servers take no write without it.
+            condition = _condition(state) or states.weak_condition(state)
+            if response.status_code not in (412, 428) or condition == sent or not can_resend(options):
                 break
-        if response.status_code == 412:
+        if is_about_it and response.status_code == 412 and "If-Match" in sent and can_resend(options):
             message = f"{label(state.uri)} does not accept the ETag that it gives out"
             self._verify(state, Unverifiable(message, uri=state.uri, code="server_error"))
-            response = self._endpoint.request(method, headers or {}, **options)  # observe mode goes ahead
-        response.raise_for_status()
-        if method.upper() == "DELETE" and response.status_code != 202:
+            response, is_about_it = self._endpoint.write(method, headers or {}, options)  # observe mode goes ahead
+        if is_about_it:
+            response.raise_for_status()
+        if not is_about_it:
+            self.outcome = None
+        elif method.upper() == "DELETE" and response.status_code != 202:
             self.outcome = states.absent(state.uri)
         else:
             self.outcome = states.written(state.uri, response, options if method.upper() == "PUT" else {})

@@ -29,6 +29,11 @@ def etag_of(state: Snapshot) -> str | None:
     return _strong(state.hints.get("etag"))
 
 
+def weak_condition(state: Snapshot) -> dict[str, str]:
+    """`If-Match` with the weak ETag of a state that has just been fetched, if it has one."""
+    return {"If-Match": state.hints["weak"]} if "weak" in state.hints else {}
+
+
 def fetched(uri: str, response: Any, previous: Snapshot | None) -> Snapshot:
     """The state in a successful response to a GET."""
     value: object = response.content
@@ -39,6 +44,8 @@ def fetched(uri: str, response: Any, previous: Snapshot | None) -> Snapshot:
             text = canonical(value)
     body, etag = digest(text), _strong(response.headers.get("etag"))
     hints = {"body": body, "etag": etag} if etag else {"body": body}
+    if (weak := response.headers.get("etag", "")).startswith("W/") and _strong(weak[2:]):
+        hints["weak"] = weak
     state = Snapshot(uri, {"value": _facet(uri, etag) if etag else body}, True, {"value": text}, (value,), hints=hints)
     if previous and previous.exists and (previous.hints.get("body") == body or (etag and etag == etag_of(previous))):
         return replace(state, facets=previous.facets)  # a new ETag on the same body is no change
@@ -48,6 +55,8 @@ def fetched(uri: str, response: Any, previous: Snapshot | None) -> Snapshot:
 def written(uri: str, response: Any, sent: Mapping[str, Any]) -> Snapshot | None:
     """The state after a successful write, if its response names one. `sent` holds a PUT's body, for later diffs."""
     if not (etag := _strong(response.headers.get("etag"))):
+        return None
+    if response.headers.get("content-encoding", "identity") != "identity":  # that ETag is not the one a GET will give
         return None
     body = canonical(sent["json"]) if sent.get("json") is not None else sent.get("content", sent.get("data"))
     body = body.encode() if isinstance(body, str) else body

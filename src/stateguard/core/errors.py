@@ -46,6 +46,9 @@ class StateChanged(Refusal):
 class Unverifiable(Refusal):
     """Nothing shows that the state still holds: it could not be observed, or the ticket is not valid."""
 
+    #: The seconds that an HTTP server asked to be left alone, in its `Retry-After` header.
+    retry_after: float | None = None
+
     def __init__(self, message: str, *, uri: str | None = None, code: str = "unverifiable") -> None:
         self.uri = uri
         self.code = code

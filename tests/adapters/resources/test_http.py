@@ -1,5 +1,6 @@
 """Documents on a loopback server, through each client, and on Radicale, a real server with ETags."""
 
+import io
 import sqlite3
 import threading
 from wsgiref.simple_server import make_server
@@ -54,6 +55,95 @@ def test_a_change_is_refused_with_its_diff(server, guard, verify_on_write, when)
         server.store("/page", {"title": "Two"})
         held[document].patch(json={"title": "Mine"})
     assert server.documents["/page"] == {"title": "Two"}
+
+
+each_client = pytest.mark.parametrize(
+    "client", [lambda: None, httpx.Client, lambda: httpx.Client(follow_redirects=True), requests.Session]
+)
+
+
+@each_client
+def test_a_server_that_compresses_raises_no_alarm_over_an_own_write(server, client):
+    server.compresses, document = True, page(server, client())
+
+    @shows(lambda: document)
+    def read():
+        return observed(document)
+
+    @depends(lambda: document)
+    def write(title):
+        with holding(document) as handle:
+            handle.put(json={"title": title})
+
+    with conversation("gzip"):
+        read()
+        write("Two")
+        write("Three")
+    assert server.documents["/page"] == {"title": "Three"}
+
+
+@each_client
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_a_document_that_has_moved_is_read_and_written_where_it_is(server, guard, client, status):
+    server.redirects = dict.fromkeys([("GET", "/old"), ("PUT", "/old")], (status, "/page"))
+    with guard.use(guard.check(document := Document(server.url + "/old", client()))) as held:
+        held[document].put(json={"title": "Mine"})
+        assert server.documents == {"/page": {"title": "Mine"}}
+        server.store("/page", {"title": "Theirs"})
+        with pytest.raises(StateChanged):
+            held[document].put(json={"title": "Stale"})
+    assert server.documents == {"/page": {"title": "Theirs"}}
+
+
+@each_client
+def test_a_303_after_a_write_is_success(server, guard, client):
+    server.store("/list", [])
+    server.redirects["PUT", "/page"] = 303, "/list"
+    with guard.use(guard.check(document := page(server, client()))) as held:
+        held[document].put(json={"title": "Two"})
+        held[document].put(json=held[document].value | {"tag": "new"})
+    assert server.documents == {"/page": {"title": "Two", "tag": "new"}, "/list": []}
+
+
+@each_client
+def test_a_write_that_is_sent_to_a_login_page_does_not_pass_for_done(server, guard, client):
+    server.store("/login", {})
+    server.redirects["PUT", "/page"] = 302, "/login"
+    with pytest.raises(Unverifiable, match="302"), guard.use(guard.check(document := page(server, client()))) as held:
+        held[document].put(json={"title": "Two"})
+    assert server.documents == {"/page": {"title": "One"}, "/login": {}}
+
+
+def test_a_body_that_is_used_up_is_not_sent_again_empty(server, guard):
+    server.redirects = dict.fromkeys([("GET", "/old"), ("PUT", "/old")], (308, "/page"))
+    document = Document(server.url + "/old", requests.Session())
+    with pytest.raises(Unverifiable, match="308"), guard.use(guard.check(document)) as held:
+        held[document].put(data=io.BytesIO(b"{}"))
+    assert server.documents == {"/page": {"title": "One"}}
+
+
+def test_headers_do_not_follow_a_redirect_to_another_origin(server, guard):
+    with document_server() as other:
+        server.redirects["GET", "/page"] = 308, other.url + "/page"
+        with pytest.raises(Unverifiable, match="another origin"):
+            guard.check(page(server, headers={"X-Key": "hush"}))
+        assert other.requests == []
+
+
+@pytest.mark.parametrize("server", ["weak"], indirect=True)
+@pytest.mark.parametrize("status", [412, 428])
+def test_a_server_that_demands_its_weak_etag_gets_it(server, guard, status):
+    server.demands_etag = status
+    with guard.use(guard.check(document := page(server))) as held:
+        held[document].put(json={"title": "Two"})
+    assert server.documents["/page"] == {"title": "Two"}
+
+
+@pytest.mark.parametrize("server", ["none"], indirect=True)
+def test_a_server_is_not_blamed_for_an_etag_that_was_not_sent(server, guard):
+    server.demands_etag = 412
+    with pytest.raises(httpx2.HTTPStatusError, match="412"), guard.use(guard.check(document := page(server))) as held:
+        held[document].put(json={"title": "Two"})
 
 
 def test_verify_always_looks(server, guard):

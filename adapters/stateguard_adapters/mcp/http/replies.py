@@ -33,6 +33,7 @@ class Reply:
     body: bytes = b""
     events: AsyncIterator[Event] | None = None
     on_close: Callable[[], Awaitable[object]] | None = None
+    retry_after: float | None = None
 
     @classmethod
     def of(cls, message: Message, status: int = 200, headers: Headers | None = None) -> Reply:

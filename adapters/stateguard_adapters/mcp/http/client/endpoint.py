@@ -22,6 +22,7 @@ from stateguard_adapters.mcp.http.sign_in.bearer import Bearer
 from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken
 from stateguard_adapters.mcp.http.sse import Event, EventReader
 from stateguard_adapters.mcp.wire.messages import SERVER_GONE, BadMessage, too_large
+from stateguard_adapters.retry_after import retry_after
 
 _NETWORK_ERRORS = (OSError, httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.ProxyError)
 # Below the five seconds after which uvicorn and Node.js close an idle connection, perhaps under a new request.
@@ -110,6 +111,7 @@ class Endpoint:
         finally:
             await self._release(connection, response)
         if reply.status >= 300:
+            reply.retry_after = retry_after(received)
             reply.body = self.address.scrub(reply.body.decode("latin-1"), token).encode("latin-1")
             reply.headers = {name: self.address.scrub(value, token) for name, value in headers.items()}
         return reply, received.get("location", "")

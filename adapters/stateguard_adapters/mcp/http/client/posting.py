@@ -213,6 +213,7 @@ class PostingUpstream(Upstream):
         elif reply.status in (404, 405) and what == "initialize":
             text += ": check the URL. It must speak Streamable HTTP, not the older HTTP+SSE transport"
         failure = Rejected(reply.status, text, SERVER_GONE, headers=reply.headers)
+        failure.retry_after = reply.retry_after
         if reply.status not in (401, 403):
             failure.error = reply.error() or failure.error
         return failure

@@ -42,7 +42,7 @@ class HttpExchange:
         self._resumed = message is None and LAST_EVENT in headers
         self._resumable = self._resumed
         self._trail = (caller.trail_with(headers[LAST_EVENT]) if self._resumed else None) or Trail()
-        self._turned_away: Rejected | None = None
+        self._turned_away: dict[str, Rejected] = {}
 
     async def run(self) -> None:
         """Raises `Rejected` for the client to be told."""
@@ -91,16 +91,19 @@ class HttpExchange:
 
     def _ask(self, method: str, params: Json, timeout: float) -> Json:
         try:
-            return self._caller.line.ask(method, params, timeout)
+            response = self._caller.line.ask(method, params, timeout)
         except Rejected as failure:
             # A 400 for a repeated read is about that read. Any of these would have met the caller's own request.
             if failure.status in (401, 403, 404, 406, 429, 503) or (failure.status == 400 and method.endswith("/list")):
-                self._turned_away = failure
+                self._turned_away[repr((method, params))] = failure
             raise
+        if self._turned_away:  # a second attempt has worked
+            self._turned_away.pop(repr((method, params)), None)
+        return response
 
     def _refusal(self, request: Message, answer: Message) -> Reply:
         """If the server turned the guard away, its status tells the client to sign in, wait or start over."""
-        if (failure := self._turned_away) is None:
+        if (failure := next(iter(self._turned_away.copy().values()), None)) is None:
             return Reply.of(answer)
         if failure.status in (401, 403):
             text = str(unverified(str(request.method), failure, advice=""))
