@@ -30,6 +30,8 @@ class Authority:
         #: What the person does on the consent page: "agree", "deny" or "leave".
         self.person = "agree"
         self.lifetime = 3600
+        #: What a callback gives as its `iss`, if anything.
+        self.issuer = None
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -47,7 +49,7 @@ class Authority:
             code=code, scopes=params.scopes or [], expires_at=time.time() + 600, client_id=client.client_id, **fields
         )
         state = params.state if self.person == "agree" else "of-another-sign-in"
-        return provider.construct_redirect_uri(str(params.redirect_uri), code=code, state=state)
+        return provider.construct_redirect_uri(str(params.redirect_uri), code=code, state=state, iss=self.issuer)
 
     async def load_authorization_code(self, client, authorization_code):
         return self.codes.pop(authorization_code, None)

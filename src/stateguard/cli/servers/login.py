@@ -26,9 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="ask for this scope, besides those that the server suggests (repeatable)",
     )
-    add = parser.add_argument_group("for a server at which you have registered a client yourself").add_argument
+    add = parser.add_argument_group("for a server that does not register clients (kept until logout)").add_argument
     add("--client-id", metavar="ID", help="the client's id")
     add("--client-secret-env", metavar="VAR", help="the environment variable that holds the client's secret")
+    add("--client-metadata-url", metavar="URL", help="the HTTPS address of a client metadata document of yours")
     add("--redirect-uri", metavar="URL", help="the client's redirect URI, such as http://127.0.0.1:8932/callback")
 
 
@@ -36,9 +37,11 @@ def run(args: argparse.Namespace) -> int:
     found, label = account(args)
     if args.client_secret_env and not args.client_id:
         raise Misuse("--client-secret-env goes with --client-id")
+    if args.client_id and args.client_metadata_url:
+        raise Misuse("give --client-id or --client-metadata-url, but not both")
     secret = variable("--client-secret-env", args.client_secret_env) if args.client_secret_env else None
     require_sdk()
-    from stateguard_adapters.mcp.http.sign_in.oauth import OwnClient
+    from stateguard_adapters.mcp.http.sign_in.own_client import OwnClient
     from stateguard_adapters.mcp.http.sign_in.terminal import sign_in
 
     asyncio.run(
@@ -47,8 +50,7 @@ def run(args: argparse.Namespace) -> int:
             browser=not args.no_browser,
             seconds=args.timeout,
             scopes=args.oauth_scope,
-            client=OwnClient(args.client_id, secret) if args.client_id else None,
-            redirect_uri=args.redirect_uri,
+            client=OwnClient(args.client_id, secret, None, args.client_metadata_url, args.redirect_uri),
         )
     )
     print(f"Signed in to {label}.")

@@ -12,7 +12,7 @@ from stateguard.cli import main
 from stateguard_adapters.mcp.http.sign_in.account import Account
 from tests.support.mcp_wire import connected
 from tests.support.oauth_server import protected_server
-from tests.support.programs import STATEGUARD, stateguard
+from tests.support.programs import ROOT, STATEGUARD, stateguard
 
 
 def configure(**servers):
@@ -103,6 +103,61 @@ def test_a_client_that_was_registered_by_hand_is_kept_for_renewals(monkeypatch, 
         server.authority.access.clear()
         assert main(["pin", "--url", server.url]) == 0
         assert server.authority.refreshes == 1
+        assert main(["login", "--url", server.url, "--oauth-scope", "records"]) == 0
+        server.authority.access.clear()
+        server.authority.refresh.clear()
+        with connected([STATEGUARD, "proxy", "--url", server.url]) as client:
+            assert client.tools()
+        assert len(server.authority.visits) == 3
+        assert Path(Account(server.url).folder, "client.json").stat().st_mode & 0o077 == 0
+        assert main(["logout", "--url", server.url]) == 0
+        assert main(["login", "--url", server.url]) == 3
+
+
+def test_a_remembered_secret_goes_to_no_other_authorization_server(server, capsys):
+    stored = json.loads((ROOT / "tests/fixtures/formats/oauth-client-v1.json").read_text())
+    (folder := Path(Account(server.url).folder)).mkdir(parents=True)
+    (folder / "client.json").write_text(json.dumps(stored))
+    assert main(["login", "--url", server.url]) == 3
+    assert "no longer the one" in capsys.readouterr().err and server.authority.visits == []
+    (folder / "client.json").write_text(json.dumps(stored | {"version": 2}))
+    assert main(["login", "--url", server.url]) == 2
+    assert main(["logout", "--url", server.url]) == 0
+
+
+def test_a_server_that_knows_clients_only_by_a_metadata_document(capsys):
+    class Published(OAuthClientInformationFull):
+        def validate_redirect_uri(self, redirect_uri):
+            assert (redirect_uri.host, redirect_uri.path) == ("127.0.0.1", "/cimd/callback")
+            return redirect_uri
+
+    document, path = "https://client.example/stateguard.json", "/.well-known/oauth-authorization-server"
+    with protected_server(registration=False) as server:
+        offers = {"client_id_metadata_document_supported": True, "authorization_response_iss_parameter_supported": True}
+        metadata = httpx2.get(server.origin + path).json()
+        server.answer(path, metadata | offers)
+        server.authority.issuer = metadata["issuer"]
+        server.authority.clients[document] = Published(
+            client_id=document, scope="records", token_endpoint_auth_method="none"
+        )
+        assert main(["login", "--url", server.url]) == 3
+        assert "--client-metadata-url" in capsys.readouterr().err
+        assert main(["login", "--url", server.url, "--client-metadata-url", document]) == 0
+        server.authority.access.clear()
+        assert main(["pin", "--url", server.url]) == 0 and server.authority.refreshes == 1
+        assert main(["login", "--url", server.url]) == 0
+
+
+@pytest.mark.parametrize(("path", "status"), [("/mcp", 0), ("/mcp/", 0), ("/mc", 3), ("/mcp/team/one/deeper", 3)])
+def test_metadata_may_name_a_path_above_the_server(server, path, status):
+    url, metadata = (
+        f"{server.url}/team/one",
+        {"resource": server.origin + path, "authorization_servers": [server.origin]},
+    )
+    server.answer("/mcp/team/one", {}, 401, {"WWW-Authenticate": f'Bearer resource_metadata="{server.origin}/about"'})
+    server.answer("/about", metadata | {"scopes_supported": ["records"]})
+    assert main(["login", "--url", url]) == status
+    assert [visit.resource for visit in server.authority.visits] == [metadata["resource"]] * (status == 0)
 
 
 def test_a_damaged_store_is_named_and_logout_removes_it(server, capsys):
@@ -126,6 +181,10 @@ def test_a_damaged_store_is_named_and_logout_removes_it(server, capsys):
         (["--url", "records.example"], "must look like"),
         (["--url", "http://127.0.0.1:1/mcp", "--client-secret-env", "MY_SECRET"], "goes with --client-id"),
         (["--url", "http://127.0.0.1:1/mcp", "--redirect-uri", "http://{x}/"], "--redirect-uri takes"),
+        (
+            ["--url", "http://127.0.0.1:1/mcp", "--client-metadata-url", "stateguard.json"],
+            "--client-metadata-url takes",
+        ),
     ],
 )
 def test_bad_input_is_named(arguments, message, capsys):

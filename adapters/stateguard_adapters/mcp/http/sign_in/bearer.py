@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from stateguard import Unverifiable
+from stateguard import StateguardError
 from stateguard_adapters.mcp.http.replies import Reply
 from stateguard_adapters.mcp.http.sign_in.account import Account, require_sdk
 from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken, Request
@@ -49,7 +49,7 @@ class Bearer:
                 from stateguard_adapters.mcp.http.sign_in.tokens import Tokens
 
                 self._tokens = Tokens(self._account)
-            except (Unverifiable, OSError) as error:
+            except (StateguardError, OSError) as error:
                 raise NoToken.run(self._account.login_command, str(error)) from None
         return self._tokens
 

@@ -17,7 +17,8 @@ from stateguard import Unverifiable
 from stateguard.adapter import visible
 from stateguard_adapters.mcp.http.sign_in.account import Account
 from stateguard_adapters.mcp.http.sign_in.browser import open_browser
-from stateguard_adapters.mcp.http.sign_in.oauth import OwnClient, Steps, cause, http_client, user_auth
+from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, http_client, user_auth
+from stateguard_adapters.mcp.http.sign_in.own_client import OwnClient, remember_client, remembered_client
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _INSTRUCTIONS = """\
@@ -34,12 +35,14 @@ async def sign_in(
     browser: bool,
     seconds: float,
     scopes: Sequence[str],
-    client: OwnClient | None,
-    redirect_uri: str | None,
+    client: OwnClient,
 ) -> None:
-    """Raises `Unverifiable`, and then leaves an earlier sign-in as it was."""
+    """Raises `Unverifiable`, and then leaves an earlier sign-in as it was. A client that was named is kept."""
+    if not (client.id or client.metadata_url):
+        earlier = remembered_client(account)
+        client = earlier._replace(redirect_uri=client.redirect_uri or earlier.redirect_uri)
     steps = Steps(client)
-    auth = user_auth(account, steps, redirect_uri)
+    auth = user_auth(account, steps)
     # Scopes that are asked for in this way are added to those that the server suggests.
     params = {"error": "insufficient_scope", "scope": " ".join(scopes)}
     challenge = oauth.Challenge(server_url=account.url, params=params) if scopes else None
@@ -52,12 +55,14 @@ async def sign_in(
         await oauth.authorize_in_browser(auth, challenge, open_url=show, timeout=seconds)
     except oauth.OAuthError as error:
         raise Unverifiable(f"not signed in: {cause(error)}. To try again, run `{account.login_command}`") from None
+    if any(client):
+        remember_client(account, client._replace(issuer=steps.pending.discovery.authorization_server.issuer))
     account.note_success()
 
 
 async def sign_out(account: Account) -> bool | None:
     """Remove the account. Says whether the server revoked its tokens; None if there were none."""
-    auth = user_auth(account)
+    auth = user_auth(account, Steps(OwnClient()))
     try:
         return await auth.delete_tokens() if await auth.get_tokens() else None
     except oauth.OAuthError:  # the store is damaged

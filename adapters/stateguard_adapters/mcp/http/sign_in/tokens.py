@@ -18,6 +18,7 @@ from stateguard_adapters.mcp.http.sign_in.account import Account
 from stateguard_adapters.mcp.http.sign_in.browser import open_browser
 from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken, Request
 from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, user_auth
+from stateguard_adapters.mcp.http.sign_in.own_client import remembered_client
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _POLL_SECONDS = 0.25
@@ -28,7 +29,7 @@ class Tokens:
 
     def __init__(self, account: Account) -> None:
         self._account = account
-        self._steps = Steps()
+        self._steps = Steps(remembered_client(account))
         self._auth = user_auth(account, self._steps)
         #: The latest sign-in in the browser, which ends with why it failed, or with None.
         self._attempt: asyncio.Task[str | None] | None = None
@@ -100,6 +101,9 @@ class Tokens:
                     return None
                 if had_to_wait:
                     return "the sign-in that another proxy began was not completed"
+                if (client := remembered_client(self._account)) != self._steps.client:  # `login` has run since
+                    self._steps = Steps(client)
+                    self._auth = user_auth(self._account, self._steps)
                 await oauth.authorize_in_browser(self._auth, challenge, open_url=self._open)
                 self._account.note_success()
         except oauth.OAuthError as error:
