@@ -8,7 +8,7 @@ from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import visible
-from stateguard_adapters.clients.catalog import CODEX, Client, Location, recognise
+from stateguard_adapters.clients.catalog import CLAUDE_CODE, CODEX, OTHER, Client, Location, recognise
 from stateguard_adapters.clients.editing.document import Document, KeyPath, dotted
 from stateguard_adapters.clients.editing.json_document import JsonDocument
 from stateguard_adapters.clients.editing.toml_document import TomlDocument
@@ -34,7 +34,12 @@ class ServerEntry:
     @property
     def label(self) -> str:
         """The name, with its project where one file holds several."""
-        return f"{self.name} (in {self.path[1]})" if self.path[0] == "projects" else self.name
+        return f"{self.name} (in {self.project})" if self.project else self.name
+
+    @property
+    def project(self) -> str | None:
+        """The folder that it is listed under, where one file holds several projects."""
+        return str(self.path[1]) if self.path[0] == "projects" and len(self.path) > 1 else None
 
     @property
     def data(self) -> dict[str, Any]:
@@ -115,12 +120,17 @@ class Servers:
         self.document: Document = (TomlDocument if location.client is CODEX else JsonDocument)(text, location.path)
         self.client = location.client or recognise(self.document)
         self.entries = [
-            ServerEntry(self.client, self.document, (*section, name))
+            self._entry((*section, name))
             for pattern in self.client.sections
             for section in self._sections(pattern)
             for name in self.document.keys(section)
             if self._is_server((*section, name))
         ]
+        if self.client in (CLAUDE_CODE, OTHER) and location.project and "mcpServers" not in self.document.keys(()):
+            self.entries += filter(_is_bare_server, (self._entry((name,)) for name in self.document.keys(())))
+
+    def _entry(self, path: KeyPath) -> ServerEntry:
+        return ServerEntry(self.client, self.document, path)
 
     def _sections(self, pattern: KeyPath) -> Iterator[KeyPath]:
         if "*" in pattern:
@@ -137,3 +147,8 @@ class Servers:
         if path[:-1] == ("mcp",):  # opencode's newer format keeps other settings at this level
             return isinstance(data, dict) and isinstance(data.get("type"), str)
         return isinstance(data, dict)
+
+
+def _is_bare_server(entry: ServerEntry) -> bool:
+    """A plug-in's `.mcp.json` may have its servers at the top level, where other files have their settings."""
+    return any(isinstance(entry.document.get(entry.at(key)), str) for key in ("command", *entry.client.url_keys))

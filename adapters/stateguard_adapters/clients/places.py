@@ -18,7 +18,7 @@ LOCK, RULES = "stateguard.lock", "stateguard.toml"
 
 def project_of(location: Location, entry: ServerEntry) -> str | None:
     """The folder that an entry is for. None if it is for all."""
-    return str(entry.path[1]) if entry.path[0] == "projects" else location.project
+    return entry.project or location.project
 
 
 def usual_file(location: Location, entry: ServerEntry, name: str) -> str:

@@ -260,3 +260,18 @@ def test_names_and_arguments_cannot_send_escapes_to_the_terminal(capsys):
     assert option(json.loads(config.read_text())["mcpServers"]["\x1b[2J-x"], "--name") == "2J-x"
     unwrap()
     assert config.read_text() == original
+
+
+def test_a_plug_ins_servers_at_the_top_level_are_wrapped_and_unwrapped():
+    entries = {
+        "$schema": "https://example.com/schema",
+        "projects": {"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/index.js"]},
+        "api": {"type": "http", "url": "https://api.example/mcp", "headers": {"X-Key": "${KEY}"}},
+        "settings": {"theme": "dark"},
+    }
+    config = save("plugin/.mcp.json", original := json.dumps(entries, indent=2))
+    assert wrap(config) == 0
+    wrapped = load(config)
+    assert [option(wrapped[name], "--name") for name in ("projects", "api")] == ["projects", "api"]
+    assert wrapped["settings"] == entries["settings"]
+    assert unwrap(config) == 0 and config.read_text() == original

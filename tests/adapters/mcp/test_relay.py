@@ -135,6 +135,14 @@ def test_large_instructions_and_results_arrive_intact(scripted_server):
         assert [client.call("big", padding=text)["content"][0]["text"] == text for _ in range(2)] == [True, True]
 
 
+def test_bytes_that_are_not_utf8_in_a_result_are_replaced():
+    with puppet_show() as (client, server):
+        request = client.request("tools/call", name="echo", arguments={})
+        assert server.receive()["id"] == request
+        server.write(b'{"jsonrpc":"2.0","id":%d,"result":{"content":[{"type":"text","text":"caf\xe9"}]}}' % request)
+        assert client.receive()["result"]["content"][0]["text"] == "caf\ufffd"
+
+
 def test_a_banner_on_stdout_is_kept_from_the_client():
     with puppet_show(start=False) as (client, server):
         server.write(b'Starting \x1b[31mup\n\xff\xfe\n42\n{"level": "info", "id": 1000}')

@@ -118,8 +118,11 @@ def from_client(raw: bytes) -> Message:
 
 
 def from_server(raw: bytes) -> Message:
-    """Read a server's message. One whose envelope is ambiguous is spelled anew, as the guard read it."""
-    message = _parse(raw)
+    """Read a server's message. One whose envelope is ambiguous is spelled anew, as the guard read it.
+
+    Bytes that are not UTF-8 are replaced, as the TypeScript client does, and the client gets what the guard has read.
+    """
+    message = _parse(raw if raw.isascii() else raw.decode(errors="replace").encode())
     if isinstance(message.data, _Repeats) or _respelled(message.data, _ENVELOPE):
         return Message({key: value for key, value in message.data.items() if not _respelled({key: 0}, _ENVELOPE)})
     return message
