@@ -113,3 +113,29 @@ def test_a_diff_of_many_repetitive_blocks_has_one_budget(monkeypatch):
     assert rebuilt == new
     assert 0 < sum(compared) < 3_000_000
     assert not any(line.startswith("block") for a, b, _, _ in found for line in old[a:b])
+
+
+def test_ten_times_the_lines_are_looked_at_ten_times_as_often():
+    class Line(str):
+        looks = 0
+
+        def __hash__(self):
+            Line.looks += 1
+            return super().__hash__()
+
+    def looks(count):
+        old = [Line(f"line {number}" if number % 7 else "") for number in range(count)]
+        new = [line if number % 50 else Line(f"other {number}") for number, line in enumerate(old)]
+        Line.looks = 0
+        assert hunks(old, new) == [(number, number + 1, number, number + 1) for number in range(0, count, 50)]
+        return Line.looks
+
+    assert looks(20_000) < 11 * looks(2000)
+
+
+def test_a_block_that_has_moved_in_a_long_file_is_all_that_differs():
+    old = [f"line {number}" for number in range(1000)]
+    assert hunks(old, [*old[:100], *old[490:510], *old[100:490], *old[510:]]) == [
+        (100, 100, 100, 120),
+        (490, 510, 510, 510),
+    ]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import AnyStr
 
 from stateguard import limits
@@ -38,9 +40,10 @@ def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
         elif steps > 0 and max(b - a, d - c) <= _MOST_MATCHED:
             matched, steps = _match(old[a:b], new[c:d], steps)
             found += [(a + i, a + j, c + k, c + m) for i, j, k, m in matched]
-        elif depth < 24 and (pivot := _pivot(old[a:b], new[c:d])):
-            i, k = a + pivot[0], c + pivot[1]
-            spans += [((a, i, c, k), depth + 1), ((i + 1, b, k + 1, d), depth + 1)]
+        elif depth < 24 and (anchors := _anchors(old[a:b], new[c:d])):
+            cuts = [(-1, -1), *anchors, (b - a, d - c)]
+            gaps = ((i + 1, j, k + 1, m) for (i, k), (j, m) in pairwise(cuts) if j > i + 1 or m > k + 1)
+            spans += [((a + i, a + j, c + k, c + m), depth + 1) for i, j, k, m in gaps]
         else:
             found.append((a, b, c, d))
     return sorted(found)
@@ -65,8 +68,8 @@ def _match(old: Sequence[AnyStr], new: Sequence[AnyStr], steps: int) -> tuple[li
     return found, steps
 
 
-def _pivot(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> tuple[int, int] | None:
-    """The middle one of the lines that stand exactly once on each side: a safe place to cut."""
+def _anchors(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, int]]:
+    """Safe places to cut: the most lines that stand exactly once on each side, and in the same order on both."""
 
     def unique(lines: Sequence[AnyStr]) -> dict[AnyStr, int]:
         places: dict[AnyStr, int] = {}
@@ -76,7 +79,19 @@ def _pivot(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> tuple[int, int] | No
 
     right = unique(new)
     pairs = [(i, right[line]) for line, i in unique(old).items() if i >= 0 and right.get(line, -1) >= 0]
-    return pairs[len(pairs) // 2] if pairs else None
+    # For each length, the lowest line of `new` at which a chain of pairs ends, and that chain's last pair.
+    ends: list[int] = []
+    last: list[int] = []
+    before: list[int] = []
+    for index, (_, place) in enumerate(pairs):
+        length = len(ends) if not ends or place > ends[-1] else bisect_left(ends, place)
+        before.append(last[length - 1] if length else -1)
+        ends[length : length + 1], last[length : length + 1] = [place], [index]
+    chain, index = [], last[-1] if last else -1
+    while index >= 0:
+        chain.append(pairs[index])
+        index = before[index]
+    return chain[::-1]
 
 
 def diff(old: bytes, new: bytes, *, short: bool = True) -> list[str]:

@@ -1,11 +1,15 @@
 import tomllib
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stateguard import Misuse
+from stateguard_adapters.clients.catalog import CODEX, Location
 from stateguard_adapters.clients.editing.toml_document import TomlDocument
+from stateguard_adapters.clients.entry import Servers
+from stateguard_adapters.clients.wrapping import proxy_call, unwrap, wrap
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 SCALARS = st.sampled_from(
@@ -89,3 +93,41 @@ def test_an_edit_that_would_break_the_text_changes_nothing():
     with pytest.raises(Misuse, match="not valid TOML"):
         document.rename(("a",), "b")
     assert (document.text, document.get()) == ("a = 1\nb = 2\n", {"a": 1, "b": 2})
+
+
+BLOCKS = [
+    '[mcp_servers.a]\ncommand = "a" # one\n',
+    '  [mcp_servers.a.env]\nKEY = """\n[mcp_servers.b]\n"""\n\n',
+    '# the remote one\n[mcp_servers."b"]\nurl = "https://b.example/mcp"\nbearer_token_env_var = "B"\n',
+    '[mcp_servers.b.env_http_headers]\nX-Key = "KEY"\n',
+    '[mcp_servers]\nc.command = "c"\nd = { command = "d" }\nc.args = ["x"]\n',
+    "[[profiles]]\nn = 1\n",
+    "[[profiles]]\n[profiles.more]\nn = 2\n",
+]
+
+
+def wrapped_and_unwrapped(text):
+    for change in (lambda entry: wrap(entry, []), lambda entry: unwrap(entry, proxy_call(entry))):
+        servers = Servers(Location("config.toml", CODEX), text)
+        for entry in servers.entries:
+            change(entry)
+        yield (text := servers.document.text)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(st.permutations(BLOCKS), st.sampled_from(["\n", "\r\n"]))
+def test_editing_piece_by_piece_gives_what_editing_the_whole_does(blocks, newline):
+    text = "".join(blocks).replace("\n", newline)
+    with mock.patch("stateguard_adapters.clients.editing.toml_syntax.Outline.cuts", lambda _: []):
+        whole = list(wrapped_and_unwrapped(text))
+    assert list(wrapped_and_unwrapped(text)) == whole
+    assert tomllib.loads(whole[1]) == tomllib.loads(text) != tomllib.loads(whole[0])
+
+
+def test_ten_times_the_servers_parse_ten_times_the_text():
+    def parsed(count):
+        with mock.patch("tomllib.loads", wraps=tomllib.loads) as loads:
+            list(wrapped_and_unwrapped("".join(f'[mcp_servers.s{n}]\ncommand = "s"\n' for n in range(count))))
+        return sum(len(call.args[0]) for call in loads.call_args_list)
+
+    assert 9 < parsed(50) / parsed(5) < 11

@@ -7,7 +7,8 @@ import copy
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from stateguard import Misuse
 from stateguard.adapter import parse_toml, visible
@@ -22,22 +23,40 @@ _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 
 
+class _Piece(NamedTuple):
+    """A stretch of the text that is valid TOML by itself."""
+
+    text: str
+    data: dict[str, Any]
+    outline: Outline
+
+    @classmethod
+    def of(cls, text: str, source: str) -> _Piece:
+        return cls(text, parse_toml(text, source), Outline(text))
+
+
 class TomlDocument:
-    """The edits of `JsonDocument`, for TOML. `tomllib` checks the result of each, and a bad one changes nothing."""
+    """The edits of `JsonDocument`, for TOML. `tomllib` checks the result of each, and a bad one changes nothing.
+
+    So that this does not parse the whole text each time, edits work on the one piece of it that holds their server.
+    """
 
     def __init__(self, text: str, source: str = "TOML") -> None:
         self._source = source
         self._style = Style("\r\n" if text.partition("\n")[0].endswith("\r") else "\n", "  ", " ")
-        self._load(text)
+        self._pieces, self._current = [_Piece.of(text, source)], 0
+        #: The piece that holds each table of the second level. Empty while the text is in one piece.
+        self._places: dict[KeyPath, int] = {}
 
     @property
     def text(self) -> str:
         """The document as it is now."""
-        return self._text
+        return "".join(piece.text for piece in self._pieces)
 
     def get(self, path: KeyPath = (), default: Any = None) -> Any:
         """A copy of the value at a path, as plain data."""
-        value: Any = self._data
+        self._turn_to(path)
+        value: Any = self._pieces[self._current].data
         for step in path:
             children = dict(enumerate(value)) if isinstance(value, list) else value
             if not isinstance(children, dict) or step not in children:
@@ -51,6 +70,7 @@ class TomlDocument:
 
     def spelled(self, path: KeyPath) -> Spelled:
         """The value at a path as it is written, to be put somewhere else unchanged."""
+        self._turn_to(path)
         span = self._value(path)
         return Spelled(self._text[span.start : span.end])
 
@@ -82,6 +102,7 @@ class TomlDocument:
 
     def remove(self, path: KeyPath) -> None:
         """Remove a key, a table or an element. Comments around it stay."""
+        self._turn_to(path[:-1])
         if (around := self._outline.brackets.get(path[:-1])) and path in around.paths:
             container = copy.deepcopy(around.container)
             take(container, around.paths.index(path))
@@ -92,7 +113,7 @@ class TomlDocument:
             raise self._unsupported(path)
 
     def prepend(self, path: KeyPath, values: Sequence[object]) -> None:
-        """Add elements at the start of an array, creating it if need be. One edit, since each parses the whole text."""
+        """Add elements at the start of an array, creating it if need be."""
         if self.get(path) is None:
             self.insert(path, values)
             return
@@ -103,6 +124,7 @@ class TomlDocument:
 
     def drop(self, path: KeyPath, count: int) -> None:
         """Remove the first elements of an array."""
+        self._turn_to(path)
         array = self._array(path)
         for _ in range(count):
             take(array, 0)
@@ -110,11 +132,13 @@ class TomlDocument:
 
     def rename(self, path: KeyPath, key: str) -> None:
         """Give a value another key, in the quotes that the old one had."""
+        self._turn_to(path[:-1])
         spans = [span for span in self._outline.keys if span.path == path]
         self._splice((span.start, span.end, _key(key, like=self._text[span.start])) for span in spans)
 
     def hide(self, path: KeyPath) -> None:
         """Turn a key into a comment, for `reveal` to bring back. Inside an inline table it can only be removed."""
+        self._turn_to(path[:-1])
         if not (statements := self._statements_of(path)):
             self.remove(path)
             return
@@ -123,15 +147,48 @@ class TomlDocument:
 
     def reveal(self, path: KeyPath, value: object) -> None:
         """Bring back a hidden key if its comment is still there and holds `value`. Otherwise add it anew."""
-        hidden = self._text
+        self._turn_to(path[:-1])
+        if self.text.count(_hidden_mark(path)) > self._text.count(_hidden_mark(path)):
+            self._turn_to(())
+        hidden = self._pieces[:], self._current, self._places
         with contextlib.suppress(Misuse):
-            self._load(hidden.replace(_hidden_mark(path), ""))
+            self._load(self._text.replace(_hidden_mark(path), ""))
         if self.get(path) != value:
-            self._load(hidden)
+            self._pieces, self._current, self._places = hidden
             self.insert(path, value)
 
+    @property
+    def _text(self) -> str:
+        return self._pieces[self._current].text
+
+    @property
+    def _outline(self) -> Outline:
+        return self._pieces[self._current].outline
+
+    def _turn_to(self, path: KeyPath) -> None:
+        """Make the piece that holds all of a path the current one. That may have to be the whole text."""
+        if len(path) >= 2 and not self._places:
+            self._cut()
+        if path[:2] not in self._places:
+            if len(self._pieces) > 1:
+                self._pieces = [_Piece.of(self.text, self._source)]
+            self._places = {}
+        self._current = self._places.get(path[:2], 0)
+
+    def _cut(self) -> None:
+        (whole,) = self._pieces
+        cuts = [0, *whole.outline.cuts(), len(whole.text)]
+        self._pieces = [_Piece.of(whole.text[start:end], self._source) for start, end in pairwise(cuts)]
+        self._places = {
+            (name, key): index
+            for index, piece in enumerate(self._pieces)
+            for name, table in piece.data.items()
+            if isinstance(whole.data[name], dict)
+            for key in table
+        }
+
     def _load(self, text: str) -> None:
-        self._data, self._outline, self._text = parse_toml(text, self._source), Outline(text), text
+        self._pieces[self._current] = _Piece.of(text, self._source)
 
     def _splice(self, splices: Iterable[Splice]) -> None:
         text = self._text

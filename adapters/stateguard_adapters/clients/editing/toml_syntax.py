@@ -62,6 +62,22 @@ class Outline:
             self.statements.append(Span(path, start, self._at))
             self._take(_TRIVIA)
 
+    def cuts(self) -> list[int]:
+        """Where the text can be cut so that no table of the second level, or array of tables, is in two pieces.
+
+        Each cut is at the line break before a header.
+        """
+        arrays = {s.path for s in self.statements if len(s.path) == 1 and self._text.startswith("[[", s.start)}
+        groups = [s.path[:1] if s.path[:1] in arrays else s.path[:2] for s in self.statements]
+        last = {group: index for index, group in enumerate(groups)}
+        cuts, reach = [], 0
+        for index, (statement, group) in enumerate(zip(self.statements, groups, strict=True)):
+            if index > reach and self._text[statement.start] == "[":
+                feed = self._text.rfind("\n", 0, statement.start)
+                cuts.append(feed - self._text.endswith("\r", 0, feed))
+            reach = max(reach, last[group])
+        return cuts
+
     def _key(self, path: KeyPath) -> KeyPath:
         while True:
             start, text = self._at, self._take(_KEY)
