@@ -3,6 +3,16 @@ import sys
 
 import pytest
 
+from tests.support import skips
+
+
+def pytest_unconfigure(config):
+    """This comes after pytest's own summary. A worker of a parallel run leaves it to the process that started it."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        for line in skips.summary(report.longrepr[2] for report in reporter.stats.get("skipped", ())):
+            reporter.write_line(line, yellow=True)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def signals_as_in_a_terminal():

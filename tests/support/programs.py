@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.skips import UNAVAILABLE
+
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 STATEGUARD = str(Path(sys.executable).with_name("stateguard"))
@@ -15,7 +17,7 @@ STATEGUARD = str(Path(sys.executable).with_name("stateguard"))
 
 def unavailable(reason):
     """Skip a test that this machine cannot run. CI must run them all."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(UNAVAILABLE + reason)
 
 
 def program(name):
