@@ -67,6 +67,7 @@ class PostingUpstream(Upstream):
 
     def close(self) -> None:
         self._ended("was disconnected")
+        self._on_message = lambda _: None  # it refers back to the session, which can now be freed at once
         for task in self._tasks:
             task.cancel()
 
