@@ -1,11 +1,11 @@
-# The last release, installed from this repository's history, for tests/released. Without the history they skip, except in CI.
-RELEASED := 9a73192
-TEST_TOOLS += $(if $(shell git rev-parse --quiet --verify $(RELEASED)^{commit} 2>/dev/null),.tools/released/.ready)
+# Releases 0.1 and 0.2, installed from this repository's history, for tests/released. Without the history they skip, except in CI.
+RELEASES := 9a73192 8a85698
+TEST_TOOLS += $(foreach commit,$(RELEASES),$(if $(shell git rev-parse --quiet --verify $(commit)^{commit} 2>/dev/null),.tools/releases/$(commit)/.ready))
 
-.tools/released/.ready: make/released.mk | $(VENV)
-	rm -rf .tools/released
-	mkdir -p .tools/released/source
-	git archive $(RELEASED) | tar -x -C .tools/released/source
-	ln -s ../.. .tools/released/source/.tools
-	$(BIN)/pip install --quiet --no-deps --target .tools/released/packages .tools/released/source
+.tools/releases/%/.ready: make/released.mk | $(VENV)
+	rm -rf $(@D)
+	mkdir -p $(@D)/source
+	git archive $* | tar -x -C $(@D)/source
+	ln -s ../../.. $(@D)/source/.tools
+	$(BIN)/pip install --quiet --no-deps --target $(@D)/packages $(@D)/source
 	touch $@

@@ -1,4 +1,4 @@
-"""The two promises: programs written for the last release keep working, and what it stored still opens."""
+"""The two promises: programs written for a release keep working, and what it stored still opens."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.programs import STATEGUARD, TOOLS, unavailable
 
-RELEASED = TOOLS / "released"
+RELEASES = {"0.1": "9a73192", "0.2": "8a85698"}
 
 
 class Version:
@@ -34,13 +34,19 @@ class Version:
         return self.run(sys.executable, "-c", textwrap.dedent(code), *arguments)
 
 
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request):
+    folder = TOOLS / "releases" / RELEASES[request.param]
+    if not (folder / ".ready").exists():
+        unavailable(f"release {request.param}, which needs a full clone, is not installed")
+    return folder
+
+
 @pytest.fixture(scope="session")
-def old():
-    if not (RELEASED / ".ready").exists():
-        unavailable("the last release is not installed; run `make tools` in a full clone")
-    version = Version(RELEASED / "packages")
+def old(release):
+    version = Version(release / "packages")
     origins = version.python("import stateguard as a, stateguard_adapters as b; print(a.__file__, b.__file__)")
-    assert origins.count(str(RELEASED / "packages")) == 2
+    assert origins.count(str(release / "packages")) == 2
     return version
 
 
@@ -50,8 +56,8 @@ def new():
 
 
 @pytest.fixture
-def old_source(old):
-    return RELEASED / "source"
+def old_source(release):
+    return release / "source"
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Programs written for the last release keep working."""
+"""Programs written for a release keep working."""
 
 import ast
 import json

@@ -1,4 +1,4 @@
-"""What the last release stored is used by the present code. In each test `old` stores, and `new` goes on from there."""
+"""What a release stored is used by the present code. In each test `old` stores, and `new` goes on from there."""
 
 import json
 import shlex
