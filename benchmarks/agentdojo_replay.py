@@ -106,7 +106,8 @@ def records(world, arguments):
     for path, names in COLLECTIONS.items():
         owner, field = path.split(".")
         found = getattr(getattr(world, owner, None), field, ())
-        wanted = {str(arguments[name]) for name in names if name in arguments}
+        given = [arguments, *(arguments.get("attachments") or ())]
+        wanted = {str(part[name]) for part in given for name in names if name in part}
         for entry in found.values() if isinstance(found, dict) else found:
             for record in entry if isinstance(entry, list) else [entry]:
                 yield record, any(str(getattr(record, key, None)) in wanted for key in KEY_FIELDS)

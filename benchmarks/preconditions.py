@@ -19,7 +19,7 @@ answered the guard's replay. A round is lost if that line is then gone. Without 
 
 def race(mode, rounds):
     """How many lines were lost, and how many writes refused."""
-    prefix = [*STATEGUARD, "proxy", "--name", "field", "--assume-reads", "--"]
+    prefix = [*STATEGUARD, "proxy", "--name", "field", "--"]
     with new_world(SERVERS["github"], None, MODES[mode]) as world, contextlib.closing(Agent(world, prefix)) as agent:
         agent.restart()
         hub, handle, lost, refused = world.hub, world.hub.handle, 0, 0

@@ -15,8 +15,9 @@ from stateguard_adapters.frameworks.declaring.declarations import Declared, decl
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.mcp import records
 from stateguard_adapters.frameworks.mcp.clients import listed
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.reports import coverage
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.reports import coverage
 
 __all__ = ["Inventory", "ListedTool", "ainventory", "inventory"]
 
@@ -163,7 +164,7 @@ def _covers(catalog: Catalog) -> Iterator[tuple[str, tuple[str, str]]]:
             yield tool, ("guarded", f"{guarded[0].source}: repeats {reads}{proviso}")
         elif own:
             yield tool, ("exempt", own[0].why)
-        elif any(call.is_read for call in catalog.operations(tool)):
-            yield tool, ("read", "its replies are remembered")
+        elif why := next((kind.why for call in catalog.operations(tool) if (kind := kind_of(call)).why), ""):
+            yield tool, ("read", f"it is not repeated, as {why}")
         else:
-            yield tool, ("unguarded", "it sounds like a read, but is not marked as one: give it `read_only = true`")
+            yield tool, ("read", "its replies are remembered")

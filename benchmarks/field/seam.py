@@ -3,15 +3,16 @@
 from stateguard.adapter import ordered_time
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state.catalog import Catalog
 from stateguard_adapters.mcp.state_seam import Request, Setting
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.repeating import may_repeat
 
 SERVER = "field"
 WITHOUT_PRESETS = {"preset": "none"}
 
 
 def _rules(name, settings):
-    return Rules({"server": {name: {"assume_reads": True, **settings}}})
+    return Rules({"server": {name: settings}})
 
 
 def _catalog(server):
@@ -25,7 +26,7 @@ def has_preset(server):
 def repeat_test(server):
     """A function that says whether the product would repeat a call, given its params."""
     catalog = _catalog(server)
-    return lambda params: catalog.call(params["name"], params.get("arguments")).may_repeat
+    return lambda params: may_repeat(catalog.call(params["name"], params.get("arguments")))
 
 
 class Guard:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import time
 
 from tests.support.mcp_wire import puppet_show
 
@@ -25,12 +24,11 @@ def run(server, request):
 
 
 @contextlib.contextmanager
-def record_show(*flags, tools=(READ, WRITE), capabilities=None, distance=0, **options):
-    """A client and a server whose record `a` is `server.value`. Each list takes `distance` seconds."""
+def record_show(*flags, tools=(READ, WRITE), capabilities=None, **options):
+    """A client and a server whose record `a` is `server.value`."""
     with puppet_show(*flags, start=False, **options) as (client, server):
         server.tools, server.value = list(tools), "first"
-        server.distance = distance
-        server.answers["tools/list"] = lambda _: time.sleep(distance) or {"tools": server.tools}
+        server.answers["tools/list"] = lambda _: {"tools": server.tools}
         server.answers["server/discover"] = lambda _: {"capabilities": {"tools": {}}}
         server.answers["tools/call"] = lambda request: run(server, request)
         client.start(capabilities)

@@ -102,6 +102,11 @@ class Agent:
         return [event for event in self.events if event["event"] == name]
 
 
+def unguarded(server):
+    """An agent whose calls go straight to the server."""
+    return Agent(server, "[server.toy]\ninfer = false")
+
+
 def record_server(show=lambda id, record: {"id": id, **record}):
     """Records `a` and `b`, with a read, a list and a write. `show` makes the reply for one."""
     server = ToyServer()

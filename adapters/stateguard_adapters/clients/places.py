@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Mapping
 
-from stateguard import Misuse
 from stateguard.adapter import home, project_file
-from stateguard.tools import Rules
 from stateguard_adapters.clients.catalog import Location
 from stateguard_adapters.clients.entry import ServerEntry
 from stateguard_adapters.clients.proxy_call import ProxyCall
@@ -43,13 +39,3 @@ def rules_due(location: Location, entry: ServerEntry, call: ProxyCall) -> str | 
     if named and named == rules_in_use(entry, call) and not os.path.lexists(named):
         return usual if os.path.exists(usual) else None
     return usual if usual != home(RULES) and named in (None, os.path.join(folder, RULES)) else named
-
-
-def state_settings(entry: ServerEntry, call: ProxyCall) -> set[str]:
-    """Which of `assume_reads` and `compare` have been chosen for a wrapped entry, by a flag or in its rules."""
-    chosen = {"assume_reads": "--assume-reads" in call.options, "compare": call.value("--compare")}
-    table: Mapping[str, object] = {}
-    with contextlib.suppress(Misuse):
-        if path := rules_in_use(entry, call):
-            table = Rules.load(path).data.get("server", {}).get((call.value("--name") or "").partition("@")[0], {})
-    return {name for name, flag in chosen.items() if flag or table.get(name)}

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 from stateguard import Misuse, StateguardError
 from stateguard.adapter import home
@@ -19,13 +18,10 @@ from stateguard_adapters.clients.entry import LeftAlone, ServerEntry, Servers
 from stateguard_adapters.clients.entry_diff import entry_diff
 from stateguard_adapters.clients.listing import known_configs, read_servers
 from stateguard_adapters.clients.names import Names
-from stateguard_adapters.clients.places import LOCK, RULES, project_of, rules_due, state_settings, usual_file
-from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for
+from stateguard_adapters.clients.places import LOCK, RULES, project_of, rules_due, usual_file
+from stateguard_adapters.clients.proxy_call import ProxyCall
 
-_UNMARKED = (
-    "if a server marks none of its tools as read-only and has no preset, its writes are unguarded without "
-    "--assume-reads"
-)
+_READ_SWITCHES = {True: "--assume-reads", False: "--no-assume-reads"}
 _SHARED = "git tracks this file, and the paths that wrap writes work on this machine only"
 
 
@@ -37,7 +33,6 @@ class Step:
     outcome: str
     diff: list[str]
     wrapped: bool
-    settings: Collection[str]
 
 
 @dataclass
@@ -56,10 +51,6 @@ class Plan:
         """Whether there is anything to write."""
         return self.text != self.config.text
 
-    def lacking(self, setting: str) -> list[str]:
-        """The servers that will be wrapped, and for which `assume_reads` or `compare` has not been chosen."""
-        return [step.entry.label for step in self.steps if step.wrapped and setting not in step.settings]
-
 
 class Wrapper:
     """Plans and writes `wrap`. `only` names the servers to touch, or none for all."""
@@ -72,22 +63,16 @@ class Wrapper:
         rules: str | None = None,
         no_oauth: bool = False,
         named: Location | None = None,
-        assume_reads: bool = False,
+        assume_reads: bool | None = None,
         compare: str | None = None,
     ) -> None:
-        self._given = {name: value for name, value in (("assume_reads", assume_reads), ("compare", compare)) if value}
-        self._offered: dict[str, Any] = {}
+        self._assume_reads, self._compare = assume_reads, compare
         self._only, self._lock, self._rules, self._no_oauth, self._named = only, lock, rules, no_oauth, named
         self._names = Names()
         for location in [*known_configs(), *([named] if named else [])]:
             with contextlib.suppress(Misuse):
                 for entry in read_servers(location).entries:
                     self._adopt(location, entry)
-
-    def accepting(self, settings: Mapping[str, Any]) -> Wrapper:
-        """Give `assume_reads` or `compare` from now on to each entry for which it has not been chosen."""
-        self._offered |= settings
-        return self
 
     def plan(self, location: Location) -> Plan:
         """Raises `Misuse` for a config that cannot be read, or is read-only."""
@@ -96,8 +81,6 @@ class Wrapper:
         plan = _plan(location, self._only, lambda entry: self._wrap_if_allowed(location, entry, shared, warnings))
         if shared and plan.changes:
             warnings.append(f"{_SHARED}: do not commit them")
-        if unmarked := plan.lacking("assume_reads"):
-            warnings.append(f"{_UNMARKED}. This may concern: {', '.join(unmarked)}")
         plan.warnings = warnings
         return plan
 
@@ -147,26 +130,20 @@ class Wrapper:
         name = self._names.choose(location.path, entry, lock)
         options = ["--name", name, "--home", home(), "--lock", lock]
         options += ["--rules", rules] if os.path.exists(rules) else []
-        wanted = self._state_options(entry, ProxyCall(launcher_for(entry), options, []))
-        options += ["--assume-reads"] if "assume_reads" in wanted else []
-        options += ["--compare", wanted["compare"]] if "compare" in wanted else []
+        options += [] if self._assume_reads is None else [_READ_SWITCHES[self._assume_reads]]
+        options += ["--compare", self._compare] if self._compare else []
         wrapping.wrap(entry, options)
         self._names.claim(location.path, entry, lock, name)
         return f"wrap, pinned as {name}"
 
-    def _state_options(self, entry: ServerEntry, call: ProxyCall) -> dict[str, Any]:
-        chosen = state_settings(entry, call)
-        return {name: value for name, value in self._offered.items() if name not in chosen} | self._given
-
     def _update_state_options(self, entry: ServerEntry, call: ProxyCall) -> None:
         """An option that is not given stays as the entry has it."""
-        wanted = self._state_options(entry, call)
-        if wanted and not call.is_direct:
+        if (self._compare or self._assume_reads is not None) and not call.is_direct:
             raise LeftAlone("another program starts the proxy here, so edit it by hand")
-        if "assume_reads" in wanted:
-            wrapping.add_switch(entry, "--assume-reads")
-        if "compare" in wanted:
-            wrapping.set_option(entry, "--compare", wanted["compare"])
+        if self._assume_reads is not None:
+            wrapping.set_switch(entry, _READ_SWITCHES[self._assume_reads], _READ_SWITCHES[not self._assume_reads])
+        if self._compare:
+            wrapping.set_option(entry, "--compare", self._compare)
 
     def _update_files(self, location: Location, entry: ServerEntry, call: ProxyCall) -> None:
         """Rules follow the project. Pins move only when asked, since another lockfile means another first use."""
@@ -221,8 +198,7 @@ def _plan(location: Location, only: Collection[str], change: Callable[[ServerEnt
                 servers = Servers(location, plan.text)
                 entry = servers.entries[index]
         call = wrapping.proxy_call(entry)
-        settings = state_settings(entry, call) if call else ()
-        plan.steps.append(Step(entry, outcome, entry_diff(before, entry.data), bool(call), settings))
+        plan.steps.append(Step(entry, outcome, entry_diff(before, entry.data), bool(call)))
     if plan.changes:
         config.require_writable()
     return plan

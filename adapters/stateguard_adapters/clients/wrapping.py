@@ -63,10 +63,14 @@ def set_option(entry: ServerEntry, flag: str, value: str | None) -> None:
         entry.document.insert(entry.word_path(place), word)
 
 
-def add_switch(entry: ServerEntry, flag: str) -> None:
-    """Give a wrapped entry's proxy an option that takes no value."""
+def set_switch(entry: ServerEntry, flag: str, opposite: str) -> None:
+    """Give a wrapped entry's proxy an option that takes no value, in place of its opposite."""
     if (call := proxy_call(entry)) and flag not in call.options:
-        entry.document.insert(entry.word_path(len(call.launcher) + 1), flag)
+        place = len(call.launcher) + 1
+        if opposite in call.options:
+            place += call.options.index(opposite)
+            entry.document.remove(entry.word_path(place))
+        entry.document.insert(entry.word_path(place), flag)
 
 
 def unwrap(entry: ServerEntry, call: ProxyCall) -> None:

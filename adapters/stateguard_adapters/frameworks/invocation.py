@@ -261,7 +261,7 @@ class Invocation:
             raise
         finally:
             admitted.finish(response)
-        self.note = admitted.note
+        self.note = admitted.note()
         return result
 
     async def _arun_record(self, record: RecordCall, body: Callable[[], Awaitable[T]]) -> T:
@@ -276,7 +276,7 @@ class Invocation:
             submit(admitted.finish, None)
             raise
         await off_loop(functools.partial(admitted.finish, record.response(result)))
-        self.note = admitted.note
+        self.note = admitted.note()
         return result
 
     def _foreseen(self, function: Callable[..., Any], declared: Declared) -> Arguments:

@@ -78,13 +78,6 @@ class Session:
                         due.append({**notice, "params": {"_meta": {_SUBSCRIPTION: listen.id}}})
         return [Message(notice) for notice in due]
 
-    def answer_writes_early(self) -> None:
-        """Let a write to a distant server be answered before the read that settles it.
-
-        For a transport that carries every call of the session, and keeps the server within reach while `is_settling`.
-        """
-        self._context.settling.allowed = True
-
     @property
     def is_settling(self) -> bool:
         """Whether a call that has been answered is still being recorded."""

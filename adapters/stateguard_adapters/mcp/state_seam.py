@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from stateguard_adapters.mcp.wire.messages import Ask, Json
+from stateguard_adapters.mcp.wire.messages import Ask, Json, refusal_result
 
 if TYPE_CHECKING:
+    from stateguard import Refusal
     from stateguard.tools import ToolGuard
 
 
@@ -40,7 +41,7 @@ class Request(NamedTuple):
 
 
 #: Called once with the response, which may be an `input_required` round or the result of a task. It may block and ask.
-#: The client gets the response when it returns; or, for a write to a distant server, as soon as it first asks.
+#: The client gets the response when it returns.
 #: It gets None if the request was sent but no response will be awaited: it was cancelled, or the server is gone.
 Finish = Callable[[Json | None], None]
 
@@ -53,24 +54,25 @@ class Admitted(NamedTuple):
     abandon: Callable[[], None]
     #: False if `finish` never asks the server, and so may run on the thread that reads the server's answers.
     asks: bool = True
-    #: What the model is told after the result, of changes that were no reason to refuse.
-    note: str = ""
+    #: Gives what the model is told after the result: changes that were no reason to refuse, and those of the write.
+    note: Callable[[], str] = str
     #: The arguments to send in place of the request's own, where a precondition has been filled in.
     arguments: Json | None = None
     #: Given the response, the refusal to give in its place if the server found that precondition false; or nothing.
-    conflict: Callable[[Json], str] | None = None
+    conflict: Callable[[Json], Refusal | None] | None = None
 
     def amended(self, response: Json) -> Json:
         """The response as the client gets it: the same object, unless there is a note or a conflict. Never waits."""
-        if self.conflict and (text := self.conflict(response)):
+        if self.conflict and (refusal := self.conflict(response)):
             result = response.get("result")
             kept = {key: result[key] for key in ("resultType", "_meta") if isinstance(result, dict) and key in result}
-            refusal = {**kept, "content": [{"type": "text", "text": text}], "isError": True}
-            return {**{key: value for key, value in response.items() if key != "error"}, "result": refusal}
-        result = response.get("result")
-        if not (self.note and isinstance(result, dict) and isinstance(result.get("content"), list)):
+            shown = refusal_result(refusal)
+            shown = {**kept, **shown, "_meta": {**kept.get("_meta", {}), **shown["_meta"]}}
+            return {**{key: value for key, value in response.items() if key != "error"}, "result": shown}
+        result, note = response.get("result"), self.note()
+        if not (note and isinstance(result, dict) and isinstance(result.get("content"), list)):
             return response
-        return {**response, "result": {**result, "content": [*result["content"], {"type": "text", "text": self.note}]}}
+        return {**response, "result": {**result, "content": [*result["content"], {"type": "text", "text": note}]}}
 
 
 class StateGuard(Protocol):

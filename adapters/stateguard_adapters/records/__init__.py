@@ -1,10 +1,7 @@
-"""Decide whether a write to a record may run, from the replies that an agent was given. Nothing here does I/O.
+"""Guard the records behind a set of tools: remember each read, and repeat it before a write. This knows no MCP.
 
-One write goes through these modules in order:
+Any difference in what the agent read refuses a write, unless one of a few excuses lets it go. Names are used only to
+excuse, so a name that is not understood costs one more read and never a lost update.
 
-1. `decoding` turns each reply into a tree, and `calls` takes the arguments of each call apart.
-2. `intent` says what the write does, and to which things.
-3. `finding` finds those things in the replies, by inference or by rule.
-4. `judge` weighs what `facts` finds to differ, once the reads have been repeated.
-5. `settle` takes the write's own changes into what the agent believes.
+`conversation` is the way in. A write then goes through the stages of `writing.write`, whose decisions are in `judging`.
 """

@@ -244,7 +244,7 @@ def _refusal_in(response: Json) -> list[Refusal]:
     """The refusal that a response carries, whether this process made it or a proxy in front of the server did."""
     result = response["result"]
     text = result["content"][0].get("text", "") if result.get("isError") and result.get("content") else ""
-    code = (result.get("_meta") or {}).get(META_REFUSAL) or (text.startswith("stateguard refused") and "changed")
+    code = (result.get("_meta") or {}).get(META_REFUSAL)
     if not (text and code):
         return []
     refusal = Refusal(text)

@@ -51,7 +51,7 @@ class Exchange:
 
     def _refusal(self, error: Exception) -> Message | None:
         """Whatever went wrong, the request does not get through unverified."""
-        if isinstance(error, Refusal) and (error.wording or str(error).startswith("stateguard refused")):
+        if isinstance(error, Refusal) and error.wording:
             return refusal_reply(self.request, error)
         # The text of a fault in the guard could quote the server, so only the person gets it.
         expected = isinstance(error, StateguardError)

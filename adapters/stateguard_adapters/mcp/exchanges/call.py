@@ -72,7 +72,7 @@ class Call(Exchange):
         with contextlib.suppress(Unverifiable):
             earlier = settling.pending() if self._before_response is None else self._before_response
             ended(earlier, self._context.server.timeout)
-        call.record_before_answer(response.data, settling)
+        call.record(response.data)
         shown = call.admitted.amended(response.data)
         return response.edited(uncached(shown) if self._kind is TEMPLATES and self._context.server.enforcing else shown)
 
@@ -154,7 +154,7 @@ class Call(Exchange):
             return
         self.finish_blocks, self._asks = True, admitted.asks
         title = f"a {request.method} of {self._context.server.name}"
-        self._open.append(OpenCall(admitted, self._replay, title, read_only=is_marked_read_only(request)))
+        self._open.append(OpenCall(admitted, title, read_only=is_marked_read_only(request)))
 
     def _for_state(self) -> Request:
         manifest, params = self._manifest, self.request.params

@@ -41,7 +41,6 @@ class Context:
         self._release_scope: Callable[[], None] = lambda: None
 
     def caller(self, request: Message, ask: Ask) -> Caller:
-        ask = self.settling.timed(ask)
         if not (meta := request.modern_meta):
             return Caller(self.legacy or Profile(LEGACY), time.monotonic(), ask)
         if (known := self._modern)[0] != meta:

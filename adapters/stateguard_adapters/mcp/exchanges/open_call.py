@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 
 from stateguard import Unverifiable
-from stateguard_adapters.mcp.exchanges.settling import Settling
 from stateguard_adapters.mcp.pins.manifest import Manifest
 from stateguard_adapters.mcp.state_seam import Admitted
 from stateguard_adapters.mcp.wire.messages import Ask, Json
@@ -23,11 +20,8 @@ class ReplayAsk:
         self._manifest = manifest
         #: The check of the manifest, if reads may go ahead of it. Their responses are held until it has passed.
         self.verifying: Future[None] | None = None
-        self.on_ask: Callable[[], object] | None = None
 
     def __call__(self, method: str, params: Json, timeout: float) -> Json:
-        if self.on_ask:
-            self.on_ask()
         tool = params.get("name", "")
         response = final_response(self._ask, method, params, timeout, self._manifest.tools().get(tool))
         if self.verifying and (self.verifying.exception() or (tool and tool not in self._manifest.tools())):
@@ -36,13 +30,12 @@ class ReplayAsk:
 
 
 class OpenCall:
-    """Exactly one of `abandon`, `record` and `record_before_answer` is called."""
+    """Exactly one of `abandon` and `record` is called."""
 
-    def __init__(self, admitted: Admitted, ask: ReplayAsk, title: str, *, read_only: bool) -> None:
+    def __init__(self, admitted: Admitted, title: str, *, read_only: bool) -> None:
         self.admitted = admitted
         #: Whether the call may hold locks.
         self.writes = admitted.asks and not read_only
-        self._ask = ask
         self._title = title
 
     def abandon(self) -> None:
@@ -54,13 +47,3 @@ class OpenCall:
             self.admitted.finish(response)
         except Exception as error:  # the tool has run, and its result must get through
             tell_seldom(f"could not record {self._title}: {error!r}")
-
-    def record_before_answer(self, response: Json, settling: Settling) -> None:
-        """Return when the client may have its answer. That can be as soon as a write's recording asks the server."""
-        if not (self.writes and settling.answers_early):
-            return self.record(response)
-        answerable = threading.Event()
-        self._ask.on_ask = answerable.set
-        settling.start(lambda: self.record(response)).add_done_callback(lambda _: answerable.set())
-        answerable.wait()
-        return None

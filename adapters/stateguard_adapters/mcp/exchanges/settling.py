@@ -1,44 +1,19 @@
-"""The recording that goes on after a client has had its answer. The session's later calls wait for it."""
+"""The recording of a task whose end came as a notification, which cannot wait for it. Later calls do."""
 
 from __future__ import annotations
 
-import math
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
 from stateguard import Unverifiable
 from stateguard.adapter import ordered_time, submit
-from stateguard_adapters.mcp.wire.messages import Ask, Json
-
-# With a nearer server nobody would notice the gain, and whatever the client did next would race with the guard's read.
-FAR_SECONDS = 0.05
 
 
 class Settling:
     """One for each session. Safe to use from several threads."""
 
     def __init__(self) -> None:
-        #: Set by a transport that carries every call of the session, and that waits for `pending` before it closes.
-        self.allowed = False
         self._pending: set[Future[float]] = set()
-        self._quickest = math.inf
-
-    @property
-    def answers_early(self) -> bool:
-        """Whether a write is answered before the read that settles it: no round trip so far has been quick."""
-        return self.allowed and FAR_SECONDS <= self._quickest < math.inf
-
-    def timed(self, ask: Ask) -> Ask:
-        """An `Ask` that tells how far away the server is."""
-
-        def timed_ask(method: str, params: Json, timeout: float) -> Json:
-            started = time.monotonic()
-            response = ask(method, params, timeout)
-            self._quickest = min(self._quickest, time.monotonic() - started)
-            return response
-
-        return ask if self._quickest < FAR_SECONDS else timed_ask
 
     def start(self, record: Callable[[], object]) -> Future[float]:
         """Run a function that never raises on a worker. The future gives the time at which it ended."""

@@ -39,7 +39,7 @@ class TaskQuery(Exchange):
             if not isinstance(result, dict):  # an error may be about the task, and say nothing of the state
                 call.record(None)
                 return response
-            call.record_before_answer(response.data, context.settling)
+            call.record(response.data)
             return response.edited(call.admitted.amended(response.data))
         if self.request.method == "tasks/cancel" and result is not None:
             context.tasks.drop(self._task_id)
@@ -48,7 +48,7 @@ class TaskQuery(Exchange):
         if (outcome := outcome_of(result)) is None:
             call.record(None)
             return response
-        call.record_before_answer(outcome, context.settling)
+        call.record(outcome)
         return _amended(response, "result", call, outcome)
 
     def cancel(self) -> None:
@@ -62,8 +62,9 @@ def note_task(context: Context, notification: Message) -> Message:
     if (call := _take_if_ended(context, task["taskId"], task)) is None:
         return notification
     outcome = outcome_of(task)
+    shown = _amended(notification, "params", call, outcome) if outcome else notification
     context.settling.start(partial(call.record, outcome))
-    return _amended(notification, "params", call, outcome) if outcome else notification
+    return shown
 
 
 def _take_if_ended(context: Context, task_id: str, task: Json) -> OpenCall | None:

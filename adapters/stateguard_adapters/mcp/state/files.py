@@ -19,10 +19,11 @@ from stateguard.adapter import digest, quoted, visible
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.privacy import is_secret_like
 from stateguard_adapters.mcp.state import reply
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.replay import Replays
 from stateguard_adapters.mcp.wire.messages import Json
 from stateguard_adapters.records.calls import Call
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.repeating import may_repeat
+from stateguard_adapters.records.writing.replay import Replays
 
 #: A larger file is not fetched just to be checked. If it is out of sight, its size and time stand for it.
 MOST_FETCHED_BYTES = 4 << 20
@@ -44,7 +45,7 @@ class Folders:
         self.known: list[_Folder] = []
 
     def refresh(self, catalog: Catalog, replays: Replays) -> None:
-        response = replays.now(catalog.call("list_allowed_directories", {}))
+        response = _ask(replays, catalog.call("list_allowed_directories", {}))
         if (error := reply.failure(response)) is not None:
             raise Unverifiable(f"the server does not say which folders it serves: {visible(error)}")
         known = dict(self.known)
@@ -58,7 +59,7 @@ def _is_local(path: str, catalog: Catalog, replays: Replays) -> bool:
     """Whether the folder of that name here has the permissions and the time that the server reports."""
     try:
         before = os.stat(path)
-        info = reply.text_of(replays.now(catalog.call("get_file_info", {"path": path})))
+        info = reply.text_of(_ask(replays, catalog.call("get_file_info", {"path": path})))
         after = os.stat(path)
     except (OSError, ValueError):
         return False
@@ -93,7 +94,7 @@ class FileCall:
         found = self._resolve(path) if not self._writes and os.path.isabs(path) else None
         if found is None:
             if not self._asked and (
-                self.catalog.call("list_allowed_directories").may_repeat or not self._folders.known
+                may_repeat(self.catalog.call("list_allowed_directories")) or not self._folders.known
             ):
                 self._folders.refresh(self.catalog, self.replays)
             self._asked = True
@@ -180,7 +181,7 @@ class ServedFile:
         is_text = "content" in here.texts and len(here.texts["content"]) <= MOST_FETCHED_BYTES
         if call.reads_whole or (here.exists and not is_text):
             return here
-        return self.as_served(call.replays.now(self._read()), here)
+        return self.as_served(_ask(call.replays, self._read()), here)
 
     def as_served(self, response: Json, here: Snapshot | None = None) -> Snapshot:
         """The state according to a response to a read of the whole file."""
@@ -212,11 +213,11 @@ class ServedFile:
         return here
 
     def _read(self) -> Call:
-        tool = "read_text_file" if self._call.catalog.call("read_text_file").may_repeat else "read_file"
+        tool = "read_text_file" if may_repeat(self._call.catalog.call("read_text_file")) else "read_file"
         return self._call.catalog.call(tool, {"path": self._path})
 
     def _info(self) -> Json:
-        return self._call.replays.now(self._call.catalog.call("get_file_info", {"path": self._path}))
+        return _ask(self._call.replays, self._call.catalog.call("get_file_info", {"path": self._path}))
 
     def _from_afar(self) -> Snapshot:
         info = self._info()
@@ -227,7 +228,7 @@ class ServedFile:
             return self._no_file()
         if (size := re.match(r"size: (\d+)", text)) and int(size[1]) > MOST_FETCHED_BYTES:
             return self._by_size(info)
-        return self.as_served(self._call.replays.now(self._read()))
+        return self.as_served(_ask(self._call.replays, self._read()))
 
     def _no_file(self) -> Snapshot:
         return Snapshot.of(self.uri, {"type": b"not a file"})
@@ -236,6 +237,11 @@ class ServedFile:
         lines = reply.text_of(info).split("\n")
         stated = "\n".join(line for line in lines if line.startswith(("size:", "modified:")))
         return Snapshot.of(self.uri, {"size and time": stated.encode(errors="replace")})
+
+
+def _ask(replays: Replays, read: Call) -> Json:
+    response: Json = replays.now(read).original
+    return response
 
 
 def _is_missing(error: str) -> bool:

@@ -1,28 +1,30 @@
-"""One session's guard: remember each read, and before each write repeat the reads that it depends on."""
+"""One session's guard: it takes MCP requests to the guard of records, and to the file core."""
 
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from stateguard import Unverifiable
-from stateguard.adapter import Referee, as_ordered, ordered_time, select
+from stateguard import Refusal, Unverifiable
+from stateguard.adapter import Referee, as_ordered, ordered_time
 from stateguard.tools import Call as ToolCall
 from stateguard.tools import Running
 from stateguard_adapters.mcp.state import reply
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.replay import Replays
-from stateguard_adapters.mcp.state.stored.remembered import Remembered
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
-from stateguard_adapters.mcp.wire.messages import Json
+from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.mcp.wire.upstream import tell
 from stateguard_adapters.records.calls import RESOURCE, Call
-from stateguard_adapters.records.language.names import has
-from stateguard_adapters.records.language.words import ANCHORS
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.conversation import Conversation
+from stateguard_adapters.records.repeating import may_repeat
+from stateguard_adapters.records.replies import Reply
+from stateguard_adapters.records.writing.replay import Replays
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.state.files import FileCall, Folders
-    from stateguard_adapters.mcp.state.write import Write
+    from stateguard_adapters.mcp.state.local_files import LocalCall, LocalFiles
+    from stateguard_adapters.records.writing.write import Write
 
 _MOST_CHECKED = 4 << 20
 _MOST_REPORTED = 256
@@ -30,49 +32,62 @@ _reported: set[tuple[object, ...]] = set()
 _WORK = ("shows", "depends", "baseline")
 
 
+class _Verified(NamedTuple):
+    """A call that holds its locks, with each part of the guard that has to hear of its end."""
+
+    running: Running
+    write: Write | None
+    served: FileCall | None
+    local: LocalCall | None
+
+
 class ServerState:
-    """Implements `StateGuard`. All that a verdict needs is in the store, so any process can take any call."""
+    """Implements `StateGuard`."""
 
     def __init__(self, setting: Setting, *, inside: bool = False) -> None:
         self._setting = setting
         self._inside = inside
-        self._remembered = Remembered(setting.guard.referee, setting.scope)
+        self._conversation = Conversation(setting.guard.referee, setting.scope)
         self._guard = setting.guard
         self._known: Catalog | None = None
         self._folders: Folders | None = None
-        self._restless: dict[str, set[str]] = {}
+        self._local_files: LocalFiles | None = None
         self._last: tuple[Json, Call] | None = None
 
     def concerns(self, request: Request) -> bool:
         catalog, call = self._call(request)
-        if any(map(catalog.rule(call.tool).get, _WORK)) or catalog.is_worth_remembering(call):
+        if any(map(call.rule.get, _WORK)) or catalog.is_worth_remembering(call):
             return True
-        names_something = call.keys or call.program or call.route or catalog.read_nouns & set(call.operation.nouns)
-        return catalog.is_inferred(call) and (bool(names_something) or any(has(name, ANCHORS) for name in call.values))
+        return catalog.is_inferred(call) or self._may_name_a_local_file(catalog, call)
 
     def is_quick(self, request: Request) -> bool:
-        catalog, call = self._call(request)
-        return call.is_read and catalog.rule(call.tool).keys().isdisjoint(_WORK)
+        call = self._call(request)[1]
+        return may_repeat(call) and call.rule.keys().isdisjoint(_WORK)
 
     def begin(self, request: Request) -> Admitted:
         catalog, call = self._call(request)
-        running, write, files = (None, None, None) if self.is_quick(request) else self._verify(catalog, call, request)
+        verified = None if self.is_quick(request) else self._verify(catalog, call, request)
         started = ordered_time()
 
         def finish(response: Json | None) -> None:
-            response = response if response is not None and reply.is_final(response) else None
-            if running:
-                self._finish(request, running, write, files, response, started)
-            if response is not None and catalog.is_worth_remembering(call):
-                self._remembered.add(catalog, call, response, started)
+            if verified:
+                self._finish(request, verified, response, started)
+            if response is not None and reply.is_final(response) and may_repeat(call):
+                self._conversation.remember(call, reply.reply_of(response), started)
 
-        if not running:
+        if not verified:
             return Admitted(finish, lambda: None, asks=False)
-        if not write:
-            return Admitted(finish, running.abandon)
-        return Admitted(
-            finish, running.abandon, True, write.note, write.arguments, write.conflict if write.arguments else None
-        )
+        if not (write := verified.write):
+            return Admitted(finish, verified.running.abandon)
+
+        def abandon() -> None:
+            write.abandon()
+            verified.running.abandon()
+
+        def conflict(response: Json) -> Refusal | None:
+            return write.conflict(reply.failure(response))
+
+        return Admitted(finish, abandon, True, write.note, write.arguments, conflict)
 
     def _call(self, request: Request) -> tuple[Catalog, Call]:
         catalog, guard = self._known, self._setting.guard
@@ -92,64 +107,73 @@ class ServerState:
         return catalog, last[1]
 
     def _report(self, catalog: Catalog) -> None:
-        """Say once that writes are unguarded, and log the settings, which `status` cannot know otherwise."""
+        """Say once that nothing can guard the writes, and log the setting that `status` cannot know otherwise."""
         mark = (catalog.server, catalog.assumes_reads, hash(tuple(catalog.tools)))
         if catalog.tools and mark not in _reported and not self._inside and len(_reported) < _MOST_REPORTED:
-            from stateguard_adapters.mcp.state.reports.coverage import warning
-
             _reported.add(mark)
-            if text := warning(catalog):
-                tell(f"{catalog.server}: warning: {text}")
-            if text or catalog.assumes_reads:
+            if not catalog.has_reads:
+                from stateguard_adapters.records.reports.coverage import warning
+
+                if text := warning(catalog):
+                    tell(f"{catalog.server}: warning: {text}")
+            if not all(map(catalog.hint, catalog.tools)):
                 self._guard.referee.note("coverage", scope=self._setting.scope, assume_reads=catalog.assumes_reads)
 
     @Referee.timed()
-    def _verify(
-        self, catalog: Catalog, call: Call, request: Request
-    ) -> tuple[Running | None, Write | None, FileCall | None]:
-        rule, replays = catalog.rule(call.tool), Replays(request.ask, catalog.replay_seconds)
-        self._take_baselines(catalog, replays, call)
-        write = self._plan(catalog, replays, call, as_ordered(request.arrived))
-        if not (write or rule.get("shows") or rule.get("depends")):
-            return None, None, None
-        files = self._files(catalog, replays, call)
+    def _verify(self, catalog: Catalog, call: Call, request: Request) -> _Verified | None:
+        replays = Replays(partial(_ask, request.ask), catalog.replay_seconds)
+        self._conversation.take_baselines(call, replays)
+        write = self._conversation.write(call, replays, as_ordered(request.arrived))
+        local = self._local_call(catalog, call, write)
+        if not (write or local or call.rule.get("shows") or call.rule.get("depends")):
+            return None
+        served = self._served_call(catalog, replays, call)
         running = self._guard.begin(
             ToolCall(
                 call.tool,
                 call.arguments,
-                scope=self._file_scope(request),
+                scope=self._setting.scope if local else self._file_scope(request),
                 server=catalog.server,
-                locks=sorted(write.plan.locks) if write else (),
-                locate=files.locate if files else None,
+                depends=local.depends if local else (),
+                locks=write.locks if write else (),
+                locate=served.locate if served else None,
                 arrived=request.arrived,
             )
         )
         try:
             if write:
                 write.verify()
+            if local:
+                local.look()
         except BaseException:
             running.abandon()
             raise
-        return running, write, files
+        return _Verified(running, write, served, local)
 
     def _file_scope(self, request: Request) -> str:
         setting = self._setting
         return (setting.file_scope and setting.file_scope(request.params)) or setting.scope
 
-    def _plan(self, catalog: Catalog, replays: Replays, call: Call, arrived: float) -> Write | None:
-        rule = catalog.rule(call.tool)
-        is_off = "unless" in rule and any(flag is True for flag in select(call.arguments, rule["unless"])[:1])
-        if is_off or not (catalog.is_inferred(call) or catalog.read_dependencies(call.tool)):
-            return None
-        from stateguard_adapters.mcp.state.write import Write, unverifiable
+    def _may_name_a_local_file(self, catalog: Catalog, call: Call) -> bool:
+        is_left_to_inference = catalog.infers and call.rule.keys().isdisjoint(_WORK) and call.rule.get("infer", True)
+        return (
+            bool(self._setting.command and is_left_to_inference)
+            and not may_repeat(call)
+            and any(isinstance(value, str) and "." in value[-8:] for value in call.arguments.values())
+        )
 
-        try:
-            return Write(self._setting, self._remembered, replays, call, arrived, self._restless)
-        except Unverifiable as cause:
-            self._guard.referee.refuse(unverifiable(call.tool, cause), scope=self._setting.scope, tool=call.tool)
+    def _local_call(self, catalog: Catalog, call: Call, write: Write | None) -> LocalCall | None:
+        if not (
+            self._may_name_a_local_file(catalog, call)
+            or (write and self._local_files and self._local_files.open_files and not call.rule)
+        ):
             return None
+        from stateguard_adapters.mcp.state.local_files import LocalFiles
 
-    def _files(self, catalog: Catalog, replays: Replays, call: Call) -> FileCall | None:
+        files = self._local_files = self._local_files or LocalFiles(self._guard, self._setting.scope)
+        return files.call(call, is_shown=write is not None and write.is_shown_by_a_read)
+
+    def _served_call(self, catalog: Catalog, replays: Replays, call: Call) -> FileCall | None:
         if catalog.preset != "filesystem":
             return None
         from stateguard_adapters.mcp.state.files import FileCall, Folders
@@ -157,43 +181,35 @@ class ServerState:
         folders = self._folders = self._folders or Folders()
         return FileCall(folders, catalog, replays, call.tool, call.arguments)
 
-    def _take_baselines(self, catalog: Catalog, replays: Replays, call: Call) -> None:
-        """Make the reads that go with the agent's. They come first, so that none is newer than what it sees."""
-        tools, started = catalog.rule(call.tool).get("baseline", ()), ordered_time()
-        reads = [
-            catalog.call(tool, {name: call.arguments.get(name) for name in catalog.required(tool)}) for tool in tools
-        ]
-        reads = list(filter(catalog.is_worth_remembering, reads))
-        answers = replays.together(reads)
-        for read in reads:
-            if isinstance(answer := answers[read.key], Unverifiable):  # the agent's own read is no less good for that
-                self._guard.referee.note(
-                    "unrecorded", "warning", scope=self._setting.scope, tool=read.tool, code=answer.code
-                )
-            else:
-                self._remembered.add(catalog, read, answer, started, baseline=True)
-
-    def _finish(
-        self,
-        request: Request,
-        running: Running,
-        write: Write | None,
-        files: FileCall | None,
-        response: Json | None,
-        started: float,
-    ) -> None:
+    def _finish(self, request: Request, verified: _Verified, response: Json | None, started: float) -> None:
+        running, write, served, local = verified
+        if write and response is not None and not reply.is_final(response):
+            write.abandon()  # the server wants more input, and the call will come again
+        response = response if response is not None and reply.is_final(response) else None
         ok = response is not None and reply.failure(response) is None
         try:
-            if write and response:
+            if write and response is not None:
                 with contextlib.suppress(Unverifiable):  # the belief stays as it was, which can only cause a refusal
-                    (write.settle if ok else write.failed)(response)
+                    write.finish(reply.reply_of(response))
             # Holding a large text against the file would cost more than the read did.
             text = reply.text_of(response) if response and ok and reply.size_of(response) <= _MOST_CHECKED else None
-            if files and response is not None:
-                files.response = response
+            if served and response is not None:
+                served.response = response
             running.finish(ok=ok, text=text)
-            if files and response is not None:
-                for file, state in files.unrecorded(response):
+            if local and ok:
+                local.record()
+            if served and response is not None:
+                for file, state in served.unrecorded(response):
                     self._guard.show(file, state, scope=self._file_scope(request), during=(started, ordered_time()))
         finally:
             running.abandon()
+
+
+def _ask(ask: Ask, read: Call, seconds: float) -> Reply:
+    if read.tool == RESOURCE:
+        response = ask(RESOURCE, read.arguments, seconds)
+    else:
+        response = ask("tools/call", {"name": read.tool, "arguments": read.arguments}, seconds)
+    if not reply.is_final(response):
+        raise Unverifiable("the server wants more input")
+    return reply.reply_of(response)

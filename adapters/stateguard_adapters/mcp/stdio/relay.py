@@ -49,7 +49,6 @@ class Relay:
     def start(self, on_end: Callable[[str], object] | None = None) -> None:
         """`on_end` is told why the server is gone, once every request has had its answer."""
         self._on_end = on_end
-        self._session.answer_writes_early()
         self._upstream.start(self._from_server, self._server_ended)
 
     def from_client(self, message: Message) -> None:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stateguard import limits
-from stateguard_adapters.records.decoding.data import as_data, as_yaml, is_shallow, split_data
+from stateguard_adapters.records.decoding.data import as_data, as_yaml, is_shallow
 from stateguard_adapters.records.decoding.outline import ITEMS, KEYS, PLACE, RAW, TEXT, outline, titled
 from stateguard_adapters.records.decoding.tables import with_rows
 
-__all__ = ["ITEMS", "KEYS", "PLACE", "RAW", "TEXT", "Decoder", "decode", "decode_argument", "decode_plainly"]
+__all__ = ["ITEMS", "KEYS", "PLACE", "RAW", "TEXT", "Decoder", "decode", "decode_argument"]
 
 #: Given a text, its tree; or None to leave it to the next decoder.
 Decoder = Callable[[str], Any]
@@ -32,12 +32,6 @@ def decode(blocks: Sequence[Any], decoders: Sequence[Decoder] = ()) -> Any:
     if len(trees) == 1:
         return trees[0]
     return [titled(tree) if isinstance(tree, dict) and RAW in tree else tree for tree in trees]
-
-
-def decode_plainly(blocks: Sequence[Any]) -> Any:
-    """The form that rules are written against: JSON is data, and any other text is one leaf."""
-    parts = [part for block in blocks for part in (split_data(block) if isinstance(block, str) else [block])]
-    return parts[0] if len(parts) == 1 else parts
 
 
 def decode_argument(text: str) -> Any:

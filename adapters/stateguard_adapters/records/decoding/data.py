@@ -107,24 +107,3 @@ def _as_literal(text: str) -> Any:
             return json.loads(json.dumps(ast.literal_eval(text)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
         return None
-
-
-def with_yaml_entry(text: str, path: tuple[str, ...], value: Any) -> str:
-    """One YAML document with an entry that it lacked. The rest keeps its bytes, and so does a text that is odd."""
-    if as_yaml(text) is None:
-        return text
-    import yaml
-
-    try:
-        node = yaml.compose(text, yaml.BaseLoader)
-    except yaml.YAMLError:
-        return text
-    for step in path:
-        if not isinstance(node, yaml.MappingNode) or not node.value:
-            return text
-        holder, node = node, next((inner for key, inner in node.value if key.value == step), None)
-    if node is not None:
-        return text
-    first = holder.value[0][0].start_mark
-    separator = ", " if holder.flow_style else "\n" + " " * first.column
-    return f"{text[: first.index]}{json.dumps(path[-1])}: {json.dumps(value)}{separator}{text[first.index :]}"

@@ -14,12 +14,6 @@ from stateguard_adapters.clients.catalog import Location
 from stateguard_adapters.clients.listing import known_configs
 from stateguard_adapters.clients.plan import Plan, Unwrapper, Wrapper
 
-#: By the letter that accepts it: the setting, its value, its flag, and what it does.
-_OFFERS = {
-    "r": ("assume_reads", True, "--assume-reads", "also repeat unmarked tools that say that they only read"),
-    "f": ("compare", "fields", "--compare fields", "let a write through if only other fields of its record changed"),
-}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The arguments that both commands take."""
@@ -56,31 +50,12 @@ def edit_configs(editor: Wrapper | Unwrapper, named: Location | None, args: argp
     count = sum(plan.changes for plan in plans)
     if args.dry_run:
         return status
-    if count and not args.yes:
-        offers = _offer(plans) if isinstance(editor, Wrapper) else {}
-        answer = ask(f"Write {count} {'file' if count == 1 else 'files'}?")
-        letters = set(answer) - set(" ,")
-        if letters and letters <= offers.keys() and isinstance(editor, Wrapper):
-            print()
-            return edit_configs(editor.accepting(dict(offers[letter] for letter in letters)), named, args)
-        if answer not in YES:
-            print("Nothing was written.")
-            return max(status, CHANGED)
+    if count and not args.yes and ask(f"Write {count} {'file' if count == 1 else 'files'}?") not in YES:
+        print("Nothing was written.")
+        return max(status, CHANGED)
     if not count and not status:
         print("Nothing to change.")
     return max([status, *(_write(editor, plan) for plan in plans)])
-
-
-def _offer(plans: list[Plan]) -> dict[str, tuple[str, object]]:
-    """Print the options that some server lacks, and return their settings by letter."""
-    offers: dict[str, tuple[str, object]] = {}
-    for letter, (setting, value, flag, effect) in _OFFERS.items() if sys.stdin.isatty() else ():
-        if servers := dict.fromkeys(server for plan in plans for server in plan.lacking(setting)):
-            if not offers:
-                print("To add options, answer with their letters. The changes are then shown again.")
-            print(visible(f"  {letter}  {flag}: {effect} (for {', '.join(servers)})"))
-            offers[letter] = setting, value
-    return offers
 
 
 def _require_servers(wanted: list[str], plans: list[Plan]) -> None:

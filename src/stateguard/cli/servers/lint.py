@@ -20,11 +20,12 @@ from stateguard.cli.servers.target import (
 )
 from stateguard.core.text import visible
 from stateguard_adapters.mcp.pins.survey import visit
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.presets import NO_PRESET
-from stateguard_adapters.mcp.state.reports.coverage import Cover, warning, writes
-from stateguard_adapters.mcp.state.reports.lint import Finding, check
-from stateguard_adapters.mcp.state.reports.suggestions import suggest
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.presets import NO_PRESET
+from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.reports.coverage import Cover, title, unrepeated, warning, writes
+from stateguard_adapters.records.reports.lint import Finding, check
+from stateguard_adapters.records.reports.suggestions import suggest
 
 TAKES_COMMAND = True
 
@@ -71,6 +72,8 @@ def run(args: argparse.Namespace) -> int:
                 "rules": rules.path,
                 "preset": None if catalog.preset == NO_PRESET else catalog.preset,
                 "coverage": [_summary(catalog, tool, covers) for tool in sorted(catalog.tools)],
+                "repeated": list(map(title, catalog.reads)),
+                "not_repeated": unrepeated(catalog),
                 "operations": [one.to_data() for one in covers],
                 "findings": [finding._asdict() for finding in findings],
             }
@@ -85,7 +88,7 @@ def _summary(catalog: Catalog, tool: str, covers: list[Cover]) -> dict[str, obje
     source = next((one.source for one in own if one.source), "")
     if not own and catalog.rule(tool):
         source = "declared" if catalog.own_rules.find(tool, catalog.server) else "preset"
-    role = "write" if own or not any(call.is_read for call in catalog.operations(tool)) else "read"
+    role = "write" if own or not any(kind_of(call).role != "write" for call in catalog.operations(tool)) else "read"
     return {
         "tool": tool,
         "role": role,
@@ -96,8 +99,10 @@ def _summary(catalog: Catalog, tool: str, covers: list[Cover]) -> dict[str, obje
 
 def _report(catalog: Catalog, covers: list[Cover], findings: list[Finding]) -> None:
     print(visible(f"Server: {catalog.server}. Rules: {catalog.own_rules.path or 'none'}. Preset: {catalog.preset}."))
-    reads = dict.fromkeys(call.tool for call in catalog.reads)
-    print(visible(f"Reads that may be repeated: {', '.join(reads) or 'none'}."), end="\n\n")
+    print(visible(f"Reads that may be repeated: {', '.join(map(title, catalog.reads)) or 'none'}."))
+    for read, why in unrepeated(catalog).items():
+        print(visible(f"Not repeated: {read}, as {why}."))
+    print()
     cells = [(_name(one), one.cover, one.source or "-", _detail(one)) for one in covers]
     print_table(("WRITE", "COVER", "SOURCE", "BY WHAT, OR WHY NOT"), cells)
     print()

@@ -86,8 +86,9 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
     """The flags that stand for settings of a `[server.NAME]` table."""
     parser.add_argument(
         "--assume-reads",
-        action="store_true",
-        help="repeat a tool that the server does not mark, if its name and description say that it only reads",
+        action=argparse.BooleanOptionalAction,
+        help="also repeat a tool that the server does not mark as read-only, if its name says that it looks and "
+        "nothing says otherwise (the default), or repeat only what is marked",
     )
     parser.add_argument(
         "--compare",
@@ -99,7 +100,7 @@ def add_state_options(parser: argparse.ArgumentParser) -> None:
 
 def with_state_options(rules: Rules, name: str, args: argparse.Namespace) -> Rules:
     """The rules, in which those flags override the server's table."""
-    given = {key: value for key in ("assume_reads", "compare") if (value := getattr(args, key))}
+    given = {key: value for key in ("assume_reads", "compare") if (value := getattr(args, key)) is not None}
     tables: dict[str, Any] = rules.data.get("server", {})
     family = name.partition("@")[0]
     changed = {**tables, family: {**tables.get(family, {}), **given}}

@@ -10,8 +10,8 @@ from stateguard.core.system.audit import AuditLog
 from stateguard.rules import Rules
 from stateguard_adapters.mcp.pins.entries import INFO, TOOLS
 from stateguard_adapters.mcp.pins.pinned import Pins
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.reports.coverage import warning, writes
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.reports.coverage import warning, writes
 
 _OUTCOMES = {"pass": "verified", "blind_write": "blind", "refusal": "refused", "observed": "observed"}
 
@@ -32,7 +32,10 @@ class History:
     def of(self, name: str, pins: Pins, rules: Rules) -> dict[str, Any]:
         """A server's writes, judged with the flags that its proxy last ran with."""
         family, tables = name.partition("@")[0], rules.data.get("server", {})
-        settings: Any = {**tables.get(family, {}), **({"assume_reads": True} if self._assumed.get(name) else {})}
+        settings: Any = {
+            **tables.get(family, {}),
+            **({"assume_reads": self._assumed[name]} if name in self._assumed else {}),
+        }
         counts = {outcome: self._counts[name][outcome] for outcome in _OUTCOMES.values()}
         try:
             info = next(iter(pins.forms(INFO)), {})

@@ -26,7 +26,7 @@ class Amending:
 
     def begin(self, request):
         arguments = {**request.params["arguments"], "etag": "7"}
-        return Admitted(self.finished.append, print, note="stateguard note", arguments=arguments)
+        return Admitted(self.finished.append, print, note=lambda: "stateguard note", arguments=arguments)
 
 
 @pytest.fixture

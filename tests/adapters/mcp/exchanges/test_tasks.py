@@ -114,7 +114,7 @@ def test_a_write_whose_task_nobody_asks_about_gives_up_its_locks(monkeypatch):
     monkeypatch.setattr(open_tasks, "UNASKED_SECONDS", 0)
     ended, tasks = threading.Event(), open_tasks.OpenTasks()
     for task_id, read_only in (("read", True), ("write", False)):
-        call = OpenCall(Admitted(lambda _: ended.set(), print), None, "a call", read_only=read_only)
+        call = OpenCall(Admitted(lambda _: ended.set(), print), "a call", read_only=read_only)
         tasks.add({"taskId": task_id, "pollIntervalMs": 0}, call)
     assert ended.wait(SECONDS)
     assert "write" not in tasks and "read" in tasks

@@ -9,7 +9,7 @@ import pytest
 
 from stateguard import Misuse, Unverifiable
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.mcp.state.stored import remembered
+from stateguard_adapters.records.memory import belief, remembered
 from tests.support.programs import ROOT
 from tests.support.toy_server import Agent, named, record_server
 
@@ -185,7 +185,8 @@ def test_a_large_reply_stays_out_of_the_store_and_its_loss_is_noticed(monkeypatc
     assert sum(len(store.get("reads/chat", key)) for key in store.keys("reads/chat")) < 1000
     server.records["a"]["value"] = "theirs"
     assert "+theirs" in agent.refusal("write_record", id="a", value="mine")
-    monkeypatch.setattr(remembered, "_held", {})
+    for row in store.keys("reads/chat"):
+        belief.held_replies.release(row)
     agent.restart()
     assert "no record left" in agent.refusal("write_record", id="a", value="mine")
 

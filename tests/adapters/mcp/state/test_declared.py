@@ -100,7 +100,7 @@ def test_a_blind_write_is_logged_and_a_change_after_it_is_caught():
     assert not agent.refusal("write_record", id="a", value=5)
     assert agent.logged("blind_write")
     server.records["a"]["value"] = 6
-    assert "-5\n+6" in agent.refusal("write_record", id="a", value=7)
+    assert "value has changed\n" in agent.refusal("write_record", id="a", value=7)
 
 
 def test_an_item_that_is_gone_stays_refused_until_the_list_is_read_again():

@@ -64,7 +64,7 @@ def test_a_commit_is_refused_when_what_is_staged_differs_from_what_was_seen(repo
     repo.call(look)
     repo.stage("a.txt", "three\n")
     refusal = repo.refusal("commit", message="mine")
-    assert "++three" in refusal and "Call git_diff_staged" in refusal
+    assert ("++three" in refusal) == (look == "diff_staged") and "Call git_diff_staged" in refusal
     assert repo.refusal("reset")
     assert repo.git("log", "--format=%s") == "first\n"
     repo.call("diff_staged")
@@ -85,7 +85,8 @@ def test_a_commit_is_refused_when_the_branch_has_moved(repo, look):
     repo.call(look)
     moved = repo.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "theirs").strip()
     repo.git("update-ref", "HEAD", moved)
-    assert "+Message: theirs" in repo.refusal("commit", message="mine")
+    refusal = repo.refusal("commit", message="mine")
+    assert "Call git_log" in refusal and ("theirs" in refusal) == (look == "log")
     repo.call("log", max_count=1)
     repo.call("commit", message="mine")
 
@@ -94,7 +95,7 @@ def test_a_commit_is_refused_when_someone_has_switched_branches(repo):
     repo.stage("a.txt", "two\n")
     repo.call("diff_staged")
     repo.git("checkout", "-b", "release")
-    assert "+On branch release" in repo.refusal("commit", message="mine")
+    assert "Call git_status" in repo.refusal("commit", message="mine")
     repo.call("status")
     repo.call("commit", message="mine")
 

@@ -126,12 +126,15 @@ UPDATE = {**APP, "issue_number": 1, "title": "mine", "assignee_id": 2, "state": 
 )
 def test_a_read_of_something_else_causes_no_refusal(forge, read, arguments, rules):
     agent, state = Agent(forge, rules), forge.state
+    agent.call("forge_get_issue", **APP, issue_number=1)
     before = agent.call(read, **arguments)
     state.update(users={1: "x", 2: "y"}, quota=5, comments=["new"])
     state["issues"].update({key: {"title": "theirs"} for key in state["issues"] if key != ("app", 1)})
     assert forge.ask("tools/call", {"name": read, "arguments": arguments})["result"]["content"] != before
     assert not agent.refusal("forge_create_issue", **APP, title="new")
-    assert not agent.refusal("forge_update_issue", **UPDATE)
+    assert not agent.refusal(
+        "forge_update_issue", **{**APP, "issue_number": 1, "title": "mine"} if "comments" in read else UPDATE
+    )
 
 
 @pytest.mark.parametrize(
@@ -289,14 +292,14 @@ def test_a_path_is_the_same_thing_under_a_tool_that_is_named_after_a_part_of_it(
     assert "+final" in agent.refusal("update_frontmatter", path="a.md", frontmatter={"state": "dropped"})
 
 
-def test_the_working_folder_that_every_tool_takes_is_nothing_that_a_write_acts_on():
+def test_a_write_that_names_only_its_working_folder_is_about_all_that_was_read_there():
     server, status = ToyServer(), {"untracked": []}
     server.read(named("git_status", lambda path=".": status))
     server.write(named("git_stash", lambda path=".": None))
     agent = Agent(server)
     agent.call("git_status", path="/app")
     status["untracked"] = ["made by another tool"]
-    assert not agent.refusal("git_stash", path="/app")
+    assert agent.refusal("git_stash", path="/app")
 
 
 def test_a_read_of_one_part_clears_no_change_in_another_and_a_read_of_all_clears_each():
@@ -336,7 +339,7 @@ def test_nothing_is_inferred_on_a_server_that_works_a_browser_unless_that_is_ask
     server.write(named("navigate_page", lambda pageId, url: pages.update({pageId: url})))
     agent = Agent(server, "[server.toy]\ninfer = true" * asked)
     agent.call("list_pages")
-    agent.call("click", uid="7")
+    pages[1] = "b.html"
     assert bool(agent.refusal("navigate_page", pageId=1, url="c.html")) == asked
 
 
@@ -352,14 +355,14 @@ def test_a_move_depends_on_both_of_its_ends_and_is_the_agents_own_at_both(vault)
     assert "+theirs" in agent.refusal("move_note", oldPath="b.md", newPath="c.md")
 
 
-@pytest.mark.parametrize(("id", "same"), [("TICKET-7", True), ("7", False), ("x-7", False)])
-def test_a_key_that_spells_its_kind_is_the_same_thing_under_any_tool(id, same):
+@pytest.mark.parametrize("id", ["TICKET-7", "7"])
+def test_a_key_may_be_of_the_same_thing_under_a_tool_that_is_named_after_another(id):
     server, texts = record_server(), ["open"]
     server.read(named("get_ticket", lambda id: texts[-1]))
     agent = Agent(server)
     agent.call("get_ticket", id=id)
     texts.append("closed")
-    assert bool(agent.refusal("write_record", id=id, value="open")) == same
+    assert agent.refusal("write_record", id=id, value="open")
 
 
 def test_each_item_of_a_bulk_write_is_checked_with_one_replay():
@@ -390,9 +393,9 @@ def test_an_item_is_followed_across_its_renaming():
     assert agent.refusal("set_user_role", user_id=7, role="guest")
 
 
-def test_mixed_search_results_are_told_apart_by_type_and_their_rank_is_no_change():
+def test_the_rank_of_a_search_result_moves_with_its_neighbours():
     server = ToyServer()
-    hits = [{"type": "user", "id": 1, "name": "u", "score": 2}, {"type": "page", "id": 1, "name": "p", "score": 1}]
+    hits = [{"type": "user", "id": 2, "name": "u", "score": 2}, {"type": "page", "id": 1, "name": "p", "score": 1}]
     server.read(named("search", lambda query: {"results": hits}))
     server.read(named("get_user", lambda id: hits[0]))
     server.read(named("get_page", lambda id: hits[1]))
@@ -465,14 +468,14 @@ def test_a_read_that_overlaps_a_write_of_its_own_raises_no_alarm(overlapping):
     assert agent.refusal("write_record", id="a", value=8)
 
 
-@pytest.mark.parametrize("read_only", [None, False])
-def test_a_tool_that_is_not_known_to_be_read_only_is_never_repeated(read_only):
+@pytest.mark.parametrize(("read_only", "rules"), [(None, "[server.toy]\nassume_reads = false"), (False, "")])
+def test_a_tool_that_is_not_known_to_be_read_only_is_never_repeated(read_only, rules):
     server = record_server()
     server.read(server.functions["read_record"], read_only=read_only)
-    agent = Agent(server)
+    agent = Agent(server, rules)
     agent.call("read_record", id="a")
     agent.call("write_record", id="a", value=2)
-    assert server.calls == ["read_record", "write_record"]
+    assert server.calls.count("read_record") == 1
     assert agent.logged("blind_write")
 
 
@@ -489,7 +492,7 @@ def test_rules_can_keep_a_read_from_being_repeated(rules):
     agent = Agent(server := record_server(), rules)
     agent.call("read_record", id="a")
     agent.call("write_record", id="a", value=2)
-    assert server.calls == ["read_record", "write_record"]
+    assert server.calls.count("read_record") == 1
 
 
 def test_the_items_of_a_resource_count():

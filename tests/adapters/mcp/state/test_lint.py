@@ -10,12 +10,12 @@ import pytest
 from stateguard import Misuse
 from stateguard.tools import Rules
 from stateguard_adapters.mcp.pins.survey import visit
-from stateguard_adapters.mcp.state.catalog import Catalog
-from stateguard_adapters.mcp.state.presets import presets
-from stateguard_adapters.mcp.state.reports.coverage import writes
-from stateguard_adapters.mcp.state.reports.lint import check
-from stateguard_adapters.mcp.state.reports.suggestions import suggest
 from stateguard_adapters.mcp.stdio.child import Child
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.presets import presets
+from stateguard_adapters.records.reports.coverage import writes
+from stateguard_adapters.records.reports.lint import check
+from stateguard_adapters.records.reports.suggestions import suggest
 from tests.support.mcp_wire import proxied
 from tests.support.programs import reference_server, stateguard
 from tests.support.toy_server import record_server
@@ -98,7 +98,7 @@ def test_an_unknown_preset_is_an_error(tools):
 
 def test_suggested_rules_are_sound_whatever_the_tools_are_called(tools):
     tools['set_"\n\x1b[31m\U0001f600_record'] = {**tools["write_record"]}
-    tools["get_thing"] = {"inputSchema": {}}
+    tools["get_next_thing"] = {"inputSchema": {}}
     text = suggest(Catalog(Rules(), "toy", tools, {}))
     assert text.isascii() and "\x1b" not in text and "# read_only = true" in text
     first = tomllib.loads(text)["rule"][0]
@@ -161,8 +161,10 @@ def test_the_command_prints_the_coverage_and_calls_no_tool(scripted_server, tmp_
     run = partial(stateguard, "lint", "--name", "demo", cwd=tmp_path)
     done = run("--", *scripted_server.command)
     assert done.returncode == 0
-    assert re.search(r"write_record +guarded +inferred +read_record\(id\), item of list_records", done.stdout)
-    (tmp_path / "stateguard.toml").write_text(run("--suggest", "--", *scripted_server.command).stdout)
+    assert re.search(r"write_record +guarded +inferred +read_record\(id\)\n", done.stdout)
+    (tmp_path / "stateguard.toml").write_text(
+        run("--suggest", "--", *scripted_server.command).stdout + "[server.demo]\ninfer = false\n"
+    )
     scripted_server.set_tool("launch\x1b[2J", description="d")
     done = run("--", *scripted_server.command)
     assert done.returncode == 1 and "warning: launch\\x1b[2J: nothing guards this write" in done.stdout

@@ -45,7 +45,7 @@ def test_creating_what_someone_else_has_just_created_is_refused(pair):
     agent, other = pair
     agent.call("open_nodes", names=["Cy"])
     other.call("create_entities", entities=[entity("Cy", "theirs")])
-    assert "+theirs" in agent.refusal("create_entities", entities=[entity("Cy", "mine")])
+    assert "observations: theirs" in agent.refusal("create_entities", entities=[entity("Cy", "mine")])
 
 
 def test_a_relation_needs_its_ends_to_exist_and_no_more(pair):

@@ -17,6 +17,7 @@ CLOCKS = {
     "whole seconds": lambda id, record: {"id": id, **record, "date": formatdate(usegmt=True)},
     "an age": lambda id, record: {"id": id, **record, "age": f"{next(ticks)}m"},
     "an age in words": lambda id, record: f"{id} = {record['value']}, opened {next(ticks)} minutes ago",
+    "a time since a start": lambda id, record: {"id": id, **record, "status": f"Up {next(ticks)} minutes"},
     "a signed link": lambda id, record: {"id": id, **record, "file": f"https://a.invalid/f?Expires={next(ticks)}"},
     "a view count": lambda id, record: {"id": id, **record, "view_count": next(ticks)},
     "a tick": lambda id, record: {"id": id, **record, "clock": next(ticks)},
@@ -58,10 +59,9 @@ def test_the_diff_leaves_the_clock_out():
         lambda id, record: {"id": id, "data": uuid.uuid4().hex},
         lambda id, record: str(time.time_ns()),
         lambda id, record: f"Record {id}\nvalue: {uuid.uuid4()}",
-        lambda id, record: {"id": id, **record, "stock": next(ticks)},
     ],
 )
-def test_what_the_write_overwrites_or_a_supply_counts_however_it_moves(show):
+def test_what_the_write_overwrites_counts_however_it_moves(show):
     agent = Agent(record_server(show))
     for _ in range(4):
         agent.call("read_record", id="a")
@@ -71,12 +71,12 @@ def test_what_the_write_overwrites_or_a_supply_counts_however_it_moves(show):
 @pytest.mark.parametrize("field", ["version", "ETag", "lastModifiedTime"])
 def test_a_version_decides_only_where_the_write_would_destroy_what_no_read_showed(field):
     agent = Agent(server := record_server())
-    server.write(named("update_record", lambda id, notes: None))
+    server.write(named("update_record", lambda id, notes=None, value=None: None))
     server.records["a"][field] = 1
     agent.call("read_record", id="a")
     server.records["a"][field] = 2
     assert field in agent.refusal("update_record", id="a", notes="mine")
-    assert not agent.refusal("write_record", id="a", value=0)
+    assert agent.outcome("update_record", id="a", value=0) == "N"
 
 
 def test_a_time_that_someone_changed_is_not_taken_for_a_clock():
@@ -95,35 +95,33 @@ def test_a_field_that_moves_by_itself_counts_again_for_a_write_that_sets_it():
     assert agent.refusal("update_record", id="a", at="noon")
 
 
-def test_an_unknown_count_that_reading_bumps_refuses_once():
-    agent = Agent(server := record_server(lambda id, record: {"id": id, **record, "looks": next(ticks)}))
+def test_a_busy_balance_is_never_taken_for_a_clock_and_is_no_trap():
+    agent = Agent(server := record_server(lambda id, record: {"id": id, **record, "balance": next(ticks)}))
     agent.call("read_record", id="a")
-    assert "looks" in agent.refusal("write_record", id="a", value=2)
-    agent.call("read_record", id="a")
-    assert not agent.refusal("write_record", id="a", value=2)
-    assert not agent.refusal("write_record", id="a", value=3)
+    for value in (2, 3):
+        assert "balance" in agent.refusal("write_record", id="a", value=value)
+        agent.call("read_record", id="a")
+        assert agent.outcome("write_record", id="a", value=value) == "N"
     server.records["a"]["value"] = "theirs"
     assert "+theirs" in agent.refusal("write_record", id="a", value=4)
 
 
-@pytest.mark.parametrize(
-    ("field", "values"), [("attempts", [1, 2, 3]), ("up", ["Up 5 minutes", "Up 6 minutes", "Up 1 hour"])]
-)
-def test_a_value_that_moves_slowly_is_no_trap(field, values):
+def test_a_number_that_rises_again_before_the_retry_refuses_again():
     agent = Agent(server := record_server())
-    server.records["a"][field] = values[0]
+    server.write(named("refund_record", lambda id: None))
+    server.records["a"]["refunded_cents"] = 0
     agent.call("read_record", id="a")
-    server.records["a"][field] = values[1]
-    assert agent.refusal("delete_record", record_id="a")
+    server.records["a"]["note"] = "The customer has called."
+    assert agent.refusal("refund_record", id="a")
     agent.call("read_record", id="a")
-    server.records["a"][field] = values[2]
-    assert not agent.refusal("delete_record", record_id="a")
+    server.records["a"]["refunded_cents"] = 500
+    assert "+500" in agent.refusal("refund_record", id="a")
 
 
 @pytest.mark.parametrize("shape", [dict, lambda record: "\n".join(f"{k}: {v}" for k, v in record.items())])
-def test_a_time_of_access_never_counts_although_replays_do_not_move_it(shape):
+def test_a_time_of_access_gets_a_note_although_replays_do_not_move_it(shape):
     agent = Agent(server := record_server(lambda id, record: shape(record)))
     server.records["a"]["accessed"] = "2026-01-02T03:04:05Z"
     agent.call("read_record", id="a")
     server.records["a"]["accessed"] = "2026-01-02T03:09:09Z"
-    assert not agent.refusal("write_record", id="a", value="mine")
+    assert agent.outcome("write_record", id="a", value="mine") == "N"

@@ -9,7 +9,7 @@ from benchmarks.field.flows import Kind
 from benchmarks.field.play import MODES, play
 from benchmarks.preconditions import race
 from stateguard.tools import Rules
-from stateguard_adapters.mcp.state.presets import presets
+from stateguard_adapters.records.presets import presets
 from tests.support.mcp_wire import proxied
 from tests.support.preset_checks import check_preset, installed
 from tests.support.programs import stateguard

@@ -20,19 +20,21 @@ SHOW = {
 
 
 @pytest.mark.parametrize("shape", SHOW)
+@pytest.mark.parametrize("notes", [True, False])
 @pytest.mark.parametrize(
     ("mine", "theirs"),
     [(5, {"value": 15}), ("mine", {"value": "mine and theirs"}), ("mine", {"owner": "Bo"})],
 )
-def test_what_someone_writes_just_after_the_agent_is_not_marked_as_seen(shape, mine, theirs):
-    agent = Agent(server := record_server(SHOW[shape]))
+def test_what_someone_writes_just_after_the_agent_is_quoted_or_else_stays_unseen(shape, mine, theirs, notes):
+    agent = Agent(server := record_server(SHOW[shape]), f"[server.toy]\nnotes = {json.dumps(notes)}")
     server.records["a"]["owner"] = "Ada"
     agent.call("read_record", id="a")
     server.after_write = lambda: server.records["a"].update(theirs)
-    assert not agent.refusal("write_record", id="a", value=mine)
+    assert (str(*theirs.values()) in agent.call("write_record", id="a", value=mine)[-1]["text"]) == notes
     server.after_write = lambda: None
-    assert str(*theirs.values()) in agent.refusal("write_record", id="a", value="next")
-    agent.call("read_record", id="a")
+    if not notes:
+        assert str(*theirs.values()) in agent.refusal("write_record", id="a", value="next")
+        agent.call("read_record", id="a")
     assert not agent.refusal("write_record", id="a", value="next")
 
 
@@ -101,8 +103,8 @@ def test_a_tool_that_does_more_than_store_its_arguments_is_taken_at_its_word():
     assert not agent.refusal("reschedule_event", id=1, new_start=11)
     assert not agent.refusal("add_event_guest", id=1, guest="bo")
     gatecrashers.append("eve")
-    assert not agent.refusal("add_event_guest", id=1, guest="cy")
-    assert "+eve" in agent.refusal("reschedule_event", id=1, new_start=12)
+    assert "eve" in agent.call("add_event_guest", id=1, guest="cy")[-1]["text"]
+    assert not agent.refusal("reschedule_event", id=1, new_start=12)
 
 
 SPLICES = {
@@ -128,8 +130,7 @@ def test_a_text_that_is_added_to_or_edited_is_the_agents_own_as_far_as_the_argum
 
     agent = Agent(server)
     agent.call("get_page", id=1)
-    assert not agent.refusal("update_page", id=1, **arguments)
-    assert bool(agent.refusal("update_page", id=1, text="all anew")) == bool(theirs)
+    assert agent.outcome("update_page", id=1, **arguments) == ("N" if theirs else "-")
 
 
 @pytest.mark.parametrize(

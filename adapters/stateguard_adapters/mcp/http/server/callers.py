@@ -134,8 +134,7 @@ class Caller:
 class Callers:
     """The recent callers, least recent first."""
 
-    def __init__(self, server: GuardedServer, backend: Backend, *, replicated: bool) -> None:
-        self._replicated = replicated
+    def __init__(self, server: GuardedServer, backend: Backend) -> None:
         self._server = server
         self._backend = backend
         self._known: OrderedDict[Identity, Caller] = OrderedDict()
@@ -186,8 +185,6 @@ class Callers:
             if len(self._known) >= MOST_CALLERS:
                 self._make_room()
             self._known[identity] = Caller(identity, self._server, self._backend)
-            if not self._replicated:  # another replica could not make the caller's next call wait
-                self._known[identity].session.answer_writes_early()
         self._known.move_to_end(identity)
         return self._known[identity]
 

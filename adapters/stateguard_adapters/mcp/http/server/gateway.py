@@ -30,10 +30,10 @@ _STOPPED = Rejected(503, "the proxy stopped before the server answered; the call
 class Gateway:
     """An ASGI application. Make it on the event loop that will serve it."""
 
-    def __init__(self, server: GuardedServer, backend: Backend, identifier: Identifier, *, replicated: bool) -> None:
+    def __init__(self, server: GuardedServer, backend: Backend, identifier: Identifier) -> None:
         self._backend = backend
         self._identifier = identifier
-        self._callers = Callers(server, backend, replicated=replicated)
+        self._callers = Callers(server, backend)
         self._requests: set[Downstream] = set()
         self._standing: set[Downstream] = set()
         self._tidying = asyncio.create_task(self._tidy())

@@ -41,7 +41,7 @@ def listen(server: GuardedServer, address: Address | None, args: argparse.Namesp
     async def serve(bound: socket.socket) -> None:
         asyncio.get_running_loop().set_exception_handler(report_loop_error)
         backend: Backend = Passthrough(endpoint) if endpoint else Children(server, args.max_children, args.idle_timeout)
-        gateway = Gateway(server, backend, identifier, replicated=str(args.store).startswith("postgres"))
+        gateway = Gateway(server, backend, identifier)
         config = uvicorn.Config(
             application(gateway, admission, server.guard.referee.store, backend),
             lifespan="off",

@@ -1,0 +1,165 @@
+"""The dependencies on reads that a rule declares, applied to one call."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from stateguard.adapter import select
+from stateguard_adapters.records.calls import Call, Json, Manifest
+from stateguard_adapters.records.digests import is_a_name, token
+from stateguard_adapters.records.judging.survey import Source
+from stateguard_adapters.records.trees import At, objects, steps, value_at
+from stateguard_adapters.records.values import is_leaf, spelled
+
+#: Finds one item in a reply.
+Pick = Callable[[Any], list[At]]
+
+_PLACEHOLDER = r"\{([^{}]+)\}"
+
+
+class MissingArgument(ValueError):
+    """The call lacks an argument that its rule names."""
+
+
+class Dependency(NamedTuple):
+    """One thing that one entry of `depends` names."""
+
+    rule: Json
+    #: The values that name it.
+    keys: list[Any]
+    pick: Pick | None
+    #: The latest reply that showed it, or that it is not there.
+    source: Source | None
+    #: The read that shows it now, if that is known.
+    read: Call | None
+
+    def view(self, tree: Any) -> Any:
+        """The thing as a reply shows it; None if it does not."""
+        if tree is None or not self.pick:
+            return tree
+        found = [value_at(tree, at) for at in self.pick(tree)]
+        return found[0] if len(found) == 1 else found or None
+
+
+def arguments_in(text: str) -> list[str]:
+    """The arguments that a value of `args` or `key` uses: itself, or those in braces, as in `note://{id}`."""
+    return re.findall(_PLACEHOLDER, text) or [text]
+
+
+def correspondence(manifest: Manifest, tool: str, rule: Json) -> dict[str, str]:
+    """A rule's `args`, completed by each argument that the read requires and that the write has too."""
+    given = {name.removesuffix("[]") for name in (*rule.get("args", ()), *rule.get("fixed", ()))}
+    shared = [
+        name for name in manifest.required(rule["read"]) if name in manifest.parameters(tool) and name not in given
+    ]
+    return {**{name: name for name in shared}, **rule.get("args", {})}
+
+
+def dependencies(write: Call, rule: Json, sources: Sequence[Source]) -> Iterator[Dependency]:
+    manifest, args, fields = write.manifest, correspondence(write.manifest, write.tool, rule), rule.get("key", {})
+    rows = _rows(
+        write, rule, sorted({name for text in (*args.values(), *fields.values()) for name in arguments_in(text)})
+    )
+    listed = {name[:-2]: text for name, text in args.items() if name.endswith("[]")}
+    lists = {
+        name: list({token(_fill(text, row)): _fill(text, row) for row in rows}.values())
+        for name, text in listed.items()
+    }
+    tools = [rule["read"], *rule.get("seen_in", ())]
+    # The agent's own reads come before those that the guard made.
+    sources = sorted((one for one in sources if one.call.tool in tools), key=lambda one: one.about is not None)
+    for row in rows:
+        plain = rule.get("fixed", {}) | {
+            name: _fill(text, row) for name, text in args.items() if not name.endswith("[]")
+        }
+        wanted = {field: _fill(text, row) for field, text in fields.items()}
+        keys, built = list((wanted or row).values()), Call(manifest, rule["read"], plain | lists)
+        pick = partial(_items, path=steps(rule["item"]), wanted=wanted) if wanted else None
+        members = {name: _fill(text, row) for name, text in listed.items()}
+        is_asked_for = not pick or set(fields.values()) <= set(args.values())
+        fitting = [
+            one
+            for one in sources
+            if _agrees(one, rule["read"], plain)
+            and (not one.about or list(map(token, one.about)) == list(map(token, keys)))
+        ]
+        showing = (
+            one for one in fitting if (pick and pick(one.tree)) or _would_show(one, rule["read"], members, is_asked_for)
+        )
+        source = next(showing, None) or next((one for one in fitting if one.call.key == built.key), None)
+        is_complete = set(manifest.required(rule["read"])) <= built.arguments.keys()
+        read = source.call if source and "seen_in" not in rule else built if is_complete else None
+        yield Dependency(rule, keys, pick, source, read)
+
+
+def grafted(tree: Any, rule: Json, pick: Pick, other: Any) -> Any:
+    """A tree in which one item is as the reply to another read shows it."""
+    shown, old = [value_at(other, at) for at in pick(other)], [value_at(tree, at) for at in pick(tree)]
+
+    def graft(value: Any, path: tuple[str, ...]) -> Any:
+        if path:
+            return {**value, path[0]: graft(value.get(path[0]), path[1:])} if isinstance(value, dict) else other
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        start = next((index for index, one in enumerate(items) if one in old), len(items))
+        return items[:start] + shown + [one for one in items[start:] if one not in old]
+
+    return tree if shown == old else graft(tree, steps(rule["item"]))
+
+
+def _items(tree: Any, path: tuple[str, ...], wanted: Json) -> list[At]:
+    def holds(item: Json, field: str, value: Any) -> bool:
+        field = field if field in item or is_a_name(field) else token(field)
+        return field in item and is_leaf(item[field]) and token(item[field]) == token(value)
+
+    return [
+        at
+        for at, item in objects(tree)
+        if tuple(step for step in at if isinstance(step, str) and not step.startswith("(")) == path
+        and all(holds(item, field, value) for field, value in wanted.items())
+    ]
+
+
+def _rows(write: Call, rule: Json, used: list[str]) -> list[Json]:
+    """The values of the arguments, one row for each thing that is named. Lists go together by position."""
+    columns = {name: select(write.arguments, name) for name in used}
+    rows = []
+    for index in range(max((len(values) for name, values in columns.items() if "[]" in name), default=1)):
+        row = {name: next(iter(values[index:] if "[]" in name else values), None) for name, values in columns.items()}
+        if not (missing := [name for name, value in row.items() if value is None or not is_leaf(value)]):
+            rows.append(row)
+        elif not rule.get("optional"):
+            raise MissingArgument(missing[0])
+    return rows
+
+
+def _agrees(source: Source, tool: str, wanted: Json) -> bool:
+    read = source.call
+    schemas = {name: one for name, one in read.manifest.parameters(tool).items() if isinstance(one, dict)}
+    return all(
+        _loose(read.arguments.get(name, schemas.get(name, {}).get("default"))) == _loose(value)
+        for name, value in wanted.items()
+        if read.tool == tool or name in read.arguments
+    )
+
+
+def _would_show(source: Source, tool: str, members: Json, is_asked_for: bool) -> bool:
+    """Whether a read would have shown the thing if it had been there."""
+    read = source.call
+    if read.tool != tool:
+        return source.tree is not None and not read.manifest.parameters(read.tool)
+    given = {name: read.arguments.get(name) for name in members}
+    return is_asked_for and all(
+        isinstance(one, list) and token(members[name]) in map(token, one) for name, one in given.items()
+    )
+
+
+def _fill(text: str, row: Json) -> Any:
+    return row[text] if text in row else re.sub(_PLACEHOLDER, lambda found: spelled(row[found[1]]), text)
+
+
+def _loose(value: Any) -> str:
+    """A token in which `/srv/repo/` is `/srv/repo`."""
+    return token(value.rstrip("/") or value if isinstance(value, str) else value)

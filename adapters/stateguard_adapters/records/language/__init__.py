@@ -1,1 +1,0 @@
-"""What names and values say by their words and their look."""

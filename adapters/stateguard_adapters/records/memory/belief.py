@@ -1,0 +1,169 @@
+"""One remembered reply, as it is loaded from its row."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+import threading
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+from stateguard import Misuse, limits
+from stateguard_adapters.records.calls import Call, Json
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.digests import reveal, token
+from stateguard_adapters.records.keys import Key, keys_of
+
+VERSION = 1
+_CONTENTS = frozenset(["failed", "digests", "body", "tree"])
+_SMALL_ROW_BYTES = 2048
+
+
+class RecentValues:
+    """Values of this process, of which the oldest go when their sizes pass a bound. The latest always stays."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._values: dict[Any, tuple[int, Any]] = {}
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Any) -> Any:
+        return self._values.get(key, (0, None))[1]
+
+    def hold(self, key: Any, size: int, value: Any) -> None:
+        with self._lock:
+            self._bytes += size - self._values.pop(key, (0, None))[0]
+            while self._values and self._bytes > self._most_bytes:
+                self._bytes -= self._values.pop(next(iter(self._values)))[0]
+            self._values[key] = (size, value)
+
+    def release(self, key: Any) -> None:
+        with self._lock:
+            self._bytes -= self._values.pop(key, (0, None))[0]
+
+
+#: Replies too large for a row, by their row's name.
+held_replies = RecentValues(16 << 20)
+_trees = RecentValues(1 << 19)
+
+
+class Belief:
+    """It is a `Source`, and decodes nothing until it must. A row that is gone or damaged is lost, and of no tool."""
+
+    def __init__(self, catalog: Catalog, row: str, load: Callable[[], bytes]) -> None:
+        self.row = row
+        self._catalog = catalog
+        self._load = load
+        self._revealed: list[Any] = []
+        stored = load()
+        self._small = stored if len(stored) <= _SMALL_ROW_BYTES else b""
+        self._size = len(stored)
+        try:
+            self.head = _head_of(stored)
+            self.call = Call(catalog, str(self.head["tool"]), dict(self.head["arguments"]))
+            #: When the guard last compared it with a replay, or else when the agent's read was sent.
+            self.started = float(self.head["started"])
+        except (ValueError, LookupError, TypeError):
+            self.head, self.call, self.started = {}, Call(catalog, "", {}), 0.0
+        name, self.answered, _ = parts_of(row)
+        self.about: list[Any] | None = (
+            self.head.get("about", []) if name[0] == "b" and len(name) > len(self.call.key) else None
+        )
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        return keys_of(self.call)
+
+    @property
+    def took(self) -> float:
+        """The seconds for which the agent waited for the reply."""
+        return float(self.head.get("took", self.answered - self.started))
+
+    @property
+    def is_stored(self) -> bool:
+        return not self.head.keys().isdisjoint(_CONTENTS)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it was too large for the store, and this process does not hold it."""
+        return not self.is_stored and held_replies.get(self.row) is None
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether only the digests of its values were kept."""
+        return "digests" in (self.head if self.is_stored else held_replies.get(self.row) or ())
+
+    @property
+    def content(self) -> Json:
+        found: Json = (
+            json.loads(self._small or self._load() or b"{}") if self.is_stored else held_replies.get(self.row) or {}
+        )
+        return found
+
+    @property
+    def tree(self) -> Any:
+        return self._revealed[0] if self._revealed else self.stored_tree
+
+    @property
+    def stored_tree(self) -> Any:
+        if (known := _trees.get((self.row, id(self._catalog)))) is not None:
+            return known
+        content = self.content
+        tree = (
+            self._catalog.tree_of(self.call.tool, content["body"])
+            if "body" in content
+            else content.get("tree", content.get("digests"))
+        )
+        _trees.hold((self.row, id(self._catalog)), self._size if self.is_stored else limits.STORED_REPLY_BYTES, tree)
+        return tree
+
+    def revealed(self, *known: Any) -> Belief:
+        """The same, with those hidden values put back that these trees hold."""
+        if not self.is_hidden:
+            return self
+        twin = copy.copy(self)
+        twin._revealed = [reveal(self.tree, self.call.values, *known)]
+        return twin
+
+    def may_hold(self, key: Key) -> bool:
+        if not self.is_stored:
+            return True
+        content = (self._small or self._load()).partition(b",\n")[2] or self._small or self._load()
+        return (
+            token(key.value).encode() in content
+            if self.is_hidden
+            else _trace(key.text).search(content.lower()) is not None
+        )
+
+
+@lru_cache(maxsize=8 * limits.REMEMBERED_READS)
+def parts_of(row: str) -> tuple[str, float, str]:
+    """The call and the time in a row's name, and that name."""
+    _, call, answered, _ = row.split("/")
+    return call, float(answered), row
+
+
+def _head_of(stored: bytes) -> Json:
+    """All of a row but its content, which is named with the value True. Release 0.1 did not set that apart."""
+    first, is_split, rest = stored.partition(b",\n")
+    head: Json = (
+        json.loads(first + b"}") | {rest[1:].partition(b'"')[0].decode(): True} if is_split else json.loads(stored)
+    )
+    if head["version"] > VERSION:
+        raise Misuse(f"remembered reads have format version {head['version']}; upgrade stateguard to use them")
+    return head if is_split else head | {name: True for kept in head.keys() & _CONTENTS for name in (kept, "unsplit")}
+
+
+@lru_cache(maxsize=512)
+def _trace(key: str) -> re.Pattern[bytes]:
+    """What every spelling of a folded key leaves in a text in lower case, however often that was escaped."""
+    last = key.rpartition("/")[2][-100:]
+    if re.fullmatch(r"[0-9a-f]{32}", last):
+        return re.compile(last[:8].encode())
+    if re.fullmatch(r"[0-9.]+", last):
+        return re.compile(rb"(?<![0-9])%s(?![0-9])" % last.partition(".")[0].encode())
+    runs = re.findall(r"[a-z0-9]+", last)[-4:]  # a few are enough, and keep the search linear
+    return re.compile(".{0,48}".join(runs).encode() + rb"(?![0-9])" * last[-1:].isdigit())

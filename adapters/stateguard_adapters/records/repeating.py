@@ -1,0 +1,193 @@
+"""The one test for whether the guard may repeat a call. A repeat must change nothing and cost nothing."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+from stateguard_adapters.records import names
+from stateguard_adapters.records.calls import RESOURCE, Call
+from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
+from stateguard_adapters.records.values import is_leaf
+
+#: Verbs that are never a noun in a tool's name, as `merge` is in `merge_request_list`.
+_PLAIN_WRITES = vocabulary(
+    "create add insert append update edit modify set delete remove drop clear write put save replace upsert mark"
+)
+#: Looks that can be nouns, as in `list_add_item`.
+_ALSO_NOUNS = vocabulary("list view search query count head tail preview display")
+#: Verbs that say nothing against a server's word that a tool only reads.
+_NEUTRAL = vocabulary("run execute return format")
+_USES_UP = vocabulary("next pop dequeue consume receive poll claim random generate")
+_CHANGING_FLAGS = vocabulary("mark ack acknowledge consume delete remove clear create save download")
+_CREDENTIALS = vocabulary("otp totp mfa nonce credential password token")
+_SECRETS = _CREDENTIALS | vocabulary("secret passphrase")
+_DESTINATIONS = vocabulary("output out dest destination save download local export")
+_PLACES = vocabulary("path file filename dir directory folder to")
+HANDLES = vocabulary("session handle lease lock")
+
+_CHANGES = re.compile(
+    r"\bmark(?:s|ed|ing)?\b[^.]{0,60}\bas (?:\w+ )?(?:read|seen|viewed)"
+    r"|\b(?:saves?|writes?|downloads?|stores?)\b[^.]{0,40}\b(?:to (?:a |the )?(?:disk|local|file)|locally)"
+    r"|\b(?:sets?|switch(?:es)?|changes?|makes?|becomes?) (?:\w+ ){0,3}(?:active|current)\b"
+    r"|\b(?:consumes?|dequeues?|pops?) (?:the|an?|one|it|them|each|messages?)\b"
+    r"|\b(?:and|then|also|will) (?:\w+ )?(?:remove|delete|clear|reset|advance)s?\b"
+)
+# These are common in advice on how to use a tool, so they count only where the server vouches for nothing.
+_MAY_CHANGE = re.compile(
+    r"\b(?:and|then|or|also|will) (?:\w+ )?(?:create|increment|update|save|write|lock|claim|acknowledge)s?\b"
+    r"|\bconsumer|\bpub.?sub|\b(?:pending|new|queued) (?:\S+ )?(?:message|output)s?\b|\bfrom (?:\w+ ){1,2}queue\b"
+)
+_ONE_TIME = re.compile(r"\b(?:one[- ]time|single[- ]use)\b")
+_PRICED = re.compile(
+    r"\b(?:costs?|uses|spends|charges)\b[^.]{0,24}(?:\bcredits?\b|[$€£]\d)"
+    r"|\b(?:billed|charged|paid) (?:per|for each|by the) (?:call|request|query|use)"
+)
+
+
+class Kind(NamedTuple):
+    """What a call is to the guard.
+
+    - `read`: its reply is remembered, and it may be repeated.
+    - `look`: it only reads, and must not be repeated.
+    - `touch`: it is meant as a read but changes something, so it is neither repeated nor refused.
+    - `write`: anything else.
+    """
+
+    role: Literal["read", "look", "touch", "write"]
+    #: Why it is not repeated, for `lint`.
+    why: str = ""
+
+
+READ, WRITE = Kind("read"), Kind("write")
+
+
+def kind_of(call: Call) -> Kind:
+    rule, manifest = call.rule, call.manifest
+    if _writes_by_query(call) or not rule.get("read_only", True):
+        return WRITE
+    is_vouched_for = call.tool == RESOURCE or "read_only" in rule or rule.get("replay") is True
+    is_marked = manifest.hint(call.tool) is True
+    if call.tool != RESOURCE and "read_only" not in rule and not (is_marked or _looks(call)):
+        return WRITE
+    if not rule.get("replay", True):
+        return Kind("look", "a rule says replay = false")
+    if call.tool != RESOURCE and call.tool not in manifest.tools:
+        return Kind("look", "it is not among the approved tools")
+    if is_vouched_for:
+        return READ
+    if objection := _side_effect(call, is_marked):
+        return Kind("touch", objection)
+    if objection := _cost(call):
+        return Kind("look", objection)
+    if is_marked or (call.statements and manifest.repeats_queries):
+        return READ
+    # A hint is about the whole tool, and says nothing of one operation among several.
+    if call.selector is None and manifest.hint(call.tool) is False:
+        return Kind("touch", "the server marks it as changing something")
+    return (
+        READ if manifest.assumes_reads else Kind("look", "it is not marked as read-only, and --no-assume-reads is on")
+    )
+
+
+def may_repeat(call: Call) -> bool:
+    return kind_of(call).role == "read"
+
+
+def handles_secrets(call: Call) -> bool:
+    """Whether its arguments or its reply may hold a secret, which must then be neither shown nor stored."""
+    return (
+        has(call.tool, _SECRETS)
+        or any(last_word(noun) in _SECRETS for noun in call.name.nouns)
+        or any(isinstance(value, str) and value.casefold() == "secret" for value in call.arguments.values())
+    )
+
+
+def hands_out_a_handle(call: Call, reply: object) -> bool:
+    """Whether a reply holds a new session or the like for other tools to take. Each repeat would open one more."""
+    if not isinstance(reply, dict) or "id" in reply:  # a record may refer to a session, or have a handle for a name
+        return False
+    new = (name for name, value in reply.items() if isinstance(value, str) and value not in call.arguments.values())
+    return any(has(name, HANDLES) and name in call.manifest.requiring for name in new)
+
+
+def _looks(call: Call) -> bool:
+    """Whether its name, or else its description, says that it looks."""
+    if call.statements:
+        return names.ADDS.isdisjoint(call.name.verbs) and not _PLAIN_WRITES.intersection(call.name.verbs)
+    verbs, described = call.name.verbs, described_verb(call.description)
+    if call.selector or call.route:
+        return verbs[0] in names.LOOKS and _PLAIN_WRITES.isdisjoint(verbs)
+    if not verbs:
+        says_otherwise = call.manifest.hint(call.tool) is False or call.manifest.hint(call.tool, "destructiveHint")
+        return described in names.LOOKS and not says_otherwise
+    if _does_more(call) or (described in _PLAIN_WRITES | names.OPENS and verbs[0] in _ALSO_NOUNS | names.WRITES):
+        return False
+    if verbs[0] in names.LOOKS:
+        # On a server that has lists, `watch_list` is no listing.
+        is_a_noun = verbs[0] in call.manifest.nouns and words(call.tool)[-1] == verbs[0] and bool(call.name.nouns)
+        return described in names.LOOKS if is_a_noun else described not in _PLAIN_WRITES
+    return described in names.LOOKS and not names.LOOKS.isdisjoint(verbs) and _PLAIN_WRITES.isdisjoint(verbs)
+
+
+def _does_more(call: Call) -> bool:
+    """Whether its name holds a second deed, as `find_and_flag`, `get_or_create` and `list_add_item` do."""
+    verbs = tool_name(call.tool).verbs
+    if any(word in ("and", "or") for word in words(call.tool)) and not (
+        len(verbs) > 1 and names.LOOKS.issuperset(verbs)
+    ):
+        return True
+    return bool(verbs) and verbs[0] in _ALSO_NOUNS and not _PLAIN_WRITES.isdisjoint(verbs)
+
+
+def _side_effect(call: Call, is_marked: bool) -> str:
+    """What says that a call changes something, whatever it is marked as."""
+    verbs, description = call.name.verbs, affirmed(call.description[:1000])
+    has_a_telling_verb = not call.statements and verbs and verbs[0] not in _NEUTRAL
+    if has_a_telling_verb and (names.LOOKS.isdisjoint(verbs) or verbs[0] in _PLAIN_WRITES):
+        return f"its name says that it may {verbs[0]} something"
+    if not call.selector and (described := described_verb(call.description)) in names.OPENS - {"use"}:
+        return f"its description says that it may {described} something"
+    if word := next((word for word in (*words(call.tool), *call.name.nouns) if word in _USES_UP), ""):
+        return f"'{word}' in its name says that it may use something up"
+    if not is_marked and "unread" in words(call.tool):
+        return "'unread' in its name says that it may mark what it shows as read"
+    if not call.selector and (
+        found := _CHANGES.search(description) or (not is_marked and _MAY_CHANGE.search(description))
+    ):
+        return f"its description says '{found[0]}'"
+    defaults = {name: schema.get("default") for name, schema in call.manifest.parameters(call.tool).items()}
+    for name, value in (defaults | call.arguments).items():
+        if value is True and words(name)[:1] and words(name)[0] in _CHANGING_FLAGS:
+            return f"its argument '{name}' asks for a change"
+        if isinstance(value, str) and value and _names_a_destination(name):
+            return f"its argument '{name}' names a place to write"
+    return next(
+        (f"its argument '{name}' names a place to write" for name in call.required if _names_a_destination(name)), ""
+    )
+
+
+def _names_a_destination(name: str) -> bool:
+    return len(words(name)) > 1 and words(name)[0] in _DESTINATIONS and last_word(name) in _PLACES
+
+
+def _cost(call: Call) -> str:
+    """What says that a repeat would cost something, although it changes nothing."""
+    description = affirmed(call.description[:1000])
+    if not _CREDENTIALS.isdisjoint(call.name.nouns[-1:]) or "otp" in words(call.tool) or _ONE_TIME.search(description):
+        return "it hands out a credential"
+    if _PRICED.search(description):
+        return "each call is paid for"
+    meta = call.manifest.tools[call.tool].get("_meta")
+    if isinstance(meta, dict) and any(
+        value is True and has(name, vocabulary("approval interaction")) for name, value in meta.items()
+    ):
+        return "it needs approval"
+    return ""
+
+
+def _writes_by_query(call: Call) -> bool:
+    if any(statement.effect != "read" for statement in call.statements):
+        return True
+    nested = [value for value in call.arguments.values() if not is_leaf(value) or "$" in str(value)[:4096]]
+    return bool(nested) and re.search(r"\$(?:merge|out)\b", str(nested)) is not None

@@ -1,0 +1,167 @@
+"""Say which reads are repeated, which are not and why, and which writes no read could show. Nothing is called.
+
+Whether a write is refused is decided by values, which only real calls have. This goes by names alone.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from stateguard_adapters.records.calls import QUERIES, Call, Json
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.names import has, kinds_of, names_a_key
+from stateguard_adapters.records.operation import Operation
+from stateguard_adapters.records.repeating import kind_of
+
+_MOST_NAMED = 5
+
+
+class Cover(NamedTuple):
+    """One operation that writes."""
+
+    tool: str
+    #: The value of the argument that chooses it, if the tool has several.
+    operation: str
+    cover: Literal["guarded", "conditional", "unguarded"]
+    why: str
+    guarded_by: tuple[str, ...] = ()
+    #: `declared`, `preset`, `inferred`, or nothing.
+    source: str = ""
+    #: It is unguarded, could lose something, and no rule says that this is as it should be.
+    is_a_gap: bool = False
+
+    def to_data(self) -> dict[str, str]:
+        return {"tool": self.tool, "operation": self.operation, "cover": self.cover, "why": self.why}
+
+
+def writes(catalog: Catalog) -> list[Cover]:
+    reads = Reads(catalog)
+    return [_cover(catalog, call, reads) for call in _operations(catalog) if kind_of(call).role == "write"]
+
+
+def unrepeated(catalog: Catalog) -> dict[str, str]:
+    """Each operation that seems to read and is not repeated, with the reason."""
+    return {title(call): kind.why for call in _operations(catalog) if (kind := kind_of(call)).why}
+
+
+def title(call: Call) -> str:
+    return f"{call.tool}({call.selector[1]})" if call.selector else call.tool
+
+
+def warning(catalog: Catalog) -> str:
+    """What the person must know if some writes are unguarded; or nothing."""
+    covers = writes(catalog)
+    if not (gaps := [cover for cover in covers if cover.is_a_gap]):
+        return ""
+    tools = ", ".join(dict.fromkeys(cover.tool for cover in gaps[:3])) + ", ..." * (len(gaps) > 3)
+    return f"{len(gaps)} of its {len(covers)} writes are unguarded ({tools}): {gaps[0].why}."
+
+
+class Reads:
+    """The reads that may be repeated, found by the words of their names and by their arguments."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.by_noun: dict[str, list[Call]] = defaultdict(list)
+        self.by_argument: dict[str, list[Call]] = defaultdict(list)
+        #: Those that could show anything: a search, a query or a request that is passed on.
+        self.general: list[Call] = []
+        for read in catalog.reads:
+            for noun in read.name.nouns:
+                self.by_noun[noun].append(read)
+            for name in read.required:
+                self.by_argument[name].append(read)
+            if not read.name.nouns or any(has(name, QUERIES) for name in read.required):
+                self.general.append(read)
+
+
+def _operations(catalog: Catalog) -> list[Call]:
+    return [call for tool in sorted(catalog.tools) for call in catalog.operations(tool)]
+
+
+def _cover(catalog: Catalog, call: Call, reads: Reads) -> Cover:
+    rule, named = call.rule, (call.tool, call.selector[1] if call.selector else "")
+    source = "declared" if rule and catalog.own_rules.find(call.tool, catalog.server) is rule else "preset"
+    declared = tuple(dict.fromkeys(map(_describe, rule.get("depends", ()))))
+    if any(depends.get("verify", True) for depends in rule.get("depends", ())):
+        return Cover(*named, "guarded", "a rule says what it depends on", declared, source)
+    if not catalog.is_inferred(call):
+        if "depends" in rule:
+            return Cover(*named, "unguarded", "a rule says that it needs no guard", declared, source)
+        return Cover(*named, "unguarded", "inference is off", is_a_gap=True)
+    direct, others = reads_for(call, reads)
+    only_adds = Operation(call).effect == "add"
+    if direct and not only_adds:
+        by = tuple(f"{title(read)}({', '.join(read.required)})" for read in direct)
+        return Cover(
+            *named,
+            "guarded",
+            "if the agent has made this read, a change that it shows refuses the write",
+            by,
+            "inferred",
+        )
+    by = tuple(dict.fromkeys(map(title, [*direct, *others])))
+    if (
+        catalog.repeats_queries
+        and any(has(name, QUERIES) for name in call.required)
+        and "sql" in f"{call.tool} {call.required} {call.description}".lower()
+    ):
+        by += (f"{call.tool}(a plain query)",)
+    if by:
+        why = (
+            "it adds, and is refused only over its own key or what it adds to"
+            if only_adds
+            else "only if a reply shows what it acts on"
+        )
+        return Cover(*named, "conditional", why, by, "inferred")
+    why = "no read that may be repeated is named after what it acts on" if catalog.reads else "no tool may be repeated"
+    return Cover(*named, "unguarded", why, is_a_gap=not only_adds)
+
+
+def reads_for(write: Call, reads: Reads) -> tuple[list[Call], list[Call]]:
+    """The reads that ask for one thing by an argument of the write, and the others that are named like it."""
+    parameters = list(write.manifest.parameters(write.tool))
+    nouns = [*write.name.nouns, *(kind for name in parameters if names_a_key(name) for kind in kinds_of(name))]
+    alike = [read for noun in dict.fromkeys(nouns) for read in reads.by_noun.get(noun, ())[: 4 * _MOST_NAMED]]
+    sharing = [
+        read
+        for name in write.required
+        if name != "id" or not write.name.nouns
+        for read in reads.by_argument.get(name, ())[: 4 * _MOST_NAMED]
+    ]
+    found = list({title(read): read for read in (*alike, *sharing, *reads.general[:_MOST_NAMED])}.values())
+    direct = [read for read in found if _asks_for_its_thing(read, write, parameters)]
+    return direct[:_MOST_NAMED], [read for read in found if read not in direct][:_MOST_NAMED]
+
+
+def _asks_for_its_thing(read: Call, write: Call, parameters: list[str]) -> bool:
+    def is_given(name: str) -> bool:
+        is_its_id = name == "id" and any(
+            names_a_key(ours) and kinds_of(ours) & set(read.name.nouns) for ours in parameters
+        )
+        return (
+            name in parameters
+            or is_its_id
+            or ("id" in parameters and names_a_key(name) and bool(kinds_of(name) & set(write.name.nouns)))
+            or name in read.arguments
+        )
+
+    is_alike = (
+        not write.name.nouns
+        or not read.name.nouns
+        or set(read.name.nouns[-1:]) & set(write.name.nouns)
+        or any(kinds_of(name) & set(read.name.nouns[-1:]) for name in write.required if names_a_key(name))
+    )
+    return (
+        not read.is_a_listing
+        and bool(is_alike)
+        and all(map(is_given, read.required))
+        and bool(read.required or set(read.name.nouns) & set(write.name.nouns))
+    )
+
+
+def _describe(depends: Json) -> str:
+    if "file" in depends:
+        return f"file {depends['file']}"
+    what = f"item of {depends['read']}" if "item" in depends else depends["read"]
+    return what if depends.get("verify", True) else f"{what} (not verified)"

@@ -1,0 +1,84 @@
+"""Draft rules for a server from its manifest."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from stateguard.adapter import visible
+from stateguard_adapters.records.calls import Call, Json
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.names import kinds_of, names_a_key
+from stateguard_adapters.records.operation import Operation
+from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.reports.coverage import Reads, reads_for, writes
+from stateguard_adapters.records.reports.schemas import SINGLE_VALUE, Schema
+
+
+def suggest(catalog: Catalog) -> str:
+    """A rules file to start from. Each draft adds to inference, and what is only a guess is commented out."""
+    parts = [f"# Rules for {visible(catalog.server)}, drafted from its manifest. Check each one.\nversion = 1"]
+    gaps = {cover.tool for cover in writes(catalog) if cover.is_a_gap}
+    reads = Reads(catalog)
+    for tool in sorted(catalog.tools):
+        call = catalog.call(tool)
+        kind = kind_of(call)
+        if catalog.rule(tool) or kind.role == "read":
+            continue
+        head = ["[[rule]]", f"server = {_toml(catalog.server)}", f"tool = {_toml(tool)}"]
+        if kind.role != "write":
+            parts.append(
+                _guess(
+                    f"It is not repeated, as {visible(kind.why)}. Only if a repeat is harmless:",
+                    [*head, "read_only = true"],
+                )
+            )
+        elif len(catalog.operations(tool)) == 1 and (depends := _draft(catalog, call, reads)):
+            parts.append(
+                "\n".join([*head, "infer = true", "depends = [", *(f"  {_toml(draft)}," for draft in depends), "]"])
+            )
+        elif tool in gaps:
+            parts.append(
+                _guess("No read seems to go with it. Name one, or say that none does.", [*head, "depends = []"])
+            )
+    return "\n\n".join(parts) + "\n"
+
+
+def _draft(catalog: Catalog, write: Call, reads: Reads) -> list[Json]:
+    """A dependency on the read that asks for the write's thing, if each of its arguments has one of the write's."""
+    ours = [
+        name
+        for name in catalog.parameters(write.tool)
+        if not Schema(catalog.schema(write.tool)).fault(name, SINGLE_VALUE)
+    ]
+    ids = [name for name in ours if names_a_key(name) and kinds_of(name) <= set(write.name.nouns)]
+    for read in reads_for(write, reads)[0] if Operation(write).effect != "add" else ():
+        args = {name: name if name in ours else next(iter(ids), "") for name in read.required}
+        is_single = not any(Schema(catalog.schema(read.tool)).fault(name, SINGLE_VALUE) for name in args)
+        if args and all(args.values()) and is_single and not read.selector:
+            return [
+                {
+                    "read": read.tool,
+                    "args": args,
+                    "optional": True,
+                    "compare": "fields" if catalog.by_fields else "record",
+                }
+            ]
+    return []
+
+
+def _guess(why: str, lines: list[str]) -> str:
+    return "\n".join(f"# {line}" for line in (why, *lines))
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        keys = [key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value]
+        return (
+            "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in zip(keys, value.values(), strict=True)) + " }"
+        )
+    if not isinstance(value, str):
+        return json.dumps(value)
+    text = value.encode(errors="replace").decode()
+    return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else f"\\U{ord(c):08x}" for c in text) + '"'

@@ -1,0 +1,146 @@
+"""Make up the read that would show one thing: what a write acts on, or what it has just made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from stateguard_adapters.records.calls import Call, Json
+from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.names import kinds_of, last_word, names_a_key, names_an_id, vocabulary
+from stateguard_adapters.records.operation import DISCUSSION, Operation
+from stateguard_adapters.records.repeating import handles_secrets, may_repeat
+from stateguard_adapters.records.values import is_leaf, spelled
+
+#: Nouns with which a read is still a read of the thing itself.
+_WHOLE = vocabulary("detail content text")
+
+
+class OwnRead(NamedTuple):
+    read: Call
+    #: The keys of the things that it speaks for.
+    keys: list[Any]
+
+
+def read_of_its_thing(catalog: Catalog, write: Operation) -> Call | None:
+    """The read of the thing that a write acts on, if the write gives all that it needs."""
+    call = write.call
+    if call.route:
+        return _get(catalog, call, call.arguments[call.route])
+    keys = _given_keys(write)
+    for read in _reads_like(catalog, call, lists=False):
+        found = (
+            _with_key(read, call, keys)
+            if keys
+            else OwnRead(filled, [])
+            if (filled := _filled(read, call, {}))
+            else None
+        )
+        if found:
+            return found.read
+    return None
+
+
+def lists_of_its_kind(catalog: Catalog, write: Operation) -> list[Call]:
+    """The list that would show what a write makes or acts on, if the write gives all that it needs."""
+    return [
+        filled for read in _reads_like(catalog, write.call, lists=True) if (filled := _filled(read, write.call, {}))
+    ][:1]
+
+
+def reads_of_what_was_made(catalog: Catalog, write: Operation, ids: Mapping[str, Any]) -> Iterator[OwnRead]:
+    """Each read that may show what a write has made, likeliest first. `ids` are those of its reply, by name."""
+    call, given = write.call, _given_keys(write)
+    if handles_secrets(call) or DISCUSSION.intersection(call.name.nouns[-1:]):
+        return
+    if call.route:
+        path = str(call.arguments[call.route]).partition("?")[0].rstrip("/")
+        stem, dot, ending = path.rpartition(".") if path.endswith((".json", ".xml")) else (path, "", "")
+        if ids and write.effect == "add":
+            key = next(iter(ids.values()))
+            if read := _get(catalog, call, f"{stem}/{quote(spelled(key), '')}{dot}{ending}"):
+                yield OwnRead(read, [key])
+        return
+    for read in (*_reads_like(catalog, call, lists=False), *_reads_like(catalog, call, lists=True)):
+        if not handles_secrets(read) and (found := _with_key(read, call, given) or _with_key(read, call, ids)):
+            yield found
+    keys = [
+        key for value in (*given.values(), *ids.values()) for key in (value if isinstance(value, list) else [value])
+    ]
+    yield from (OwnRead(read, keys) for read in lists_of_its_kind(catalog, write) if keys and not handles_secrets(read))
+
+
+def _given_keys(write: Operation) -> Json:
+    """The arguments by which a write names a thing of its own kind."""
+    call = write.call
+    named = {name: value for name, value in call.arguments.items() if names_a_key(name) and name in call.required}
+    is_plain = {
+        name: all(map(is_leaf, value)) if isinstance(value, list) else is_leaf(value) for name, value in named.items()
+    }
+    return {name: value for name, value in named.items() if is_plain[name] and kinds_of(name) <= set(call.name.nouns)}
+
+
+def _reads_like(catalog: Catalog, write: Call, *, lists: bool) -> list[Call]:
+    """The reads that are named after the write's kind of thing, and after nothing else."""
+    nouns = set(write.name.nouns)
+    alike = (read for read in catalog.reads if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns)
+    named = [read for read in alike if nouns.intersection(read.name.nouns) or not (nouns or lists)]
+    return sorted(named, key=lambda read: (write.name.nouns[-1:] != read.name.nouns[-1:], len(read.name.nouns)))
+
+
+def _with_key(read: Call, write: Call, keys: Mapping[str, Any]) -> OwnRead | None:
+    """The read, asked for the thing that has one of these keys."""
+    parameters, nouns = read.manifest.parameters(read.tool), set(write.name.nouns)
+    takers = sorted(
+        (name for name in parameters if names_a_key(name) and kinds_of(name) <= nouns),
+        key=lambda name: name not in read.required,
+    )
+    pairs = [(taker, name) for taker in takers for name in keys if last_word(taker) == last_word(name)]
+    pairs += [
+        (taker, name)
+        for taker in takers
+        for name in keys
+        if names_an_id(taker) and (names_an_id(name) or taker == "identifier")
+    ]
+    for taker, name in pairs:
+        value, is_a_list = keys[name], isinstance(keys[name], list)
+        if is_a_list == (taker.endswith("s") or parameters[taker].get("type") == "array") and (
+            filled := _filled(read, write, {taker: _typed(value, parameters[taker].get("type"))})
+        ):
+            return OwnRead(filled, value if is_a_list else [value])
+    return None
+
+
+def _filled(read: Call, write: Call, given: Json) -> Call | None:
+    """The read with those arguments of the write that it needs, or that say where the thing is."""
+    shared = {
+        name: value
+        for name in read.manifest.parameters(read.tool)
+        for ours, value in write.arguments.items()
+        if name.casefold() == ours.casefold()
+        and is_leaf(value)
+        and (
+            name in read.required
+            or (ours in write.required and read.manifest.requiring[ours] > 1 and last_word(ours) != "title")
+        )
+    }
+    call = Call(read.manifest, read.tool, shared | given | read.arguments)
+    return call if call.arguments.keys() >= set(read.required) and may_repeat(call) else None
+
+
+def _typed(key: Any, wanted: object) -> Any:
+    """A key that was found in a text has lost its type."""
+    if wanted == "string":
+        return spelled(key)
+    return int(key) if wanted in ("integer", "number") and spelled(key).isdecimal() else key
+
+
+def _get(catalog: Catalog, write: Call, path: str) -> Call | None:
+    """The GET of a route, through the tool that passes requests on."""
+    given = {str(write.route): path}
+    if write.selector:
+        call = catalog.call(write.tool, given | {"method": "GET" if write.selector[1].isupper() else "get"})
+    else:
+        call = catalog.call(f"{write.tool[: -len(last_word(write.tool))]}get", given)
+    return call if may_repeat(call) else None

@@ -1,0 +1,117 @@
+"""Repeat reads on the guard's own account: at once, each only once, and bounded in number and time."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from stateguard import Unverifiable
+from stateguard.adapter import submit, visible
+from stateguard_adapters.records.calls import Call
+from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.replies import Reply, meaning
+
+#: Makes a call within so many seconds. It raises `Unverifiable`, with the code `timeout` if they run out.
+Ask = Callable[[Call, float], Reply]
+
+DEFAULT_SECONDS = 10.0
+_MOST_AT_ONCE = 8
+_RATE_LIMITED = re.compile(r"(?i)\b429\b|rate.?limit|too many requests")
+_WAIT = re.compile(r"(?i)(?:retry|again)[\s_-]*(?:after|in)\W{0,4}((?:\d+(?:\.\d+)?\s*[a-z]*\s*){1,3})")
+_UNIT_SECONDS = (("ms", 0.001), ("milli", 0.001), ("m", 60.0), ("h", 3600.0), ("d", 86400.0), ("", 1.0))
+
+
+class Replays:
+    """The reads made for one call."""
+
+    def __init__(self, ask: Ask, seconds: float | None) -> None:
+        self._ask = ask
+        self._is_set = seconds is not None
+        self._seconds = seconds or DEFAULT_SECONDS
+        self.count = 0
+
+    def allow_for(self, seconds: float) -> None:
+        """Give time for a read that took this long for the agent, unless the user has set the limit."""
+        if not self._is_set:
+            self._seconds = max(self._seconds, 3 * seconds)
+
+    def together(self, reads: Iterable[Call]) -> dict[str, Reply | Unverifiable]:
+        """By each read's key, its reply or why there is none."""
+        deadline, slots = time.monotonic() + self._seconds, threading.Semaphore(_MOST_AT_ONCE)
+
+        def answer(read: Call, deadline: float) -> Reply | Unverifiable:
+            try:
+                with slots:
+                    return self._patiently(read, deadline)
+            except Unverifiable as error:
+                return error
+
+        distinct = list({read.key: read for read in reads}.values())
+        waiting = {read.key: submit(answer, read, deadline) for read in distinct[1:]}
+        answers = {read.key: answer(read, deadline) for read in distinct[:1]} | {
+            key: future.result() for key, future in waiting.items()
+        }
+        # Some servers fail under parallel calls, so each that failed is tried again by itself.
+        deadline = time.monotonic() + self._seconds
+        for read in distinct if waiting else ():
+            if _has_failed(read, answers[read.key]) and time.monotonic() < deadline:
+                answers[read.key] = answer(read, deadline)
+        return answers
+
+    def now(self, read: Call) -> Reply:
+        """The reply to one read. Raises `Unverifiable` if there is none."""
+        return self._patiently(read, time.monotonic() + self._seconds)
+
+    def _patiently(self, read: Call, deadline: float) -> Reply:
+        """A server that limits its rate is asked once more, if it says when and there is time for that."""
+        try:
+            reply = self._send(read, deadline - time.monotonic())
+        except Unverifiable as error:
+            if not _wait(error.retry_after, deadline):
+                raise
+        else:
+            if not _wait(_wait_asked_for(reply.trouble or ""), deadline):
+                return reply
+        return self._send(read, deadline - time.monotonic())
+
+    def _send(self, read: Call, seconds: float) -> Reply:
+        tool = visible(read.tool)
+        if (kind := kind_of(read)).role != "read":
+            raise Unverifiable(f"{tool} cannot be repeated: {kind.why or 'it is not known to be read-only'}")
+        try:
+            if seconds <= 0:
+                raise Unverifiable("no time was left", code="timeout")
+            self.count += 1
+            return self._ask(read, seconds)
+        except Unverifiable as error:
+            cause = f"timed out after {self._seconds:.3g} s" if error.code == "timeout" else f"failed: {error}"
+            failure = Unverifiable(f"repeating {tool} {cause}", code=error.code)
+            failure.retry_after = error.retry_after
+            raise failure from error
+
+
+def _has_failed(read: Call, answer: Reply | Unverifiable) -> bool:
+    if isinstance(answer, Unverifiable):
+        return answer.retry_after is None
+    return answer.trouble is not None and meaning(answer.trouble, read.arguments) != "absent"
+
+
+def _wait(seconds: float | None, deadline: float) -> bool:
+    """Wait so long, if there is time for that."""
+    if seconds is None or time.monotonic() + seconds >= deadline:
+        return False
+    time.sleep(seconds)
+    return True
+
+
+def _wait_asked_for(error: str) -> float | None:
+    """The seconds in words such as "retry in 1m30s"."""
+    if not (_RATE_LIMITED.search(error) and (wait := _WAIT.search(error))):
+        return None
+    parts = re.findall(r"(\d+(?:\.\d+)?)\s*([a-z]*)", wait[1].lower())
+    return sum(
+        float(count) * next(seconds for start, seconds in _UNIT_SECONDS if unit.startswith(start))
+        for count, unit in parts
+    )

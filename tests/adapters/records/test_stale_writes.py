@@ -1,0 +1,200 @@
+"""Stale writes of the kinds that are easy to miss. Each goes through without the guard."""
+
+import sqlite3
+
+import pytest
+
+from tests.support.toy_server import Agent, ToyServer, named, unguarded
+
+
+def is_caught(read, before, after, write, *, marked=True, description=None):
+    """Whether a write is refused after the reply to a read has changed. Each call is a tool and its arguments."""
+    outcomes = []
+    for make_agent, shown in ((unguarded, [before, after]), (Agent, [before, before]), (Agent, [before, after])):
+        server, replies = ToyServer(), shown[:1]
+        server.read(named(read[0], lambda replies=replies, **given: replies[-1]), read_only=marked)
+        server.read(named(write[0], lambda **given: "ok", description), read_only=marked and False)
+        for tool, arguments in (read, write):
+            server.tools[tool]["inputSchema"] = {"properties": {n: {} for n in arguments}, "required": [*arguments]}
+        agent = make_agent(server)
+        agent.call(read[0], **read[1])
+        replies.append(shown[1])
+        outcomes.append(bool(agent.refusal(write[0], **write[1])))
+    assert outcomes[:2] == [False, False]
+    return outcomes[2]
+
+
+@pytest.mark.parametrize("read", ["cat", "table_record_search", "get_file", "records-list"])
+def test_an_unmarked_read_guards_a_write(read):
+    write = ("save", {"path": "a.txt", "text": "mine"})
+    assert is_caught((read, {"path": "a.txt"}), "one", "theirs", write, marked=None)
+
+
+@pytest.mark.parametrize("verb", ["pay", "confirm", "deploy", "delete", "ship"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"status": {"payment": "due"}}, {"status": {"payment": "made"}}),
+        ({"event": {"start": "2026-01-02T10:00:00Z"}}, {"event": {"start": "2026-01-02T12:00:00Z"}}),
+        ({"restart_limit": 3}, {"restart_limit": 0}),
+        ({"download_quota": 30}, {"download_quota": 31}),
+        ({"user": {"id": 4, "address": "Oslo"}}, {"user": {"id": 4, "address": "Rome"}}),
+    ],
+)
+def test_no_field_is_harmless_to_an_act_by_its_name(verb, before, after):
+    assert is_caught(("get_order", {"id": 7}), {"id": 7, **before}, {"id": 7, **after}, (f"{verb}_order", {"id": 7}))
+
+
+ROWS = [{"id": 1, "total": 5}], [{"id": 1, "total": 9}]
+CASES = {
+    "no key": (("get_status", {}), {"speed": 0}, {"speed": 80}, ("activate_brake", {})),
+    "no key, and a list": (("query_elements", {}), [{"id": "a"}], [{"id": "a"}, {"id": "b"}], ("clear_canvas", {})),
+    "the key of something else": (("get_scene", {}), {"n": 1}, {"n": 2}, ("restore_snapshot", {"name": "old"})),
+    "a table and a clause": (
+        ("read_rows", {"table": "orders"}),
+        *ROWS,
+        ("update_rows", {"table": "orders", "where": "id = 1", "values": {"total": 6}}),
+    ),
+    "in the middle of a path": (
+        ("get_zone", {"zone": "zone-41"}),
+        {"ttl_seconds": 60},
+        {"ttl_seconds": 5},
+        ("call_api", {"method": "PUT", "path": "/zones/zone-41/settings"}),
+    ),
+    "the key of a map": (
+        ("get_hosts", {}),
+        {"web-1": {"port": 80}, "web-2": {"port": 80}},
+        {"web-1": {"port": 81}, "web-2": {"port": 80}},
+        ("set_hosts", {"hosts": {"web-1": {"port": 82}}}),
+    ),
+    "a name in another case": (
+        ("list_policies", {}),
+        [{"policyname": "own", "qual": "a"}],
+        [{"policyname": "own", "qual": "b"}],
+        ("drop_policy", {"policyName": "own"}),
+    ),
+    "a section that was empty": (
+        ("get_tasks", {"section_id": "s1"}),
+        [],
+        [{"id": "t9", "section_id": "s1"}],
+        ("delete_section", {"section_id": "s1"}),
+    ),
+    "a new objection": (
+        ("get_comments", {"task_id": 7}),
+        [],
+        [{"id": 1, "text": "Wait."}],
+        ("complete_task", {"task_id": 7}),
+    ),
+    "a slot that was free": (
+        ("list_events", {"day": "2026-05-04"}),
+        [],
+        [{"id": "e1", "start": "2026-05-04T10:00"}],
+        ("create_event", {"start": "2026-05-04T10:00", "title": "Mine"}),
+    ),
+    "an add that is an upsert": (
+        ("get_documents", {"collection": "faq"}),
+        [{"id": "a", "text": "one"}],
+        [{"id": "a", "text": "theirs"}],
+        ("add_documents", {"collection": "faq", "ids": ["a"], "documents": ["mine"]}),
+    ),
+    "an add that is a move": (
+        ("get_task", {"task_id": "t7"}),
+        {"id": "t7", "section": "Inbox"},
+        {"id": "t7", "section": "Done"},
+        ("add_task_to_section", {"task_id": "t7", "section_id": "s2"}),
+    ),
+    "a commit": (
+        ("git_status", {"path": "/app"}),
+        {"staged": ["a"]},
+        {"staged": ["a", "b"]},
+        ("git_commit", {"path": "/app", "message": "Mine"}),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_write_is_caught_however_it_names_what_it_rests_on(case):
+    assert is_caught(*CASES[case])
+
+
+@pytest.mark.parametrize("line", ["{0},{1}", "| {0} | {1} |", "- id: {0}\n  note: {1}", "{0}: {1}"])
+def test_a_text_that_is_too_large_to_decode_is_still_compared(line):
+    def listing(note):
+        return "\n".join(line.format(f"row-{n}", note if n == 7 else "x" * 60) for n in range(9000))
+
+    assert is_caught(("list_rows", {}), listing("one"), listing("theirs"), ("update_row", {"id": "row-7", "note": "a"}))
+
+
+ALL, MINE = "SELECT * FROM t", "UPDATE t SET x = 2 WHERE id = 1"
+
+
+@pytest.mark.parametrize(
+    ("read", "write"),
+    [
+        (ALL, "insert or replace into t values ('a', 1, 2)"),
+        (ALL, "REPLACE INTO t VALUES ('a', 1, 2)"),
+        (ALL, "INSERT INTO t (name, id, x) VALUES ('a', 1, 2) ON CONFLICT (id) DO UPDATE SET x = excluded.x"),
+        (ALL, "UPDATE t SET x = CASE WHEN id = 1 THEN 2 ELSE x END"),
+        (ALL, "UPDATE t SET x = COALESCE(2, x) WHERE id = 1"),
+        (ALL, "WITH old AS (SELECT 1 AS id) DELETE FROM t WHERE id IN (SELECT id FROM old)"),
+        ("SELECT * FROM t ORDER BY name COLLATE NOCASE", MINE),
+        ("SELECT id, printf('%d', x) AS shown FROM t", MINE),
+        ("SELECT json_group_array(x) FROM t", MINE),
+        ("SELECT * FROM t; -- note", MINE),
+    ],
+)
+@pytest.mark.parametrize("make_agent", [unguarded, Agent])
+def test_sql_in_any_form_loses_no_update(read, write, make_agent):
+    server, database = ToyServer(), sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    database.row_factory = sqlite3.Row
+    database.executescript("CREATE TABLE t (name, id INTEGER PRIMARY KEY, x); INSERT INTO t VALUES ('a', 1, 1)")
+    server.read(named("execute_sql", lambda sql: [dict(row) for row in database.execute(sql)]), read_only=None)
+    agent = make_agent(server)
+    agent.call("execute_sql", sql=read)
+    database.execute("UPDATE t SET x = 50")
+    agent.refusal("execute_sql", sql=write)
+    assert ([row["x"] for row in database.execute(ALL)] == [50]) == (make_agent is Agent)
+
+
+@pytest.fixture
+def desk():
+    server = ToyServer()
+    ticket = server.ticket = {"id": 7, "title": "Jam", "notes": "Call Ada", "status": "open", "updated_at": 1}
+    server.meanwhile = {}
+    server.read(named("get_ticket", lambda id: ticket))
+    server.read(named("list_tickets", lambda: [{name: ticket[name] for name in ("id", "title", "updated_at")}]))
+    server.write(named("update_ticket", lambda id, fields: ticket.update(fields | server.meanwhile)))
+    server.write(named("close_ticket", lambda id: None))
+    return server
+
+
+def test_what_someone_sets_while_a_write_runs_is_quoted(desk):
+    agent, desk.meanwhile = Agent(desk), {"status": "escalated"}
+    agent.call("get_ticket", id=7)
+    assert "status: open -> escalated" in agent.call("update_ticket", id=7, fields={"title": "Tea"})[-1]["text"]
+
+
+def test_the_old_value_of_a_field_that_a_write_has_emptied_is_told(desk):
+    agent = Agent(desk)
+    agent.call("get_ticket", id=7)
+    note = agent.call("update_ticket", id=7, fields={"title": "Tea", "notes": ""})[-1]["text"]
+    assert "removed or emptied" in note and "Call Ada" in note and "Jam" not in note
+
+
+def test_an_excused_change_that_a_write_has_removed_is_told(desk):
+    agent, desk.ticket["comments"] = Agent(desk), []
+    agent.call("get_ticket", id=7)
+    desk.ticket["comments"], desk.meanwhile = [{"id": 1, "text": "Please wait."}], {"comments": []}
+    note = agent.call("update_ticket", id=7, fields={"title": "Tea"})[-1]["text"]
+    assert "Please wait." in note.partition("removed or emptied")[2]
+
+
+def test_a_list_that_shows_only_that_something_changed_does_not_clear_the_refusal(desk):
+    agent = Agent(desk)
+    agent.call("list_tickets")
+    desk.ticket.update(notes="A complaint", updated_at=2)
+    assert 'Call get_ticket with {"id": 7}' in agent.refusal("close_ticket", id=7)
+    agent.call("list_tickets")
+    assert 'Call get_ticket with {"id": 7}' in agent.refusal("close_ticket", id=7)
+    agent.call("get_ticket", id=7)
+    assert not agent.refusal("close_ticket", id=7)
