@@ -17,10 +17,10 @@ from stateguard.adapter import diff
 from stateguard.cli import main as command
 from stateguard.tools import Call, Shows, ToolGuard
 from stateguard_adapters.fs import File, Tree
-from stateguard_adapters.hooks.shell import analyse
 from stateguard_adapters.mcp.wire.messages import from_server
 from stateguard_adapters.records.decoding import decode
 from stateguard_adapters.sql import Rows
+from stateguard_adapters.workspace.shell import analyse
 
 #: Growth up to this counts as in step with ten times the input.
 IN_STEP = 15

@@ -3,4 +3,4 @@
 SEED ?= 1
 
 test-recovery: $(VENV)
-	STATEGUARD_FULL_TRIALS=1 STATEGUARD_SEED=$(SEED) $(BIN)/pytest -q tests/adapters/hooks/recovery/test_trials.py
+	STATEGUARD_FULL_TRIALS=1 STATEGUARD_SEED=$(SEED) $(BIN)/pytest -q tests/adapters/hooks/workspace/test_trials.py

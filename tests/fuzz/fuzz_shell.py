@@ -2,8 +2,8 @@
 
 import os
 
-from stateguard_adapters.hooks.agents.patch import patch_accesses
-from stateguard_adapters.hooks.shell import analyse
+from stateguard_adapters.workspace.patch import patch_accesses
+from stateguard_adapters.workspace.shell import analyse
 
 SEEDS = [
     "cd sub && cat a | head -n 3 | tee -a b > c 2>&1; (rm -rf {x,y}.p? &) || sed -n '1,+5p;$p' \"$HOME\"/a",

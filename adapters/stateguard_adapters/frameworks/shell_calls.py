@@ -18,7 +18,7 @@ from stateguard_adapters.frameworks.declaring.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.hooks.flow.jobs import Jobs
 from stateguard_adapters.hooks.flow.session import Session
-from stateguard_adapters.recovery.known import known_files
+from stateguard_adapters.workspace.known import known_files
 
 _NAMES = ("bash", "exec", "execute", "powershell", "sh", "shell", "terminal")
 _ARGUMENTS = ("command", "commands", "cmd")
@@ -77,7 +77,7 @@ class ShellCall:
     def _before(self) -> None:
         """Keep what the command may destroy. Raises a `Refusal` if it is known to destroy what cannot be kept."""
         from stateguard_adapters.hooks.flow.recovering import Reach, Recovering
-        from stateguard_adapters.hooks.shell import analyse
+        from stateguard_adapters.workspace.shell import analyse
 
         plan = analyse(self._command, self._folder)
         reach = Reach(plan, self._folder, self._command)

@@ -140,7 +140,7 @@ def _guard_call(event: Event) -> tuple[str, str]:
 def _handle(event: Event) -> tuple[str, str]:
     """Returns what the model and the person are to be told."""
     if event.tool == event.shell:
-        from stateguard_adapters.recovery.repository import status_ahead
+        from stateguard_adapters.workspace.repository import status_ahead
 
         with status_ahead(event.folder):  # git works while the rest is imported
             return _guard_call(event)

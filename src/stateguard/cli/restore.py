@@ -16,9 +16,9 @@ from stateguard.core.errors import Misuse, StateguardError
 from stateguard.core.system.audit import AuditLog, stamp
 from stateguard.core.text import visible
 from stateguard_adapters.fs import File
-from stateguard_adapters.recovery import restoring
-from stateguard_adapters.recovery.losses import Former
-from stateguard_adapters.recovery.wording import shell_word
+from stateguard_adapters.workspace import restoring
+from stateguard_adapters.workspace.losses import Former
+from stateguard_adapters.workspace.wording import shell_word
 
 _MOST_DIFF_LINES = 200
 _WIDEST_COMMAND = 50

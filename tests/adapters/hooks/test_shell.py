@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stateguard_adapters.hooks.shell import analyse
+from stateguard_adapters.workspace.shell import analyse
 from tests.support.programs import program
 
 FILES = ["a", "b", "x.py", "y.py", "my file", "Makefile", "sub/a", "sub/deep/c.py", "copy/a"]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from stateguard import Misuse
-from stateguard_adapters.hooks.access import Access, Cut, Plan
+from stateguard_adapters.workspace.access import Access, Cut, Plan
 
 #: The old text, the new text, and whether every occurrence is replaced.
 Replacement = tuple[str, str, bool]
@@ -190,7 +190,7 @@ class Event:
     def plan(self, known: Collection[str]) -> Plan:
         """What the call does to files."""
         if self.tool == self.shell:
-            from stateguard_adapters.hooks.shell import analyse
+            from stateguard_adapters.workspace.shell import analyse
 
             return analyse(self.text("command"), self.folder, known)
         plan = Plan(self._accesses(self.file_tools[self.tool]) if self.tool in self.file_tools else ())
@@ -199,7 +199,7 @@ class Event:
 
     def _accesses(self, tool: FileTool) -> list[Access]:
         if tool.effect == "patch":
-            from stateguard_adapters.hooks.agents.patch import patch_accesses
+            from stateguard_adapters.workspace.patch import patch_accesses
 
             return patch_accesses(self.text(tool.content), self.folder)
         path = self.resolve(self.text(tool.path))

@@ -15,7 +15,7 @@ from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import digest, home, make_private_folder
-from stateguard_adapters.hooks.access import signature
+from stateguard_adapters.workspace.access import signature
 
 VERSION = 1
 REFUSED = "this command after its approval"

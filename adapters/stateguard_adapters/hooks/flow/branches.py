@@ -10,7 +10,7 @@ from typing import Any
 from stateguard import Change, Refusal
 from stateguard.adapter import refused, visible
 from stateguard_adapters.fs import File
-from stateguard_adapters.recovery.repository import branch_of, head_file, top_of
+from stateguard_adapters.workspace.repository import branch_of, head_file, top_of
 
 _MOST = 50
 
@@ -35,7 +35,7 @@ class Branches:
         for top, now in self.meet(folders).items():
             latest, earlier, turn = self._seen[top]
             if now != (seen := earlier if turn is not None and turn == self._turn else latest):
-                from stateguard_adapters.recovery.wording import shell_word
+                from stateguard_adapters.workspace.wording import shell_word
 
                 return refused(
                     tool,

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard.tools import Call, Depends, Edit, Shows, ToolGuard
 from stateguard_adapters.fs import File
-from stateguard_adapters.hooks.access import WRITES, Access, Plan
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow.jobs import Jobs
 from stateguard_adapters.hooks.flow.narrowing import MOST_FILES, is_observable, narrow
@@ -19,7 +18,8 @@ from stateguard_adapters.hooks.flow.outcome import came_true, pack, rewritten, w
 from stateguard_adapters.hooks.flow.reads import Reads
 from stateguard_adapters.hooks.flow.session import Session
 from stateguard_adapters.hooks.flow.write_hooks import absorb_formatting, just_written
-from stateguard_adapters.recovery.known import known_files
+from stateguard_adapters.workspace.access import WRITES, Access, Plan
+from stateguard_adapters.workspace.known import known_files
 
 if TYPE_CHECKING:
     from stateguard_adapters.hooks.flow.branches import Branches

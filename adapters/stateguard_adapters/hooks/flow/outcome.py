@@ -11,8 +11,8 @@ from stateguard import Snapshot
 from stateguard.adapter import digest
 from stateguard.tools import Depends
 from stateguard_adapters.fs import File
-from stateguard_adapters.hooks.access import Access, signature, straightened
 from stateguard_adapters.hooks.flow.shown import file_bytes
+from stateguard_adapters.workspace.access import Access, signature, straightened
 
 
 def pack(access: Access, known: Collection[str]) -> dict[str, Any]:

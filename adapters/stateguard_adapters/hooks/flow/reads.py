@@ -9,11 +9,11 @@ from typing import Any
 
 from stateguard.tools import Call, Shows, ToolGuard
 from stateguard_adapters.fs import File
-from stateguard_adapters.hooks.access import signature
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow.narrowing import MOST_FILES
 from stateguard_adapters.hooks.flow.outcome import rewritten
 from stateguard_adapters.hooks.flow.shown import file_lines, shown_lines
+from stateguard_adapters.workspace.access import signature
 
 _MOST_GLIMPSED = 2000
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 from stateguard.tools import ToolGuard
-from stateguard_adapters.hooks.access import WRITES, Plan
 from stateguard_adapters.hooks.flow.jobs import Job, Jobs, deadline
-from stateguard_adapters.recovery.cover import Cover
-from stateguard_adapters.recovery.inventory import Cause, is_disposable, named_paths
-from stateguard_adapters.recovery.repository import top_of
+from stateguard_adapters.workspace.access import WRITES, Plan
+from stateguard_adapters.workspace.cover import Cover
+from stateguard_adapters.workspace.inventory import Cause, is_disposable, named_paths
+from stateguard_adapters.workspace.repository import top_of
 
 _MOST_IN_FOLDER = 1000
 _MOST_FOLDERS = 4

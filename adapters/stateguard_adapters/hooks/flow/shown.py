@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from stateguard import limits
-from stateguard_adapters.hooks.access import Cut
+from stateguard_adapters.workspace.access import Cut
 
 MOST_BYTES = limits.FILE_CONTENT_BYTES
 

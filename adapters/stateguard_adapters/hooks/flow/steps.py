@@ -10,13 +10,13 @@ from typing import Any
 from stateguard import Refusal, StateguardError, Unverifiable
 from stateguard.adapter import Referee, quoted, visible
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.hooks.access import Plan
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow import gaps
 from stateguard_adapters.hooks.flow.call import Flow
 from stateguard_adapters.hooks.flow.jobs import Jobs
 from stateguard_adapters.hooks.flow.session import Session
-from stateguard_adapters.recovery.known import known_files
+from stateguard_adapters.workspace.access import Plan
+from stateguard_adapters.workspace.known import known_files
 
 _QUEUE_SECONDS = 20
 

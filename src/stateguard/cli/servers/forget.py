@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     lockfile, rules = places(args)
     if args.copies:
-        from stateguard_adapters.recovery.losses import delete_all
+        from stateguard_adapters.workspace.losses import delete_all
 
         count = delete_all()
         print(f"Deleted {count} cop{'y' if count == 1 else 'ies'}, and the list of losses.")

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from stateguard import Guard, Misuse, StateChanged
 from stateguard.adapter import digest, visible
 from stateguard_adapters.fs import File, displaced_versions
-from stateguard_adapters.recovery import losses
-from stateguard_adapters.recovery.copies import Copies, content_of
-from stateguard_adapters.recovery.inventory import signature
-from stateguard_adapters.recovery.likeness import is_text
-from stateguard_adapters.recovery.losses import Former
+from stateguard_adapters.workspace import losses
+from stateguard_adapters.workspace.copies import Copies, content_of
+from stateguard_adapters.workspace.inventory import signature
+from stateguard_adapters.workspace.likeness import is_text
+from stateguard_adapters.workspace.losses import Former
 
 REPORTED = ("lost", "displaced")
 

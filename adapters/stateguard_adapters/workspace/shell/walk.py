@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
-from stateguard_adapters.hooks.access import Effect
-from stateguard_adapters.hooks.shell import programs, words
-from stateguard_adapters.hooks.shell.respell import HERE, Document, respell
-from stateguard_adapters.hooks.shell.state import Shell, Stream, TooComplex, Word, text_of
-from stateguard_adapters.hooks.shell.syntax import REDIRECTS, Step, parse, steps, text
+from stateguard_adapters.workspace.access import Effect
+from stateguard_adapters.workspace.shell import programs, words
+from stateguard_adapters.workspace.shell.respell import HERE, Document, respell
+from stateguard_adapters.workspace.shell.state import Shell, Stream, TooComplex, Word, text_of
+from stateguard_adapters.workspace.shell.syntax import REDIRECTS, Step, parse, steps, text
 
 _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "while_statement")
 _TERMINAL = ("/dev/stderr", "/dev/tty")

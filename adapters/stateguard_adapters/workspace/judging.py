@@ -10,13 +10,13 @@ from functools import cached_property
 
 from stateguard.adapter import digest
 from stateguard_adapters.fs import File
-from stateguard_adapters.recovery import history, losses, wording
-from stateguard_adapters.recovery.copies import content_of
-from stateguard_adapters.recovery.inventory import Cause, Version, signature
-from stateguard_adapters.recovery.keeper import MOST_OWN, Change, Keeper
-from stateguard_adapters.recovery.likeness import mostly_same, survives
-from stateguard_adapters.recovery.losses import Former
-from stateguard_adapters.recovery.repository import top_of
+from stateguard_adapters.workspace import history, losses, wording
+from stateguard_adapters.workspace.copies import content_of
+from stateguard_adapters.workspace.inventory import Cause, Version, signature
+from stateguard_adapters.workspace.keeper import MOST_OWN, Change, Keeper
+from stateguard_adapters.workspace.likeness import mostly_same, survives
+from stateguard_adapters.workspace.losses import Former
+from stateguard_adapters.workspace.repository import top_of
 
 _MOST_LOGGED = 100
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from stateguard_adapters.hooks.access import Plan
-from stateguard_adapters.hooks.shell.state import Shell, TooComplex
-from stateguard_adapters.hooks.shell.walk import Walker
+from stateguard_adapters.workspace.access import Plan
+from stateguard_adapters.workspace.shell.state import Shell, TooComplex
+from stateguard_adapters.workspace.shell.walk import Walker
 
 
 def analyse(command: str, folder: str, known: Collection[str] = ()) -> Plan:

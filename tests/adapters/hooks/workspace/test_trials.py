@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 
 from stateguard_adapters.hooks.installing.settings import install
-from stateguard_adapters.hooks.shell import analyse
+from stateguard_adapters.workspace.shell import analyse
 from tests.support.agent_scenarios import REFUSED, named_reads
 from tests.support.agent_steps import TEN, do
 from tests.support.destruction import PYTHON, VICTIMS, generate

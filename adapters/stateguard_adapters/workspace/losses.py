@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from stateguard.adapter import digest, home, require_version
-from stateguard_adapters.recovery import copies
-from stateguard_adapters.recovery.copies import Copies, write_whole
+from stateguard_adapters.workspace import copies
+from stateguard_adapters.workspace.copies import Copies, write_whole
 
 VERSION = 1
 SECONDS = 30 * 86400

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
-from stateguard_adapters.hooks.shell.state import Shell, Stream, Word, split_options, values
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
 
 _TESTS = ("-name", "-iname", "-path", "-type", "-maxdepth", "-mindepth")
 _ACTIONS = ("-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0")

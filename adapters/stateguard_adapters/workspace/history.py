@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from stateguard.adapter import digest
-from stateguard_adapters.recovery.repository import git
+from stateguard_adapters.workspace.repository import git
 
 _RECENT_COMMITS = 50
 _MOST_STASHES = 50

@@ -14,9 +14,9 @@ from stateguard import Snapshot, Unverifiable
 from stateguard.adapter import diff, visible
 from stateguard.tools import ToolGuard
 from stateguard_adapters.fs import File
-from stateguard_adapters.recovery.inventory import Inventory, Version, signature
-from stateguard_adapters.recovery.keeper import MOST_OWN, Change, Keeper
-from stateguard_adapters.recovery.likeness import is_text, same_code, spelled_out
+from stateguard_adapters.workspace.inventory import Inventory, Version, signature
+from stateguard_adapters.workspace.keeper import MOST_OWN, Change, Keeper
+from stateguard_adapters.workspace.likeness import is_text, same_code, spelled_out
 
 _MOST_LINES = 40
 _MOST_CHARACTERS = 3000

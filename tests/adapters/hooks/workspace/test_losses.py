@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from stateguard_adapters.recovery import copies, keeper
+from stateguard_adapters.workspace import copies, keeper
 from tests.support.agent_scenarios import REFUSED, named_reads, wait_for
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, command, events, git, losses, repository, restore, state

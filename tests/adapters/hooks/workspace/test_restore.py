@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stateguard_adapters.recovery import losses as records
+from stateguard_adapters.workspace import losses as records
 from tests.support.agent_steps import do
 from tests.support.programs import ROOT, stateguard
 from tests.support.repositories import command, losses, restore, state

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from stateguard_adapters.hooks.access import Access, Cut
-from stateguard_adapters.hooks.shell.state import Shell, Stream, Word, split_options, text_of, values
-from stateguard_adapters.hooks.shell.words import c_escapes
+from stateguard_adapters.workspace.access import Access, Cut
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, text_of, values
+from stateguard_adapters.workspace.shell.words import c_escapes
 
 _VALUED = {"nl": "-b -d -f -h -i -l -n -s -v -w", "bat": "-l -r -H --language --line-range --style --theme"}
 

@@ -13,9 +13,9 @@ from itertools import islice, pairwise
 
 from tree_sitter import Node
 
-from stateguard_adapters.hooks.shell.respell import Document
-from stateguard_adapters.hooks.shell.state import Shell, TooComplex, Word, text_of
-from stateguard_adapters.hooks.shell.syntax import text
+from stateguard_adapters.workspace.shell.respell import Document
+from stateguard_adapters.workspace.shell.state import Shell, TooComplex, Word, text_of
+from stateguard_adapters.workspace.shell.syntax import text
 
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion", "process_substitution")
 _LITERAL = str.maketrans({character: "\\" + character for character in "\\*?[]{},.~"})

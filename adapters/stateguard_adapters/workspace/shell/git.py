@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from stateguard_adapters.hooks.shell import writers
-from stateguard_adapters.hooks.shell.state import Shell, Stream, Word, split_options, values
-from stateguard_adapters.recovery.repository import git, top_of
+from stateguard_adapters.workspace.repository import git, top_of
+from stateguard_adapters.workspace.shell import writers
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
 
 _INERT = (
     "add blame branch cat-file describe diff fetch grep log ls-files remote rev-list rev-parse shortlog show status"

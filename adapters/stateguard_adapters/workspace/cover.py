@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from stateguard.adapter import TELL_THE_USER, refused
 from stateguard.tools import ToolGuard
-from stateguard_adapters.recovery.inventory import Cause
-from stateguard_adapters.recovery.keeper import MOST_OWN, Change, Keeper
+from stateguard_adapters.workspace.inventory import Cause
+from stateguard_adapters.workspace.keeper import MOST_OWN, Change, Keeper
 
 
 class Note(NamedTuple):
@@ -47,7 +47,7 @@ class Cover:
         changes = [change for change in changes if change.cause.kind != "edit"]
         if not changes and not self.keeper.inventory.stashed:
             return lambda: None
-        from stateguard_adapters.recovery.judging import Judge
+        from stateguard_adapters.workspace.judging import Judge
 
         judge = Judge(self.keeper, self._turn, self._glimpsed)
         judge.judge(changes, causes)
@@ -55,7 +55,7 @@ class Cover:
 
     def _attribute(self, changes: Sequence[Change], lost: set[str], returned: set[str], showing: bool) -> None:
         if lost or any(change.own and change.cause.kind in ("program", "check") for change in changes):
-            from stateguard_adapters.recovery.attribution import Attribution
+            from stateguard_adapters.workspace.attribution import Attribution
 
             attribution = Attribution(self.keeper, self._turn, self._glimpsed, showing=showing)
             attribution.enter(changes, lost, returned)
@@ -65,7 +65,7 @@ class Cover:
         """Bring the ledger up to date for these files, and those in these folders, before a call is verified."""
         waiting = [path for path, version in self.keeper.inventory.files.items() if version.unrecorded is not None]
         if wanted := within(waiting, paths):
-            from stateguard_adapters.recovery.attribution import Attribution
+            from stateguard_adapters.workspace.attribution import Attribution
 
             Attribution(self.keeper, self._turn, self._glimpsed, showing=False).catch_up(wanted)
 
@@ -74,7 +74,7 @@ class Cover:
         files = self.keeper.inventory.files
         if not (foreign := [path for path in paths if path in files and files[path].foreign]):
             return []
-        from stateguard_adapters.recovery.judging import Judge
+        from stateguard_adapters.workspace.judging import Judge
 
         judge = Judge(self.keeper, self._turn, self._glimpsed)
         return [path for path in foreign if judge.is_unseen(path, files[path])]
@@ -99,7 +99,7 @@ class Cover:
         news = {path: why for path, why in news.items() if path not in files or self.unseen([path])}
         if news:
             from stateguard_adapters.fs import File
-            from stateguard_adapters.recovery.wording import unkept
+            from stateguard_adapters.workspace.wording import unkept
 
             said += [path for path in news if path not in keeper.failed]
             if (note := unkept(news)) not in keeper.inventory.notes:

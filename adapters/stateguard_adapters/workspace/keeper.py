@@ -14,8 +14,8 @@ from functools import cached_property
 from stateguard import limits
 from stateguard.adapter import digest, home
 from stateguard.tools import ToolGuard
-from stateguard_adapters.recovery.copies import LARGEST, Copies, content_of
-from stateguard_adapters.recovery.inventory import (
+from stateguard_adapters.workspace.copies import LARGEST, Copies, content_of
+from stateguard_adapters.workspace.inventory import (
     CLOCK_TICK,
     Cause,
     Inventory,
@@ -25,7 +25,7 @@ from stateguard_adapters.recovery.inventory import (
     is_source,
     signature,
 )
-from stateguard_adapters.recovery.repository import Status, top_of
+from stateguard_adapters.workspace.repository import Status, top_of
 
 MOST_FILES = limits.UNCOMMITTED_FILES
 MOST_BYTES = limits.COPIED_BYTES_PER_CALL

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from stateguard_adapters.hooks.access import Access
-from stateguard_adapters.hooks.shell.state import INHERITED, Shell, Stream, Word, split_options, text_of, values
+from stateguard_adapters.workspace.access import Access
+from stateguard_adapters.workspace.shell.state import INHERITED, Shell, Stream, Word, split_options, text_of, values
 
 _SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash")
 # For each: the options that take a value, and those that mean that no script file is run.

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from importlib import import_module
 
-from stateguard_adapters.hooks.shell.state import Shell, Stream, Word
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word
 
 Follow = Callable[[Shell, str, list[Word], Stream], Stream]
 
@@ -65,7 +65,7 @@ def _only_checks(program: str, arguments: list[Word]) -> bool:
 
 
 def _follower(module: str) -> Follow:
-    follower: Follow = import_module(f"stateguard_adapters.hooks.shell.{module}").follow
+    follower: Follow = import_module(f"stateguard_adapters.workspace.shell.{module}").follow
     return follower
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 
-from stateguard_adapters.hooks.access import Access
+from stateguard_adapters.workspace.access import Access
 
 _HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ")
 _MOVE = "*** Move to: "

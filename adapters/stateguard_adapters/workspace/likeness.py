@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 
-from stateguard_adapters.recovery.inventory import is_source
+from stateguard_adapters.workspace.inventory import is_source
 
 # Formatters change quotes, and add and remove these.
 _PUNCTUATION = b"'\",;"

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 
 from stateguard.adapter import visible
-from stateguard_adapters.recovery.copies import LARGEST
-from stateguard_adapters.recovery.losses import Former
+from stateguard_adapters.workspace.copies import LARGEST
+from stateguard_adapters.workspace.losses import Former
 
 _MOST_NAMED = 10
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stateguard_adapters.recovery import attribution, likeness
+from stateguard_adapters.workspace import attribution, likeness
 from tests.support.agent_scenarios import FORMATTER, REFUSED
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, git, losses, restore
