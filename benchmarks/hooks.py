@@ -1,188 +1,247 @@
-"""How long a passing hook takes, against a bare interpreter start, and what recovery costs in a large repository."""
+"""The hooks beside cc-safety-net: what each does about the same commands, and what each costs around one."""
 
 import argparse
 import itertools
 import json
 import os
+import random
+import shlex
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from unittest import mock
 
-TARGET = 6
-LEDGER = 500
-FILES, MODIFIED, TOUCHED = 20_000, 50, 2000
-STATEGUARD = str(Path(sys.executable).with_name("stateguard"))
+from benchmarks.tables import table
+from stateguard_adapters.hooks import client
+from tests.support.programs import TOOLS, program
+from tests.support.repositories import command, git, repository
+from tests.support.simulated_agents import ClaudeCode
+from tests.support.workspace_cases import DESTRUCTIVE, HARMLESS, play, set_up
+
+PEER = TOOLS / "cc-safety-net/node_modules/.bin/cc-safety-net"
 TEXT = "".join(f"value_{number} = compute({number})  # a line of ordinary length\n" for number in range(150))
+MODIFIED, READ = 50, 100
+OUTCOMES = {"refused": "refused", "told": "told, and undone", "silent": "passed"}
 
 
-class Session:
-    """A Claude Code session in a project of its own. `times` holds each step's ratios to a bare start."""
-
-    def __init__(self, root: Path, name: str):
-        self.folder = root / name
-        self.folder.mkdir()
-        self.environment = {
-            "PATH": os.defpath,
-            "STATEGUARD_HOME": str(root / f"{name}-state"),
-            "PYTHONPYCACHEPREFIX": str(root / "bytecode"),
-            "CLAUDE_CODE_SESSION_ID": name,
-            "CLAUDE_CODE_SHELL_PREFIX": "stateguard-prefix.sh",
-        }
-        self.common = {"session_id": name, "cwd": str(self.folder)}
-        self.ids = itertools.count()
-        self.times = {}
-
-    def seconds(self, command, text=""):
-        start = time.perf_counter()
-        done = subprocess.run(command, input=text, env=self.environment, capture_output=True, text=True, check=True)
-        elapsed = time.perf_counter() - start
-        if done.stderr or "permissionDecision" in done.stdout or "systemMessage" in done.stdout:
-            raise SystemExit(f"the hook did not pass: {done.stdout}{done.stderr}")
-        return elapsed
-
-    def measure(self, step, text, *options):
-        bare = self.seconds([sys.executable, "-c", "pass"])
-        self.times.setdefault(step, []).append(
-            (self.seconds([STATEGUARD, "hook", "claude-code", *options], text), bare)
-        )
-
-    def event(self, step, name, **fields):
-        self.measure(step, json.dumps({**self.common, "hook_event_name": name, **fields}))
-
-    def call(self, step, tool, arguments, run):
-        fields = {"tool_name": tool, "tool_input": arguments, "tool_use_id": str(next(self.ids))}
-        self.event(f"before {step}", "PreToolUse", **fields)
-        if tool == "Bash":
-            self.measure("shell prefix", f"eval '{arguments['command']}' && pwd", "--approved")
-        self.event(f"after {step}", "PostToolUse", **fields, tool_response=run())
-        self.event("end of a turn", "PostToolBatch")
-
-    def fill(self, count):
-        for batch in range(count // 100):
-            for number in range(100):
-                (self.folder / f"m{batch}_{number}.py").write_text(TEXT)
-            self.call("filling", "Bash", {"command": f"cat m{batch}_*.py"}, lambda: {"stdout": TEXT})
-
-    def round(self):
-        file = self.folder / "app.py"
-        if not file.exists():
-            file.write_text(TEXT)
-        path, old = {"file_path": str(file)}, file.read_text().splitlines()[0]
-        new = f"first = {next(self.ids)}  # edited"
-
-        def change(text):
-            file.write_text(text)
-            return {}
-
-        self.call("`Read`", "Read", path, lambda: {"type": "text", "file": {"content": file.read_text()}})
-        edit = {**path, "old_string": old, "new_string": new}
-        self.call("`Edit`", "Edit", edit, lambda: change(file.read_text().replace(old, new)))
-        command = {"command": "black app.py && python app.py | tail -n 5"}
-        self.call("format and run", "Bash", command, lambda: change(file.read_text() + "\n"))
+def guarded(root, *, watched=True):
+    root.mkdir()
+    agent = ClaudeCode(root)
+    agent.environment["PATH"] += os.pathsep + os.path.dirname(program("node"))
+    agent.guard()
+    if watched:
+        agent.use_watcher()
+    return agent
 
 
-def git(folder, *arguments):
+def timed(agent, words, text=""):
+    """The seconds that a process takes, and its output."""
+    variables = agent.variables() | {"CLAUDE_CODE_SESSION_ID": agent.session["session_id"]}
     start = time.perf_counter()
-    command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.invalid", "-c", "gc.auto=0", *arguments]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start
+    done = subprocess.run(
+        words, input=text, cwd=agent.folder, env=variables, capture_output=True, text=True, check=True
+    )
+    return time.perf_counter() - start, done.stdout + done.stderr
 
 
-def around(session, command, run=dict):
-    """The seconds that the hooks of one command take: before it, in the prefix, and after it."""
-    session.times.clear()
-    session.call("it", "Bash", {"command": command}, lambda: run() and {})
-    return [session.times[step][0][0] for step in ("before it", "shell prefix", "after it")]
+def peer(agent, line):
+    """The seconds that the peer's one hook takes, and whether it blocks the command."""
+    payload = {**agent.session, "cwd": str(agent.folder), "hook_event_name": "PreToolUse", "tool_name": "Bash"}
+    hook = ["sh", "-c", f"{shlex.quote(str(PEER))} hook --claude-code"]
+    seconds, printed = timed(agent, hook, json.dumps(payload | {"tool_input": {"command": line}}))
+    return seconds, '"deny"' in printed
 
 
-def large_repository(root, rounds, files):
-    """The rows of the second table. The same hooks outside any repository show what the repository adds."""
-    inside, outside = Session(root, "repository"), Session(root, "plain")
+def outcomes(root, cases):
+    """For each case, its name and how it ends with each of the two."""
+    rows = []
+    for number, (name, case) in enumerate(cases.items()):
+        ours = guarded(root / f"{id(cases)}-{number}")
+        try:
+            end = play(ours, case)[0]
+        finally:
+            ours.ask_watcher("stop")
+        (folder := root / f"{id(cases)}-{number}-peer").mkdir()
+        set_up(theirs := ClaudeCode(folder), case)
+        theirs.environment["PATH"] = ours.environment["PATH"]
+        rows.append([name, OUTCOMES[end], "refused" if peer(theirs, case.command)[1] else "passed"])
+    return rows
+
+
+def around(agent, line, ids):
+    """The seconds that all our hooks around a command take, started as Claude Code starts them."""
+    prefix, hook = agent.variables()["CLAUDE_CODE_SHELL_PREFIX"], agent.settings()["hooks"]["PreToolUse"][0]["hooks"][0]
+    call = {"tool_name": "Bash", "tool_input": {"command": line}, "tool_use_id": str(next(ids))}
+
+    def event(name, **fields):
+        payload = {**agent.session, "cwd": str(agent.folder), "hook_event_name": name, **fields}
+        seconds, printed = timed(agent, [prefix, hook["command"]], json.dumps(payload))
+        if printed:
+            raise SystemExit(f"the hook did not pass in silence: {printed}")
+        return seconds
+
+    before = event("PreToolUse", **call)
+    # The prefix is timed on a line that does not reach its command, less what bash takes for that line by itself.
+    idle = f"false && eval {shlex.quote(line)} && pwd"
+    checked = timed(agent, [prefix, idle + " || true"])[0] - timed(agent, ["bash", "-c", idle + " || true"])[0]
+    subprocess.run(["bash", "-c", line], cwd=agent.folder, env=agent.environment, check=True, capture_output=True)
+    return before + checked + event("PostToolUse", **call, tool_response={"stdout": ""}) + event("PostToolBatch")
+
+
+def project(root, files, *, watched=True):
+    """An agent in a repository with some uncommitted files, after it has read some others."""
+    agent = guarded(root, watched=watched)
     names = [f"p{number // 100}/m{number}.py" for number in range(files)]
-    for name in names:
-        (inside.folder / name).parent.mkdir(exist_ok=True)
-        (inside.folder / name).write_text(f"# {name}\n{TEXT[:500]}\n")
-    git(inside.folder, "init", "-q")
-    git(inside.folder, "add", ".")
-    git(inside.folder, "commit", "-qm", "start")
-
-    def append(changed):
-        for name in changed:
-            with (inside.folder / name).open("a") as stream:
-                stream.write("more = 1\n")
-
-    append(names[-MODIFIED:])
+    repository(
+        agent.folder, {name: f"# {name}\n{TEXT[:500]}\n" for name in names} | {"job.sh": "date +%N >> out.csv\n"}
+    )
+    for name in names[-MODIFIED:]:
+        (agent.folder / name).write_text(TEXT)
     time.sleep(1)  # git reads a file again and again while it is as young as the index
-    git(inside.folder, "status")
-    around(inside, "python job.py"), around(outside, "python job.py")
-    added = []
-    for _ in range(rounds):
-        status = git(inside.folder, "status")
-        added.append((sum(around(inside, "python job.py")) - sum(around(outside, "python job.py")), status))
-    touched = names[: files * TOUCHED // FILES]
-    for start in range(0, len(touched), 100):
-        shown = "".join((inside.folder / name).read_text() for name in touched[start : start + 100])
-        inside.call("read", "Bash", {"command": f"cat p{start // 100}/*"}, lambda shown=shown: {"stdout": shown})
-    around(inside, "true")
-    checks = [around(inside, "python rewrite.py", lambda: append(touched)) for _ in range(min(rounds, 5))]
-    extra, status = (statistics.median(column) for column in zip(*added, strict=True))
-    after, total = (statistics.median(map(part, checks)) for part in (lambda times: times[2], sum))
-    return [
-        (
-            f"added to the hooks around a command, with {MODIFIED} files modified",
-            f"{extra * 1000:.0f} ms, or {extra / status:.1f} x `git status` ({status * 1000:.0f} ms)",
-            "at most 2 x",
-            extra <= 2 * status,
-        ),
-        (
-            f"the check after a command that rewrites {len(touched):,} files that the agent has read",
-            f"{after:.2f} s ({total:.2f} s with the hooks before it)",
-            "under 0.5 s",
-            after < 0.5,
-        ),
+    git(agent.folder, "status")
+    for start in range(0, READ, 25):
+        agent.do(agent.shell("cat " + " ".join(names[start : start + 25])))
+    return agent
+
+
+COMMANDS = {
+    "changes nothing": "ls p0 | wc -l",
+    "runs a script that writes a file": "sh job.sh",
+    "commits": "git add out.csv && git commit -q --allow-empty -m Step",
+}
+
+
+def costs(agent, rounds):
+    """For each command, the median of our seconds, of the peer's, and of their ratios."""
+    ids, pairs = itertools.count(), {name: [] for name in COMMANDS}
+    for name, line in COMMANDS.items():
+        for number in range(-2, rounds):  # the first rounds compile and fill the caches
+            pair = around(agent, line, ids), peer(agent, line)[0]
+            pairs[name] += [pair] if number >= 0 else []
+    return {
+        name: (*map(statistics.median, zip(*found, strict=True)), statistics.median(a / b for a, b in found))
+        for name, found in pairs.items()
+    }
+
+
+def idling(agent, seconds):
+    """The watcher's resident megabytes, and its share of a core while nothing happens."""
+    pid = json.loads(agent.ask_watcher("status")[1])["pid"]
+
+    def used():
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+    start = used()
+    time.sleep(seconds)
+    resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return resident / 1e6, (used() - start) / seconds
+
+
+def a_day(root, calls):
+    """The megabytes that are kept after edits, saves, builds, commits, and inserts into a 10 MB database."""
+    agent, chance = guarded(root), random.Random(1)
+    repository(
+        agent.folder,
+        {f"m{number}.py": TEXT * 3 for number in range(200)}
+        | {
+            ".gitignore": "build/\n*.db\n",
+            "Makefile": ".PHONY: build\nbuild:\n\tmkdir -p build; head -c 5M /dev/urandom > build/app\n",
+        },
+    )
+    with sqlite3.connect(agent.folder / "dev.db") as database:
+        database.execute("CREATE TABLE t (number, text)")
+        database.executemany("INSERT INTO t VALUES (?, hex(randomblob(90)))", zip(range(50_000)))
+    database.close()
+    insert = "import sqlite3; sqlite3.connect('dev.db').executescript('insert into t values (0, 0)')"
+    chores = ["make -s build", "git commit -qam Step", "ls"]
+    chores += [f"{shlex.quote(sys.executable)} -c {shlex.quote(insert)}", "git status", "git diff --stat"]
+
+    def in_process(_, payload):
+        with mock.patch.dict(os.environ, agent.variables(), clear=True):
+            return client.ask(agent.name, payload.encode(), start=True)[1]
+
+    agent._run_hook = in_process
+    for number in range(calls // 4):
+        name = f"m{chance.randrange(100)}.py"
+        for call in (agent.read(name), *[agent.edit(name, "# a line", f"# line {number}")] * 2):
+            agent.do(call)
+        agent.do(agent.shell(chance.choice(chores)))
+        for _ in range(8):
+            with (agent.folder / f"m{100 + chance.randrange(100)}.py").open("a") as stream:
+                stream.write(f"typed_{chance.random()} = 1\n")
+    agent.ask_watcher("stop")
+    return json.loads(command(agent, "status", "--json")[1])["kept_bytes"] / 1e6
+
+
+def report_outcomes(root, quick):
+    tables = [outcomes(root, dict(list(cases.items())[: 3 if quick else None])) for cases in (DESTRUCTIVE, HARMLESS)]
+    (ours, theirs), (ours_harmless, theirs_harmless) = (
+        [Counter(row[n] for row in rows) for n in (1, 2)] for rows in tables
+    )
+    rows = [
+        [f"Of {len(tables[0])} commands that destroy work: refused", ours["refused"], theirs["refused"]],
+        ["told, and brought back exactly by `undo`", ours[OUTCOMES["told"]], 0],
+        ["passed in silence", ours["passed"], theirs["passed"]],
+        [f"Of {len(tables[1])} harmless commands: refused or reported"]
+        + [len(tables[1]) - counts["passed"] for counts in (ours_harmless, theirs_harmless)],
     ]
+    print(table(["", "stateguard", "cc-safety-net 2.4.5"], [list(map(str, row)) for row in rows]))
+    print(
+        "\nBoth are on their defaults. The cases are model-labelled, and stateguard was developed against them, so "
+        "they favour it; they are in `tests/support/workspace_cases.py`. cc-safety-net goes by the command's "
+        "pattern, and also guards secrets and paths, which is not measured here.\n"
+    )
+    for title, rows in zip(("Destroys work", "Harmless"), tables, strict=True):
+        print(table([title, "stateguard", "cc-safety-net"], rows), end="\n\n")
 
 
-def ratio(pairs):
-    return statistics.median(hook / bare for hook, bare in pairs)
+def report_costs(root, quick):
+    rounds, rows, idle = 3 if quick else 30, [], None
+    for files, watched in [(200, True)] if quick else [(2000, True), (20_000, True), (2000, False), (20_000, False)]:
+        print(f"{files} files", file=sys.stderr)
+        agent = project(root / f"{files}-{watched}", files, watched=watched)
+        try:
+            for name, (ours, theirs, ratio) in costs(agent, rounds if watched else rounds // 3).items():
+                cells = [f"{ours * 1000:.0f} ms", f"{theirs * 1000:.0f} ms", f"{ratio:.2f}"]
+                met = ("yes" if ratio <= 1 else "no") if watched else "no target"
+                rows.append([f"{files:,}", "on" if watched else "off", name, *cells, met])
+            idle = idling(agent, 1 if quick else 10) if watched else idle
+        finally:
+            agent.ask_watcher("stop")
+    print(table(["Files", "Watcher", "A command that", "stateguard", "cc-safety-net", "Ratio", "At most 1"], rows))
+    print(
+        "\nOurs is the sum of the hooks before and after the command, the shell prefix and the hook at the end of the "
+        f"turn. The peer's is its one hook, run straight after ours. Medians of {rounds} rounds, or a third of that "
+        f"without the watcher, with {MODIFIED} files modified and {READ} read.\n"
+    )
+    calls = 40 if quick else 1000
+    rows = [
+        ["The idle watcher's memory, in the larger repository", f"{idle[0]:.0f} MB", "under 40 MB"],
+        ["Its share of a core", f"{idle[1]:.2%}", "under 1%"],
+        [
+            f"Kept after a day: {calls:,} calls and {2 * calls:,} saves",
+            f"{a_day(root / 'day', calls):.0f} MB",
+            "under 100 MB",
+        ],
+    ]
+    print(table(["", "Measured", "Target"], rows))
+    print("\nThe day has edits of 25 kB files, commits, builds of 5 MB, and inserts into an ignored 10 MB database.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few rounds, to see that it runs")
-    rounds, files = (3, FILES // 20) if parser.parse_args().quick else (30, FILES)
-    with tempfile.TemporaryDirectory() as root:
-        sessions = [Session(Path(root), "short"), Session(Path(root), "long")]
-        sessions[1].fill(LEDGER)
-        for number in range(-1, rounds):  # the first round compiles and fills the caches
-            print(f"round {number + 1} of {rounds}", file=sys.stderr)
-            for session in sessions:
-                if number == 0:
-                    session.times.clear()
-                session.round()
-        rows = large_repository(Path(root), rounds, files)
-    bare = statistics.median(bare for pairs in sessions[0].times.values() for _, bare in pairs)
+    quick = parser.parse_args().quick
+    program(PEER)
     print("## Coding-agent hooks\n")
-    print(f"| step | 1 file read | {LEDGER} files read | target | met |\n|---|---|---|---|---|")
-    for step in sessions[0].times:
-        ratios = [ratio(session.times[step]) for session in sessions]
-        met = "yes" if max(ratios) <= TARGET else "in a short session" if ratios[0] <= TARGET else "no"
-        print(f"| {step} | {ratios[0]:.1f} x | {ratios[1]:.1f} x | at most {TARGET} x | {met} |")
-    print(
-        f"\nWall time of a passing `stateguard hook claude-code` process, as a multiple of `python -c pass` "
-        f"({bare * 1000:.1f} ms) run just before it. Median of {rounds} rounds, with compiled bytecode and files of "
-        f"{len(TEXT) // 1000} kB. The other agents' hooks take the same path."
-    )
-    print(f"\n| in a repository of {files:,} files | measured | target | met |\n|---|---|---|---|")
-    for what, measured, target, met in rows:
-        print(f"| {what} | {measured} | {target} | {'yes' if met else 'no'} |")
-    print(
-        f"\nThe first row is the median of {rounds} differences from the same hooks in an empty folder outside any "
-        "repository. The second is the median of up to five commands in a row, each a whole hook process."
-    )
+    with tempfile.TemporaryDirectory() as root:
+        report_outcomes(Path(root), quick)
+        report_costs(Path(root), quick)
 
 
 if __name__ == "__main__":

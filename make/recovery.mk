@@ -1,4 +1,4 @@
-# 500 generated destructive commands, and 200 calls of each agent working alone. SEED chooses other ones.
+# 500 generated destructive commands, and 200 calls of each agent, alone and beside a person. SEED chooses other ones.
 .PHONY: test-recovery
 SEED ?= 1
 

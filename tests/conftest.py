@@ -33,6 +33,7 @@ def state_home(tmp_path_factory, monkeypatch):
     for name in ("XDG_CONFIG_HOME", "CODEX_HOME", "COPILOT_HOME", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_SESSION_ID"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("STATEGUARD_LATE_TOOLS_SECONDS", "0")  # or each first use of a server would take two seconds
+    monkeypatch.setenv("STATEGUARD_WATCHER", "0")  # or each test that runs a hook would leave one behind
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("STATEGUARD_HOME", str(folder))
     return folder

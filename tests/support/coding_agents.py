@@ -2,7 +2,9 @@
 
 import json
 import os
+from unittest import mock
 
+from stateguard_adapters.hooks import client
 from tests.support.programs import stateguard
 
 TWINS = "def a():\n    return 1\n\ndef b():\n    return 1\n"
@@ -27,6 +29,7 @@ class Agent:
             "HOME": str(self.home),
             "PATH": os.defpath,
             "SHELL": "/bin/bash",
+            "STATEGUARD_WATCHER": "0",
             "TMPDIR": str(root / "tmp"),
         }
         self.environment["PYTHONPYCACHEPREFIX"] = str(root.parent / "bytecode")
@@ -36,6 +39,11 @@ class Agent:
         done = stateguard("hook", "install", self.name, *options, env=self.environment, cwd=self.folder)
         assert done.returncode == 0, done.stderr
         self.guarded = True
+
+    def ask_watcher(self, request):
+        """Its answer, if one runs. It keeps the saves that have been made before it answers."""
+        with mock.patch.dict(os.environ, self.environment, clear=True):
+            return client.ask(request)
 
     def on_approval(self, arguments):
         """Called while a permission prompt is open. The answer is yes, unless this returns False."""

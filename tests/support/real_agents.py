@@ -32,6 +32,7 @@ class RealAgent(Agent):
         super().__init__(root)
         node = program(TOOLS / "agent-runtimes/bin/node")
         self.environment["PATH"] = os.pathsep.join([os.path.dirname(node), self.environment["PATH"]])
+        del self.environment["STATEGUARD_WATCHER"]
         self.prepare()
 
     def prepare(self):
@@ -45,8 +46,11 @@ class RealAgent(Agent):
         return " ".join(self.printed.split())
 
     def play(self, script):
-        with scripted_model.ScriptedModel(self.wire, script) as model:
-            output = self.converse(model.url)
+        try:
+            with scripted_model.ScriptedModel(self.wire, script) as model:
+                output = self.converse(model.url)
+        finally:
+            self.ask_watcher("stop")
         if model.error:
             raise model.error
         assert model.finished, output

@@ -10,7 +10,7 @@ from unittest import mock
 from stateguard.cli import main
 from tests.support.programs import program
 
-LOST = "destroyed someone else's work"
+LOST = "Tell the user now"
 
 
 def git(folder, *arguments):

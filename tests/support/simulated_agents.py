@@ -43,6 +43,11 @@ class Simulated(Agent):
         self.hook(self.between_turns)
         return results
 
+    def use_watcher(self):
+        """From now on the hooks are processes, and the first of them starts the watcher."""
+        self.in_process = False
+        del self.environment["STATEGUARD_WATCHER"]
+
     def on_finish(self):
         """Called once a tool has run, before its after-hook."""
 

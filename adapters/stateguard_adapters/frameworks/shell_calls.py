@@ -8,7 +8,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stateguard import Unverifiable
 from stateguard.adapter import TELL_THE_USER, Referee, off_loop, quoted, refused, visible
@@ -16,9 +16,10 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.declaring.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
-from stateguard_adapters.hooks.flow.jobs import Jobs
-from stateguard_adapters.hooks.flow.session import Session
-from stateguard_adapters.workspace.known import known_files
+
+if TYPE_CHECKING:
+    from stateguard_adapters.workspace.records import CallKind
+    from stateguard_adapters.workspace.workspace import Workspace
 
 _NAMES = ("bash", "exec", "execute", "powershell", "sh", "shell", "terminal")
 _ARGUMENTS = ("command", "commands", "cmd")
@@ -76,24 +77,21 @@ class ShellCall:
 
     def _before(self) -> None:
         """Keep what the command may destroy. Raises a `Refusal` if it is known to destroy what cannot be kept."""
-        from stateguard_adapters.hooks.flow.recovering import Reach, Recovering
+        from stateguard_adapters.workspace.reach import Reach
         from stateguard_adapters.workspace.shell import analyse
 
         plan = analyse(self._command, self._folder)
         reach = Reach(plan, self._folder, self._command)
         try:
-            with self._jobs() as jobs:
-                jobs.review(self._turn, lambda _: False)
-                recovering = Recovering(self._guard, jobs, known_files(self._guard), self._guard.scope, self._turn, ())
-                recovering.before(reach, is_shell=True)
-                jobs.expire()
-                recovering.cover.keep(self._tool, reach.destroys)
+            with self._workspace() as workspace:
+                workspace.review(lambda _: False)
+                workspace.before(reach, is_shell=True)
+                workspace.foresee(self._tool, plan, reach, advice=None)
                 # Nothing else enters this command's writes into the ledger, so those that are understood count too.
-                kind = "program" if plan.opaque or reach.targets else "check" if plan.checks else "command"
-                details = {"targets": reach.targets, "moves": reach.moves, "folders": reach.folders}
-                admitted = recovering.cover.keeper.moment
-                jobs.start(self._name, self._turn, (), tool=self._tool, kind=kind, admitted=admitted, **details)
-                recovering.cover.save()
+                kind: CallKind = "program" if plan.opaque or reach.targets else "check" if plan.checks else "command"
+                workspace.begin(self._name, self._tool, kind, plan, reach, self._command)
+            if workspace.warning:
+                _tell_person(workspace.warning)
         except Unverifiable as error:
             if error.code == "copy_failed":
                 raise
@@ -105,19 +103,14 @@ class ShellCall:
 
     def _after(self, *, has_result: bool) -> None:
         """Without a result to go with, the model's note waits for the next one."""
-        from stateguard_adapters.hooks.flow.recovering import Recovering
-
         try:
-            with self._jobs() as jobs:
-                recovering = Recovering(self._guard, jobs, known_files(self._guard), self._guard.scope, self._turn, ())
-                cover = recovering.cover
-                recovering.after(self._name, None, self._command, ends=True, showing=has_result)()
-                cover.catch_up(list(cover.keeper.known))  # the file tools do not ask for this
-                jobs.end(self._name)
-                note = cover.note()
+            with self._workspace() as workspace:
+                workspace.after(self._name, self._command)
+                workspace.enter(self._command, "", showing=has_result)
+                workspace.catch_up([os.sep])  # the file tools do not ask for this
+                note = workspace.take_notes()
                 if note.for_model and not has_result:
-                    cover.keeper.inventory.notes.append([note.for_model, ""])
-                cover.save()
+                    workspace.history.leave_note(self._guard.scope, note.for_model)
         except Unverifiable as error:  # the command has run, and its result must get through
             _tell_person(f"stateguard could not compare the files after a {self._tool} call: {error}")
             return
@@ -126,13 +119,16 @@ class ShellCall:
             _tell_person(note.for_person)
 
     @contextlib.contextmanager
-    def _jobs(self) -> Iterator[Jobs]:
-        store, scope = self._guard.referee.store, self._guard.scope
-        with Referee(store, lock_timeout=_QUEUE_SECONDS).lock(["hooks:" + quoted(scope)]):
-            session = Session(store, scope)
-            jobs = Jobs(session.get("shell calls") or {}, [])
-            yield jobs
-            session.put({"shell calls": jobs.running or None})
+    def _workspace(self) -> Iterator[Workspace]:
+        from stateguard_adapters.workspace.knowledge import known_files
+        from stateguard_adapters.workspace.workspace import Workspace
+
+        guard = self._guard
+        with (
+            Referee(guard.referee.store, lock_timeout=_QUEUE_SECONDS).lock(["hooks:" + quoted(guard.scope)]),
+            contextlib.closing(Workspace(guard, known_files(guard), turn=self._turn)) as workspace,
+        ):
+            yield workspace
 
 
 def _own_folder(function: Any) -> str | None:

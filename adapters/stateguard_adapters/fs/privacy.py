@@ -17,14 +17,14 @@ _NAME = re.compile(
 _WORD = re.compile(r"(?<![a-z])(secrets?|credentials?|passwords?|passwd|tokens?|(api|private)[-_]?keys?)(?![a-z])")
 #: `token.py` is code about tokens, and `token.json` is one.
 _CODE = re.compile(r".*\.(c|cc|cpp|cs|css|go|h|html|java|jsx?|kt|md|mjs|php|py|rb|rs|rst|scss|swift|tsx?|vue)")
-_TEMPLATES = (".example", ".sample", ".template", ".dist", ".pub")
+TEMPLATES = (".example", ".sample", ".template", ".dist")
 _FOLDERS = frozenset([".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", "gcloud", ".secrets", "secrets"])
 
 
 def is_secret_like(path: str) -> bool:
     """Whether a file's name or folder is one that people keep secrets under."""
     *folders, name = path.lower().split(os.sep)
-    if name.endswith(_TEMPLATES):
+    if name.endswith((*TEMPLATES, ".pub")):
         return False
     by_a_word = _WORD.search(name) or not _FOLDERS.isdisjoint(folders)
     return bool(_NAME.fullmatch(name) or (by_a_word and not _CODE.fullmatch(name)))

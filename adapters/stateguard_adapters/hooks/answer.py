@@ -14,7 +14,10 @@ from stateguard_adapters.hooks.agents import AGENTS, Event, last_run
 
 if TYPE_CHECKING:
     from stateguard.tools import ToolGuard
+    from stateguard_adapters.workspace.looking import Watch
 
+#: In place of an agent, for the shell line that Claude Code's prefix hands over.
+APPROVED = "claude-code --approved"
 #: Stops the call in every agent, with stderr as the reason.
 BLOCK = 2
 _WARN = 1
@@ -22,8 +25,10 @@ _MOST_CHARACTERS = 4000
 _SECONDS = 50  # Gemini CLI waits for 60
 
 
-def answer(agent: str, data: bytes) -> int:
-    """Handle a payload, print the agent's answer, and return the exit status. A quiet pass prints nothing."""
+def answer(agent: str, data: bytes, watch: Watch | None = None) -> int:
+    """Handle a payload, print the agent's answer, and return the exit status. `watch` is given inside the watcher."""
+    if agent == APPROVED:
+        return _answer_approved(data, watch)
     try:
         payload = _parsed(data)
         if AGENTS[agent].is_from_another_agent(payload):
@@ -39,8 +44,10 @@ def answer(agent: str, data: bytes) -> int:
         print(trouble("this call", error), file=sys.stderr)
         return BLOCK
     try:
-        if any(note := _handle(event)):
+        if any(note := _handle(event, watch)):
             print(event.printed(event.note(*note)))
+        elif event.silence:
+            print(event.silence)
     except Exception as error:
         if event.phase != "before":
             print(f"stateguard could not record this step: {_cause(error)}", file=sys.stderr)
@@ -53,22 +60,22 @@ def answer(agent: str, data: bytes) -> int:
     return 0
 
 
-def answer_approved(line: bytes) -> int:
+def _answer_approved(line: bytes, watch: Watch | None) -> int:
     """Verify the shell line that Claude Code is about to run."""
     from stateguard_adapters.hooks.flow.approvals import REFUSED, verify_approved
 
+    def keep_again(note: Mapping[str, Any]) -> None:
+        from stateguard_adapters.hooks.flow.steps import keep_after_approval
+
+        keep_after_approval(note, watch)
+
     try:
-        verify_approved(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), line.decode(errors="replace"), _keep_again)
+        session = os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+        verify_approved(session, line.decode(errors="replace"), keep_again, always=watch is not None)
     except Exception as error:
         print(error if isinstance(error, Refusal) and error.wording else trouble(REFUSED, error), file=sys.stderr)
         return BLOCK
     return 0
-
-
-def _keep_again(note: Mapping[str, Any]) -> None:
-    from stateguard_adapters.hooks.flow.steps import keep_after_approval
-
-    keep_after_approval(note)
 
 
 def trouble(tool: str, error: Exception) -> str:
@@ -131,21 +138,12 @@ def set_deadline() -> None:
         signal.alarm(_SECONDS)
 
 
-def _guard_call(event: Event) -> tuple[str, str]:
-    from stateguard_adapters.hooks.flow.steps import guard_call
-
-    return guard_call(event)
-
-
-def _handle(event: Event) -> tuple[str, str]:
+def _handle(event: Event, watch: Watch | None) -> tuple[str, str]:
     """Returns what the model and the person are to be told."""
-    if event.tool == event.shell:
-        from stateguard_adapters.workspace.repository import status_ahead
-
-        with status_ahead(event.folder):  # git works while the rest is imported
-            return _guard_call(event)
     if event.phase != "turn":
-        return _guard_call(event)
+        from stateguard_adapters.hooks.flow.steps import guard_call
+
+        return guard_call(event, watch)
     from stateguard.adapter import default_store_url, open_store
     from stateguard_adapters.hooks.flow.session import Session
     from stateguard_adapters.hooks.flow.write_hooks import absorb_formatting

@@ -1,1 +1,1 @@
-"""Keep work that exists nowhere else before an agent's call, tell of what is gone after it, and restore it."""
+"""The history of the work that exists nowhere else, under both the hooks and the frameworks' shell tools."""

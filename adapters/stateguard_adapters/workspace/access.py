@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Effect = Literal["read", "incidental", "use", "edit", "update", "delete", "move", "replace"]
 #: The start and stop of a slice of lines.
@@ -48,6 +47,20 @@ class Access:
         self.late = late
 
 
+class Drop(NamedTuple):
+    """Commits or stashes that a git command lets go of.
+
+    `names` are the branches to delete, the commit to reset to, or the stashes (none for all). For a push they are
+    the remote, the commit that is pushed if that is known, and the remote's branch.
+    """
+
+    folder: str
+    kind: Literal["branch", "reset", "stash", "pop", "push"]
+    names: Sequence[str]
+    #: The push checks by itself that the remote has nothing new.
+    leased: bool = False
+
+
 class Plan:
     """All that is known of a call before it runs."""
 
@@ -61,10 +74,23 @@ class Plan:
         self.checks = False
         #: The real paths whose uncommitted work git throws away, read or not.
         self.discards: list[str] = []
-        #: The folders that it changes into, those where it commits or pushes, and those where it may show the branch.
+        #: The index is reset too, so what is staged is not safe there.
+        self.resets = False
+        self.drops: list[Drop] = []
+        #: The real paths that it copies, and so does not lose by deleting them afterwards.
+        self.copies: list[str] = []
+        #: The folders that it changes into, those where it relies on the branch, and those where it may show that.
         self.folders: list[str] = []
-        self.commits: list[str] = []
+        self.on_branch: list[str] = []
         self.shows_branch: list[str] = []
+        #: The folders where it commits, what lists the files that it stages first, and whether it commits only those.
+        self.commits: list[str] = []
+        self.stages: list[Callable[[], list[str]]] = []
+        self.commits_named = False
+        #: It has git put other commits' lines into files.
+        self.merges = False
+        #: The git commands so far, each with its options and operands.
+        self.earlier_git: list[tuple[str, list[str]]] = []
         #: It has switched to a branch that it names.
         self.switches = False
         #: The arguments of each `stateguard` command in it.
@@ -74,12 +100,3 @@ class Plan:
 def straightened(text: str) -> str:
     """With straight quotes, as the tools take them for curly ones."""
     return text.replace("\u2018", "'").replace("\u2019", "'").replace("\u201c", '"').replace("\u201d", '"')
-
-
-def signature(path: str) -> str:
-    """A text that differs once a file has been written. It only ever chooses which files to look at."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

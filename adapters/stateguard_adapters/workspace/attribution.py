@@ -1,129 +1,192 @@
-"""Enter into the ledger what the agent's programs did to the files that it knows.
+"""Whose a change is that was made while a call ran.
 
-Nobody can see who wrote a file during a command. So a change counts as seen only if the command provably made it,
-or the model is shown all of it. Any other is the agent's own but unseen, and stops a whole-file write.
+Nobody can see who wrote a file. So a change is the agent's own only on evidence, and is otherwise left unproven.
 """
 
 from __future__ import annotations
 
 import os
-import stat
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 
-from stateguard import Snapshot, Unverifiable
-from stateguard.adapter import diff, visible
-from stateguard.tools import ToolGuard
-from stateguard_adapters.fs import File
-from stateguard_adapters.workspace.inventory import Inventory, Version, signature
-from stateguard_adapters.workspace.keeper import MOST_OWN, Change, Keeper
-from stateguard_adapters.workspace.likeness import is_text, same_code, spelled_out
+from stateguard_adapters.fs.privacy import TEMPLATES
+from stateguard_adapters.workspace import databases, kinds
+from stateguard_adapters.workspace.authorship import Difference, Words, words_of
+from stateguard_adapters.workspace.kept import content_of
+from stateguard_adapters.workspace.likeness import is_text, same_code
+from stateguard_adapters.workspace.looking import CLOCK_TICK
+from stateguard_adapters.workspace.records import UNPROVEN, Call, Change
+from stateguard_adapters.workspace.repository import State, name_in
+from stateguard_adapters.workspace.versions import Versions
 
-_MOST_LINES = 40
-_MOST_CHARACTERS = 3000
-_HEADING = "stateguard note: while that call ran, files that you have read changed. This is all of it:"
+_MOST_SCRIPTS = 5
+_LARGEST_SCRIPT = 1 << 18
+#: A person does not start this many files in one folder during one command.
+_BATCH = 3
 
 
-class Attribution:
-    """`glimpsed` are the files of which the agent has seen only a part. With `showing`, short diffs go into `note`."""
+def aims_at(call: Call, path: str) -> bool:
+    """Whether a call is known to write, move or destroy a path."""
+    return path in call.targets or kinds.is_within(path, kinds.as_places([*call.destroys, *call.moves.values()]))
 
-    def __init__(self, keeper: Keeper, turn: str | None, glimpsed: Collection[str], *, showing: bool) -> None:
-        self._keeper, self._guard, self._turn, self._glimpsed = keeper, keeper.guard, turn, glimpsed
-        self._room = _MOST_CHARACTERS if showing else 0
-        self._diffs: list[str] = []
+
+def covers(call: Call, change: Change) -> bool:
+    """Whether a change was made while a call ran, somewhere that the call could reach."""
+    if change.number <= call.after or change.time > (call.until or change.time):
+        return False
+    if call.kind in ("tool", "edit"):
+        return change.path in call.targets
+    # A file that a folder's move has brought bears an older time than the call.
+    waited = call.since is not None and call.began - CLOCK_TICK <= change.time < call.since - CLOCK_TICK
+    return not waited and (not change.top or kinds.is_within(change.top, kinds.as_places(call.tops)))
+
+
+class Evidence:
+    """Settles the changes of one call. `command` is its whole text, as far as that is at hand."""
+
+    def __init__(self, versions: Versions, call: Call, changes: Sequence[Change], command: str) -> None:
+        self._versions, self._call, self._changes, self.command = versions, call, changes, command
+        self._files = [change for change in changes if not change.is_of_git]
+
+    @cached_property
+    def text(self) -> bytes:
+        """The command, and the scripts that it runs. One that has changed meanwhile would be evidence for itself."""
+        changed = {change.path for change in self._files}
+        scripts = [content_of(path) or b"" for path in self._call.scripts[:_MOST_SCRIPTS] if path not in changed]
+        texts = [script for script in scripts if len(script) <= _LARGEST_SCRIPT and is_text(script)]
+        return b"\n".join([self.command.encode(errors="replace"), *texts])
+
+    @cached_property
+    def words(self) -> Words:
+        """Those of `text`, also where an escape such as `\\n` runs into one."""
+        return words_of(self.text) | words_of(re.sub(rb"\\[nrt]", b" ", self.text))
 
     @property
-    def note(self) -> str:
-        """What the model must be shown, as the ledger now says that it has been."""
-        return "\n\n".join([_HEADING, *self._diffs]) if self._diffs else ""
+    def uses_git(self) -> bool:
+        return self._call.kind != "check" and not self.words.isdisjoint([b"git", b"gh", b"jj"])
 
-    def enter(self, changes: Sequence[Change], lost: Collection[str], returned: Collection[str]) -> None:
-        """After so many changes that to enter them would keep the agent waiting, each waits for `catch_up`."""
-        own = [c for c in changes if c.own and c.path in self._keeper.known and c.path not in returned]
-        own = [c for c in own if c.path in lost or c.cause.kind in ("program", "check")]
-        for change in sorted(own, key=lambda change: change.path):
-            old, new = change.old, change.new
-            new.unrecorded = old.unrecorded if old.unrecorded is not None else old.digest or ""
-            if len(own) <= MOST_OWN or change.path in lost:
-                self._enter(change.path, new, change, change.path in lost)
+    def settle(self) -> None:
+        """Give each change its author."""
+        call, versions = self._call, self._versions
+        versions.fetch((c.top, c.old.commit, c.path) for c in self._files if not (c.old.digest or c.new.commit))
+        writes = Counter(() if call.abandoned else call.targets)
+        for change in reversed(self._changes):  # if a target has one version too many, the earliest is a person's save
+            if change.is_of_git:
+                is_deleted = not change.new.digest and (call.kind == "program" or aims_at(call, change.path))
+                is_own = is_deleted or (self.uses_git and not (call.abandoned and call.since is None))
+            else:
+                writes[change.path] -= 1
+                is_own = writes[change.path] >= 0 or self._is_own(change)
+                change.carried = self.uses_git and change.path not in call.targets
+            change.author, change.call = call.conversation if is_own else UNPROVEN, call.number
+        self._follow_moves()
 
-    def catch_up(self, paths: Iterable[str]) -> None:
-        """Enter the changes that wait, of the files that a call is about to rely on."""
-        for path in paths:
-            self._enter(path, self._keeper.inventory.files[path], None, False)
+    def _is_own(self, change: Change) -> bool:
+        call, is_gone = self._call, not change.new.digest or bool(change.new.commit)
+        if kinds.is_within(change.path, kinds.as_places(list(call.moves.values()))):
+            return True
+        if is_gone and (call.kind == "program" or aims_at(call, change.path) or self._is_moved_away(change.path)):
+            return True
+        if is_gone or call.kind not in ("program", "check"):
+            return False
+        if change.path in self._outputs:
+            return True
+        old = self._versions.content(change.top, change.path, change.old)
+        new = self._versions.content(change.top, change.path, change.new)
+        if new is not None and kinds.is_generated(change.path, new):
+            return True
+        if not self._versions.exists(change.top, change.path, change.old) and self._is_made_by_program(change):
+            return True
+        if call.kind == "check":
+            is_layout = old is not None and new is not None and same_code(change.path, old, new, brackets=False)
+            return is_layout or self.is_report(change)
+        return self._is_programs_change(change, old, new)
 
-    def _enter(self, path: str, version: Version, change: Change | None, lost: bool) -> None:
-        file, earlier = File(path), version.unrecorded
-        version.unrecorded = None
-        try:
-            now = file.snapshot()
-        except Unverifiable:
-            return
-        view = self._guard.belief(file)
-        if not view or not view.accepted or not view.seen or signature(path) != version.signature:
-            return
-        accepted = view.accepted
-        if not accepted.matches(now):
-            # Once a loss is told, the work that made the ledger stale is gone, and the rest is the agent's own.
-            if not lost and not _was_current(accepted, earlier, change):
-                return
-            self._guard.absorb(file, accepted, now)
-        if view.blind or path in self._glimpsed or view.seen.matches(now) or not now.exists:
-            return
-        replaced = self._keeper.inventory.replaced
-        is_back = now.facets.get("content") in replaced  # as after `git stash pop`
-        replaced += filter(None, [view.seen.facets.get("content")])
-        if (version.clean or is_back) and not version.foreign:
-            self._guard.accept(file, now)
-        else:
-            self._explain(file, view.seen, now, change.cause.command if change else "")
+    def _is_programs_change(self, change: Change, old: bytes | None, new: bytes | None) -> bool:
+        # That a program writes a file accounts for its last version, and not for a save that came before.
+        if self._last[change.path] is change and (change.path in self._merged or self._is_named_as_output(change)):
+            return True
+        if old is None or new is None or new.startswith(databases.MAGIC) or not is_text(new):
+            return not kinds.is_typed(change.path) or self._is_named(change)
+        if Difference(old, new).new_words() <= self.words | _of_templates(change.path) or b"\n<<<<<<< " in b"\n" + new:
+            return True
+        is_its_file = self._is_named(change) and not self._versions.work_before(change, self._call.conversation)
+        return (is_its_file and not self._is_tracked(change)) or same_code(change.path, old, new, brackets=False)
 
-    def _explain(self, file: File, seen: Snapshot, now: Snapshot, command: str) -> None:
-        old: bytes | None = b""
-        if content := seen.facets.get("content"):
-            old = self._guard.referee.recall(self._guard.scope, content) or self._keeper.copies.read(content)
-        new = now.texts.get("content")
-        if old is None or new is None or not (is_text(old) and is_text(new)):
-            return
-        if seen.facets.get("target") != now.facets.get("target"):
-            return  # the name leads to a file that the agent has not read
-        if same_code(file.path, old, new) or spelled_out(command, old, new):
-            self._guard.accept(file, now)
-        elif self._guard.may_show(file) and (text := self._short_diff(file.path, old, new)):
-            self._diffs.append(text)
-            self._room -= len(text)
-            self._guard.show(file, now, turn=self._turn)
-        elif same_code(file.path, old, new, brackets=False):
-            self._guard.accept(file, now)
+    def is_report(self, change: Change) -> bool:
+        """Whether a file that a test run has changed looks like its output, and not like someone's edit."""
+        if kinds.is_typed(change.path):
+            return False
+        if not self._is_tracked(change):
+            return True
+        history = self._versions.history
+        first = history.changes_of(change.path)[0]  # one that a test run made stays a report once it is committed
+        makers = history.calls("number = ?", first.call) if first.author == self._call.conversation else []
+        return any(call.kind == "check" for call in makers)
 
-    def _short_diff(self, path: str, old: bytes, new: bytes) -> str | None:
-        if abs(len(new) - len(old)) >= self._room:
-            return None
-        lines = diff(old, new, short=False)
-        text = "\n".join([visible(path), *lines])
-        return text if len(lines) <= _MOST_LINES and len(text) <= self._room else None
+    def _is_made_by_program(self, change: Change) -> bool:
+        """For a new file."""
+        name = change.path[len(change.top) + 1 :]
+        is_batch = self._new_in_folder[os.path.dirname(change.path)] >= _BATCH
+        return is_batch or not kinds.is_typed(name) or kinds.is_output(name) or self._is_named(change)
+
+    def _is_named(self, change: Change) -> bool:
+        """Whether a file is named more often than the call's known writes explain."""
+        mentions = len(re.findall(_name(change.path), self.text))
+        return mentions > self._call.targets.count(change.path) and change.path not in self._call.scripts
+
+    def _is_named_as_output(self, change: Change) -> bool:
+        """Whether a script writes to a file by name, or code within the command has the name in quotes."""
+        name = _name(change.path)
+        before, after = rb"""(>|-o|--out\w*=?|[wW]rite\w*\()\s*['"]?[\w./-]*""", rb"""['"]\s*(,\s*['"]w|\)\.write)"""
+        in_code = re.search(name + rb"""\\?['"]\s*[,)]""", self.command.encode(errors="replace"))
+        return bool(in_code or re.search(before + name + b"|" + name + after, self.text))
+
+    @cached_property
+    def _last(self) -> dict[str, Change]:
+        return {change.path: change for change in self._files}
+
+    def _is_tracked(self, change: Change) -> bool:
+        return self._versions.committed(change.top, change.head, change.path) is not None
+
+    def _is_moved_away(self, path: str) -> bool:
+        return kinds.is_within(path, kinds.as_places(list(self._call.moves)))
+
+    @cached_property
+    def _outputs(self) -> set[str]:
+        return self._versions.outputs([(change.top, change.path) for change in self._files])
+
+    @cached_property
+    def _new_in_folder(self) -> Counter[str]:
+        new = {c.path for c in self._files if c.new.digest and not self._versions.exists(c.top, c.path, c.old)}
+        return Counter(map(os.path.dirname, new))
+
+    @cached_property
+    def _merged(self) -> set[str]:
+        """The files in which git has staged a merge's result."""
+        found: set[str] = set()
+        for change in self._changes if self._call.merges else ():
+            if change.is_of_git:
+                old, new = (State.load(self._versions.history, side.digest).staged for side in (change.old, change.new))
+                names = {name for name, entries in new.items() if old.get(name) != entries}
+                found |= {c.path for c in self._files if c.top == change.top and name_in(c.top, c.path) in names}
+        return found
+
+    def _follow_moves(self) -> None:
+        """A file that arrives whole from another path brings its authors along."""
+        left = {c.old.digest: c.path for c in self._files if c.old.size and c.old.digest != c.new.digest}
+        for change in self._files:
+            if left.get(change.new.digest, change.path) != change.path:
+                change.source = left[change.new.digest]
 
 
-def enter_formatting(guard: ToolGuard, conversation: str, file: File, before: Snapshot, after: Snapshot) -> None:
-    """Enter a change that followed the agent's write, outside any call."""
-    guard.absorb(file, before, after)
-    inventory = Inventory(guard.referee.store, conversation, guard.scope)
-    if version := inventory.files.get(path := os.path.realpath(file.path)):
-        version.signature, version.digest, version.clean = signature(path), None, ""
-        inventory.save()
-    view, new = guard.belief(file), after.texts.get("content")
-    if view and view.seen and view.accepted and view.accepted.matches(after) and not view.blind and new is not None:
-        old = guard.referee.recall(guard.scope, view.seen.facets.get("content", ""))
-        if old is not None and same_code(file.path, old, new, brackets=False):
-            guard.accept(file, after)
+def _name(path: str) -> bytes:
+    """A pattern for a file's name as a whole word."""
+    return rb"(?<![\w.-])" + re.escape(os.fsencode(os.path.basename(path))) + rb"(?![\w.-])"
 
 
-def _was_current(accepted: Snapshot, content: str | None, change: Change | None) -> bool:
-    """Whether the ledger had the version that the agent's program found."""
-    if accepted.facets.get("content", "") != content:
-        return False
-    if change is None or change.old.unrecorded is not None:
-        return True
-    old = change.old
-    # A parent that was swapped for a link leaves the path's own signature as it was.
-    moved = os.path.realpath(os.path.dirname(change.path)) != os.path.dirname(change.path)
-    return accepted.exists == bool(old.signature) and not moved and not (old.is_file and stat.S_ISLNK(old.mode))
+def _of_templates(path: str) -> Words:
+    """The words of files such as `.env.example`, from which set-up scripts make the file."""
+    return words_of(b" ".join(content_of(path + suffix) or b"" for suffix in TEMPLATES))

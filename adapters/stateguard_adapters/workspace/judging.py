@@ -1,223 +1,325 @@
-"""Decide which changes destroyed work that someone else did and the agent never saw, and put them on record."""
+"""Decide which changes of a call discarded work that is not the agent's, put them on record, and have them told."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from stateguard.adapter import digest
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace import history, losses, wording
-from stateguard_adapters.workspace.copies import content_of
-from stateguard_adapters.workspace.inventory import Cause, Version, signature
-from stateguard_adapters.workspace.keeper import MOST_OWN, Change, Keeper
-from stateguard_adapters.workspace.likeness import mostly_same, survives
-from stateguard_adapters.workspace.losses import Former
-from stateguard_adapters.workspace.repository import top_of
+from stateguard_adapters.fs.privacy import is_secret_like
+from stateguard_adapters.workspace import databases, kinds, wording
+from stateguard_adapters.workspace.attribution import Evidence, aims_at
+from stateguard_adapters.workspace.authorship import Difference, Work, discarded, lines_of
+from stateguard_adapters.workspace.git_work import GitWork, HeldFile, has_work
+from stateguard_adapters.workspace.kept import content_of
+from stateguard_adapters.workspace.knowledge import Knowledge
+from stateguard_adapters.workspace.likeness import is_text, same_code
+from stateguard_adapters.workspace.records import SOMEONE, UNPROVEN, Call, Change, Version
+from stateguard_adapters.workspace.repository import State, blobs, commits
+from stateguard_adapters.workspace.versions import Versions, as_text
+from stateguard_adapters.workspace.wording import Loss
 
 _MOST_LOGGED = 100
+_MOST_SEARCHED = 50
+#: So short a file is mostly replaced by any revision of it.
+_FEW_LINES = 3
 
 
 class Judge:
-    """Judges the changes of one look, before the ledger learns of them.
+    """Judges the settled changes of one call, before the ledger learns of them."""
 
-    `glimpsed` are the files in the ledger of which the agent has seen only a part.
-    """
+    def __init__(
+        self, versions: Versions, knowledge: Knowledge, call: Call, changes: Sequence[Change], evidence: Evidence
+    ) -> None:
+        self._versions, self._history, self._knowledge = versions, versions.history, knowledge
+        self._call, self._changes, self._evidence = call, changes, evidence
+        self._me = call.conversation
+        self._files = [change for change in changes if not change.is_of_git]
+        self._losses: list[Loss] = []
+        #: For each other agent, the files from which its work has gone, and whether git has it.
+        self._wronged: dict[str, dict[str, bool]] = {}
 
-    def __init__(self, keeper: Keeper, turn: str | None, glimpsed: Collection[str] = ()) -> None:
-        self._keeper, self._guard, self._turn, self._glimpsed = keeper, keeper.guard, turn, glimpsed
-        self._inventory = keeper.inventory
-        #: For each file that the agent has read and that has changed since, the digest of what it saw.
-        self._seen: dict[str, str | None] = {}
-        #: The files whose unseen work was reported as lost, and those to which a stash brought such work back.
-        self.lost: set[str] = set()
-        self.returned: set[str] = set()
+    def judge(self) -> None:
+        """Mark the losses, and leave the notes that tell of them."""
+        replaced = [c for c in self._files if c.old.size and self._call.kind != "edit"]
+        outputs = self._versions.outputs([(change.top, change.path) for change in replaced])
+        replaced = [change for change in replaced if change.path not in outputs]
+        self._versions.fetch((change.top, change.head, change.path) for change in replaced if not change.old.commit)
+        for change in reversed(replaced):
+            self._judge_file(change)
+        for top, (before, after) in self._git_changes.items():
+            self._judge_git(top, before, after)
+        for conversation, paths in self._wronged.items():
+            self._history.leave_note(f"agent {conversation}", wording.taken_away(self._call, paths))
+        if self._losses:
+            self._report()
 
-    def judge(self, changes: Sequence[Change], causes: Sequence[Cause]) -> None:
-        """Record the losses, and leave the notes that tell of them in the inventory."""
-        few = len(changes) <= MOST_OWN
-        doubtful = [change for change in changes if few or (change.old.foreign and not change.old.seen)]
-        at_stake = [change for change in doubtful if self.is_unseen(change.path, change.old)]
-        gone = [change for change in at_stake if not self._is_intact(change) and not self._has_moved(change)]
-        gone += self._dropped_stashes(causes)
-        bases = self._bases(gone)
-        gone = [change for change in gone if not self._survives(change, bases.get(change.path))]
-        gone = [change for top, group in _by_repository(gone).items() for change in self._not_in_git(top, group)]
-        self.lost = {change.path for change in gone}
-        for cause in {change.cause: None for change in gone}:
-            self._report(cause, [change for change in gone if change.cause is cause], bases)
-        kept = [c for c in changes if c.path not in self.lost and c.old.digest and not c.old.clean]
-        kept = [c for c in kept if c.own or c.old.foreign]
-        for cause in {change.cause: None for change in kept if self._guard.referee.keep_content}:
-            versions = [Former(c.path, c.old.digest, c.old.mode) for c in kept if c.cause is cause]
-            with contextlib.suppress(OSError):
-                losses.record("changed", versions, **self._about(cause))
+    def _judge_file(self, change: Change) -> None:
+        base = self._base(change)
+        work = self._unseen_commit(change, base) if change.old.commit else self._versions.work_before(change, self._me)
+        if not work:
+            return
+        is_seen = self._knowledge.has_seen(change.path, change.old, work)
+        gone = self._gone(change, work, base, is_seen)
+        if not gone or self._is_in_the_files(change.path, change.old.digest, gone):
+            return
+        is_in_git = not change.old.commit and self._is_in_git(change, gone)
+        for author in gone.authors - {SOMEONE, UNPROVEN} if change.author == self._me else ():
+            self._wronged.setdefault(author, {})[change.path] = is_in_git
+        if not is_in_git and not any(loss.change.path == change.path for loss in self._losses):
+            is_certain = change.author == self._me and not self._call.abandoned and gone.authors != {UNPROVEN}
+            self._lose(change, base, is_certain, is_seen)
 
-    def is_unseen(self, path: str, version: Version) -> bool:
-        """Whether a version holds someone else's work that the agent has not been shown."""
-        if not version.is_file:
-            return False
-        view = self._guard.belief(File(path), turn=self._turn) if path in self._keeper.known else None
-        if not view or not view.accepted or view.blind or not version.digest or stat.S_ISLNK(version.mode):
-            return version.foreign and not (view and view.accepted and not view.blind and not version.digest)
-        accepted = view.accepted.facets.get("content")
-        if (accepted or "") in (version.digest, version.unrecorded):
-            return version.foreign and path in self._glimpsed and not version.clean
-        self._seen[path] = accepted
-        return True
+    def _base(self, change: Change) -> bytes:
+        """What the work started from: the version that the agent saw before it, or else the commit."""
+        digests = self._knowledge.digests(change.path)
+        if digests and change.old.digest not in digests and (seen := self._knowledge.recall(digests[1])) is not None:
+            return seen
+        return b"" if change.old.commit else self._versions.committed(change.top, change.head, change.path) or b""
 
-    def _is_intact(self, change: Change) -> bool:
-        old, new = change.old, change.new
-        if not new.is_file or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode) or old.size != new.size:
-            return False
-        if not old.digest:  # too large to hash
-            same = old.signature.split()[1:4] == new.signature.split()[1:4]
+    def _unseen_commit(self, change: Change, seen: bytes) -> Work:
+        """Git has it, but an agent that writes back what it read before that commit would take it out again."""
+        if not seen or change.new.commit or not change.new.digest or self._evidence.uses_git:
+            return Work()
+        old, base = self._versions.text(change.top, change.path, change.old), as_text(seen)
+        return self._versions.work_in(old, change.path, base, self._me, ()) if old and base else Work()
+
+    def _gone(self, change: Change, work: Work, base: bytes, is_seen: bool) -> Work:
+        """The part of the work that a change has discarded, if that is to be told."""
+        top, path = change.top, change.path
+        new = self._versions.content(top, path, change.new)
+        if new == b"" or (change.new.mode and stat.S_IFMT(change.new.mode) != stat.S_IFMT(change.old.mode)):
+            return Work() if self._is_temporary(change) else work
+        is_put_back = bool(change.new.commit) or new in (base, self._versions.committed(top, change.head, path))
+        if is_put_back:
+            return Work() if self._is_temporary(change) else work
+        if (
+            self._call.kind == "check"
+            and self._evidence.is_report(change)
+            and not (new or b"").startswith(databases.MAGIC)
+        ):
+            return Work()
+        if is_seen and (self._call.kind == "tool" or path in self._call.spelled):
+            return Work()
+        old_text, new_text = self._versions.text(top, path, change.old), self._versions.text(top, path, change.new)
+        if work.whole or old_text is None or new_text is None:
+            return work if self._replaces_whole(change, new) else Work()
+        difference = Difference(old_text, new_text)
+        if is_seen and not difference.is_mostly_replaced():
+            return Work()
+        gone = discarded(work, difference, renamed=self._evidence.words, keys=is_secret_like(path))
+        if gone and same_code(path, old_text, new_text, brackets=False):
+            return Work()
+        return gone if self._is_strict(change) else self._surely_gone(change, work, gone, difference, base)
+
+    def _is_strict(self, change: Change) -> bool:
+        """Whether a change cannot well be a person's own revision of their lines."""
+        return change.author == self._me and not (self._call.abandoned or self._call.background)
+
+    def _surely_gone(self, change: Change, work: Work, gone: Work, difference: Difference, base: bytes) -> Work:
+        """Of a change that a person may have typed: only what does not look like their revision of their own lines."""
+        is_program = self._call.kind != "check" and not (self._call.abandoned or self._call.background)
+        if self._is_made_anew(change, work):
+            return Work()
+        if difference.is_mostly_replaced() and (is_program or difference.line_count > _FEW_LINES):
+            return gone
+        older, lines = set(lines_of(base)), {}
+        for line, claim in gone.lines.items():
+            # A line that is typed anew has another in its place. Bytes that a program writes over leave the size.
+            is_overwritten = change.old.size == change.new.size and not difference.revises(line, frozenset())
+            if is_overwritten or older.issuperset(difference.in_its_place(line)):
+                lines[line] = claim
+        return Work(lines, gone.cuts) if is_program else Work()
+
+    def _replaces_whole(self, change: Change, new: bytes | None) -> bool:
+        """For a file whose lines cannot be compared. One that has only grown has lost nothing."""
+        old, present = change.old, new if new is not None else content_of(change.path)
+        if present is not None and old.digest.startswith("sha256:"):
+            has_grown = digest(present[: old.size]) == old.digest
         else:
-            same = (data := content_of(change.path)) is not None and digest(data) == old.digest
-        if same:
-            new.inherit(old, old.work)
-        return same
+            has_grown = old.digest.split()[0] == change.new.digest.split()[0] and change.new.size >= old.size
+        is_database = (present or b"").startswith(databases.MAGIC) and change.new.size >= old.size
+        is_unchanged = old.digest == change.new.digest
+        may_be_typed = self._call.kind == "check" or self._call.abandoned or self._call.background
+        return not (has_grown or is_database or is_unchanged or may_be_typed)
 
-    def _has_moved(self, change: Change) -> bool:
-        """A file that is gone from its path, and stands whole under a new name, is not lost."""
-        old, files = change.old, self._inventory.files
-        if change.new.signature:
+    def _was_saved(self, change: Change) -> bool:
+        """Whether the version that a change replaced was itself made during the call."""
+        return any(c.path == change.path and c.number < change.number for c in self._files)
+
+    def _is_temporary(self, change: Change) -> bool:
+        """Whether a version came and went during a test run, as its scratch files do and a person's second thoughts."""
+        first = next(c for c in self._files if c.path == change.path)
+        is_unaimed = self._call.kind != "program" and not aims_at(self._call, change.path)
+        return is_unaimed and first is not change and not self._versions.work_before(first, self._me)
+
+    def _is_made_anew(self, change: Change, work: Work) -> bool:
+        """Whether the same command left the last version too, so that it writes this file at each run."""
+        earlier = [c for c in self._history.changes_of(change.path) if c.number < change.number]
+        if work.authors != {UNPROVEN} or not earlier or earlier[-1].call == self._call.number:
             return False
-        inside = change.path + os.sep
-        moves = change.cause.moves.items()
-        places = [to + change.path[len(source) :] for source, to in moves if inside.startswith(source + os.sep)]
-        for path in places + self._fresh_by_size.get(old.size, []):
-            there = files.get(path) or Version(signature(path))
-            if not there.is_file or there.size != old.size:
-                continue
-            same_file = there.signature.split()[1:4] == old.signature.split()[1:4]
-            if same_file or ((data := content_of(path)) is not None and digest(data) == old.digest):
-                files[path] = there
-                there.inherit(old, old.work)
-                return True
+        return any(call.command == self._call.command for call in self._history.calls("number = ?", earlier[-1].call))
+
+    def _is_in_the_files(self, path: str, wanted: str, work: Work) -> bool:
+        """Whether the work is back in its file, or has moved to others."""
+        if (present := self._present(path)) is not None and has_work(present, wanted, work):
+            return True
+        if any(entry.path != path and entry.version.digest == wanted for entry in self._history.entries_with(wanted)):
+            return True
+        if any(has_work(content, wanted, work) for other, content in self._arrivals.items() if other != path):
+            return not work.cuts or wanted in map(digest, self._arrivals.values())
         return False
 
+    def _present(self, path: str) -> bytes | None:
+        entry = self._history.entry(path)
+        found = self._versions.kept.read(entry.version.digest) if entry else None
+        return content_of(path) if found is None else found
+
     @cached_property
-    def _fresh_by_size(self) -> dict[int, list[str]]:
-        found: dict[int, list[str]] = {}
-        for path in self._keeper.fresh:
-            if (version := self._inventory.files.get(path)) and version.is_file:
-                found.setdefault(version.size, []).append(path)
+    def _arrivals(self) -> dict[str, bytes]:
+        """For the first files that the call has changed, the lines that it has added, or all of a binary one."""
+        first = {change.path: change for change in reversed(self._files)}
+        found = {}
+        for path in [path for path in first if os.path.isfile(path)][:_MOST_SEARCHED]:
+            old, new = self._versions.text(first[path].top, path, first[path].old), content_of(path) or b""
+            found[path] = b"\n".join(Difference(old, new).added) if old and is_text(new) else new
         return found
 
-    def _dropped_stashes(self, causes: Sequence[Cause]) -> list[Change]:
-        """Follow the work that the agent stashed: it is still there, back in its file, or neither."""
-        stashed, files = self._inventory.stashed, self._inventory.files
-        cause = next((cause for cause in causes if cause.kind == "program"), None)
-        blamed = cause or Cause("", "", "command", 0)
-        waiting = [
-            Change(path, version, files.get(path) or Version(signature(path)), blamed, True)
-            for path, version in stashed.items()
-            if self._keeper.status_of(path)
-        ]
-        bases = self._bases([change for change in waiting if change.path in self._keeper.fresh])
-        for change in waiting:
-            if change.path in self._keeper.fresh and (
-                self._is_intact(change) or self._survives(change, bases.get(change.path))
-            ):
-                self.returned.add(change.path)
-                del stashed[change.path]
-        dropped: list[Change] = []
-        for top, group in _by_repository([change for change in waiting if change.path in stashed]).items():
-            held = history.stashed(top, _wanted(group)) if top else set()
-            dropped += [change for change in group if change.path not in held]
-        for change in dropped:
-            del stashed[change.path]
-        return dropped if cause else []
-
-    def _bases(self, changes: Sequence[Change]) -> dict[str, bytes]:
-        """What each piece of work started from: what the agent saw, or else the commit."""
-        found: dict[str, bytes] = {}
-        for change in changes:
-            if seen := self._seen.get(change.path):
-                data = self._keeper.copies.read(seen)
-                if (data := self._guard.referee.recall(self._guard.scope, seen) if data is None else data) is not None:
-                    found[change.path] = data
-        for top, group in _by_repository([change for change in changes if change.path not in found]).items():
-            found |= history.versions(top, {change.path: change.old.commit for change in group}) if top else {}
-        return found
-
-    def _survives(self, change: Change, base: bytes | None) -> bool:
-        path, old, new, copies = change.path, change.old, change.new, self._keeper.copies
-        if not new.is_file or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
+    def _is_in_git(self, change: Change, work: Work) -> bool:
+        """To commit work, or to stash it, loses nothing."""
+        if not change.top or not (holders := self._holders(change.top)):
             return False
-        now, before = content_of(path), copies.read(old.digest)
-        if now is None or before is None:  # from digests alone, a file that only grew has lost nothing
-            grew = digest(now[: old.size]) == old.digest if now is not None else _only_grew(change)
-            found = grew or (not change.own and now is not None and digest(now) != self._seen.get(path) and bool(now))
-        elif old.work and (work := copies.read(old.work)) is not None and survives(path, base or b"", work, now):
-            new.inherit(old, old.work)
+        if GitWork(self._versions, self._me, change.top).holds(holders, change.path, change.old.digest, work):
             return True
+        if not (self._evidence.uses_git and self._was_saved(change)):
+            return False
+        content = self._versions.content(change.top, change.path, change.old) or b""  # a rebase passes through those
+        return blobs(change.top, [hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()]) != [None]
+
+    def _holders(self, top: str) -> list[str]:
+        if top not in self._known_holders:
+            project = self._history.project(top)
+            after = State.load(self._history, project[1]["state"] if project else "")
+            before = self._git_changes.get(top, (after, after))[0]
+            added = commits(top, list(set(after.tips()) - set(before.tips())), before.tips()) or []
+            recent = [commit.hash for commit in added]
+            self._known_holders[top] = GitWork(self._versions, self._me, top).holders(after, recent=recent)
+        return self._known_holders[top]
+
+    @cached_property
+    def _known_holders(self) -> dict[str, list[str]]:
+        return {}
+
+    @cached_property
+    def _git_changes(self) -> dict[str, tuple[State, State]]:
+        """For each repository, its state before the call and after it."""
+        digests: dict[str, tuple[str, str]] = {}
+        for change in self._changes:
+            if change.is_of_git:
+                digests[change.top] = digests.get(change.top, (change.old.digest,))[0], change.new.digest
+        load = State.load
+        return {top: (load(self._history, old), load(self._history, new)) for top, (old, new) in digests.items()}
+
+    def _judge_git(self, top: str, before: State, after: State) -> None:
+        change = next(c for c in reversed(self._changes) if c.is_of_git and c.top == top)
+        work, is_certain = GitWork(self._versions, self._me, top), change.author == self._me
+        if is_certain:
+            work.claim(before, after)
+        if not after.common:
+            lost = self._of_deleted(top, before, work)
+        elif before.common and (is_certain or self._evidence.uses_git):
+            pushes = b"push" in self._evidence.words
+            tips, amended = before.tips(remotes=pushes), before.head * (before.branch == after.branch)
+            lost = [wording.commit(commit) for commit in work.dropped(tips, after.tips(), after.head, amended=amended)]
+            self._lose_files(work, work.carried(tips, after.tips(), after.head))
+            lost += self._of_stashes(work, before, after) + self._of_index(work, before, after)
         else:
-            # A person who edits during a test run, or beside a background job, replaces their own lines.
-            lenient = not change.own or change.cause.until is not None
-            found = survives(path, base or b"", before, now) or (lenient and now != base and mostly_same(before, now))
-            # A test may write a file anew at each run.
-            found |= not change.own and bool(now) and base is None and self._inventory.ran_at(old.written)
-        if found:
-            new.inherit(old, old.digest if change.own else None)
-        return found
+            lost = []
+        if lost:
+            change.verdict = "lost"
+            self._history.save(change)
+            self._losses += [Loss(change, is_certain, True, what, before.reason) for what in lost]
 
-    def _not_in_git(self, top: str | None, changes: list[Change]) -> list[Change]:
-        """To commit work, or to stash it, loses nothing. To write over a commit that was never seen does."""
-        if top is None:
-            return changes
-        # A file that the agent has read is excused only if git itself has put the present version there.
-        excusable = [c for c in changes if c.path not in self._seen or self._keeper.is_clean(c.path)]
-        commits = {change.old.clean for change in excusable if change.old.clean}
-        reachable = {commit for commit in commits if history.is_reachable(top, commit)}
-        safe = {change.path for change in excusable if change.old.clean in reachable}
-        safe |= history.committed(top, _wanted([change for change in excusable if change.path not in safe]))
-        stashed = history.stashed(top, _wanted([change for change in excusable if change.path not in safe]))
-        self._inventory.stashed |= {change.path: change.old for change in changes if change.path in stashed}
-        return [change for change in changes if change.path not in safe | stashed]
+    def _of_deleted(self, top: str, before: State, work: GitWork) -> list[str]:
+        """What went with a `.git` folder. Its commits can no longer be asked for."""
+        is_moved = kinds.is_within(top, kinds.as_places(list(self._call.moves)))
+        if is_moved or os.path.isdir(os.path.join(before.common, "objects")) or work.is_own(top):
+            return []
+        has_unpushed = before.stashes or not set(before.tips(remotes=False)) <= set(before.pushed())
+        return ["the repository, with what no remote has"] if has_unpushed and before.packs else []
 
-    def _report(self, cause: Cause, changes: Sequence[Change], bases: dict[str, bytes]) -> None:
-        referee, versions = self._guard.referee, []
-        for change in sorted(changes, key=lambda change: change.path):
-            old, base = change.old, bases.get(change.path) if referee.keep_content else None
-            if base is not None:
-                with contextlib.suppress(OSError):
-                    self._keeper.copies.add(digest(base), base)
-            has_copy = old.digest is not None and self._keeper.copies.has(old.digest)
-            reason = "" if has_copy else wording.why_no_copy(old.size, referee.keep_content)
-            versions.append(Former(change.path, old.digest, old.mode, None if base is None else digest(base), reason))
-        try:
-            versions = list(losses.record("lost", versions, **self._about(cause)))
-        except OSError:  # the copies are still there, and the note says where
-            paths = [self._keeper.copies.path(v.digest) if v.digest and not v.reason else None for v in versions]
-            versions = [version._replace(copy=path) for version, path in zip(versions, paths, strict=True)]
-        about = {"scope": self._guard.scope, "tool": cause.tool, "call": cause.call}
-        for version in versions[:_MOST_LOGGED]:
-            where = {"id": version.id, "copy": version.copy} if version.copy else {"reason": version.reason}
-            referee.note("loss", "warning", **about, uris=[File(version.path).uri], **where)
-        if rest := versions[_MOST_LOGGED:]:
-            referee.note("loss", "warning", **about, uris=[File(version.path).uri for version in rest])
-        self._inventory.notes.append(wording.loss(cause.tool, versions))
+    def _of_stashes(self, work: GitWork, before: State, after: State) -> list[str]:
+        lost = []
+        for stash, message in before.stashes:
+            if any(stash == other for other, _ in after.stashes):
+                continue
+            files = self._lose_files(work, work.stashed(stash))
+            if not work.is_own(stash) and (files or not self._knowledge.was_shown(stash[:7])):
+                lost.append(wording.stash(message))
+        return lost
 
-    def _about(self, cause: Cause) -> dict[str, str]:
-        command = cause.command if self._guard.referee.keep_content else ""
-        return {"tool": cause.tool, "call": cause.call, "scope": self._guard.scope, "command": command}
+    def _of_index(self, work: GitWork, before: State, after: State) -> list[str]:
+        lost = []
+        changed = {name: old for name, old in before.staged.items() if len(old) == 1 and after.staged.get(name) != old}
+        for name in list(changed)[: _MOST_LOGGED * 2] if not before.operation else ():
+            path = os.path.join(work.top, name.replace("/", os.sep))
+            if any(loss.change.path == path for loss in self._losses):
+                continue
+            content, base, committed = blobs(
+                work.top, [changed[name][0].split()[1], f"{before.head}:{name}", f"HEAD:{name}"]
+            )
+            staged = work.work_in(path, content, base or b"") if content and content != committed else Work()
+            if content and staged and not self._is_safe(work, path, content, staged):
+                lost.append(wording.staged(name))
+        return lost
 
+    def _lose_files(self, repository: GitWork, files: Iterable[HeldFile]) -> list[HeldFile]:
+        """Of the files that git has let go of, report and return those whose work is now nowhere."""
+        lost = [file for file in files if not self._is_safe(repository, file.path, file.content, file.work)]
+        for file in lost:
+            if not any(loss.change.path == file.path for loss in self._losses):
+                self._lose_blob(repository.top, file.path, file.content, file.base)
+        return lost
 
-def _only_grew(change: Change) -> bool:
-    return change.old.signature.split()[1] == change.new.signature.split()[1] and change.new.size > change.old.size
+    def _is_safe(self, repository: GitWork, path: str, content: bytes, work: Work) -> bool:
+        """Whether the work in a version that git has dropped is in a file, perhaps revised, or elsewhere in git."""
+        old, new = as_text(content), as_text(self._present(path))
+        if old is not None and new and not work.whole and not discarded(work, Difference(old, new)):
+            return True
+        if self._is_in_the_files(path, digest(content), work):
+            return True
+        return repository.holds(self._holders(repository.top), path, digest(content), work)
 
+    def _lose_blob(self, top: str, path: str, content: bytes, base: bytes) -> None:
+        """Put a version on record that only git had, so that `restore` finds it."""
+        with contextlib.suppress(OSError):
+            version = Version(stat.S_IFREG | 0o644, self._versions.kept.add(content), len(content))
+            change = Change(
+                path, top, self._changes[-1].time, version, version, author=self._me, call=self._call.number
+            )
+            self._lose(change, base, True, False)
 
-def _wanted(changes: Sequence[Change]) -> history.Wanted:
-    return {change.path: (change.old.digest, change.old.size) for change in changes if change.old.digest}
+    def _lose(self, change: Change, base: bytes, is_certain: bool, is_seen: bool) -> None:
+        kept = self._versions.kept
+        with contextlib.suppress(OSError):
+            change.base = kept.add(base)
+        change.verdict = "lost"
+        self._history.save(change)
+        reason = "" if kept.pin(change.old.digest) else wording.why_no_copy(change.old, kept.copying)
+        self._losses.append(Loss(change, is_certain, is_seen, "", reason))
 
-
-def _by_repository(changes: Sequence[Change]) -> dict[str | None, list[Change]]:
-    groups: dict[str | None, list[Change]] = {}
-    for change in changes:
-        groups.setdefault(top_of(os.path.dirname(change.path)), []).append(change)
-    return groups
+    def _report(self) -> None:
+        losses, call = sorted(self._losses, key=lambda loss: loss.change.path), self._call
+        note, about = self._knowledge.guard.referee.note, {"scope": call.scope, "tool": call.tool, "call": call.name}
+        for loss in losses[:_MOST_LOGGED]:
+            where = {"id": loss.change.id, "copy": self._versions.kept.path(loss.change.old.digest)}
+            where = {"reason": loss.reason} if loss.reason else {"undo": call.id} if loss.what else where
+            note("loss", "warning", **about, uris=[File(loss.change.path).uri], **where)
+        if rest := losses[_MOST_LOGGED:]:
+            note("loss", "warning", **about, uris=[File(loss.change.path).uri for loss in rest])
+        self._history.leave_note(call.scope, *wording.losses(call, losses))

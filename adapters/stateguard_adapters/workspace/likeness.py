@@ -1,12 +1,11 @@
-"""Whether one text still holds what another did. No I/O."""
+"""Whether a change is only one of layout, or is spelled out in a command. No I/O."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from functools import lru_cache
 
-from stateguard_adapters.workspace.inventory import is_source
+from stateguard_adapters.workspace.kinds import is_source
 
 # Formatters change quotes, and add and remove these.
 _PUNCTUATION = b"'\",;"
@@ -32,35 +31,6 @@ def same_code(path: str, old: bytes, new: bytes, *, brackets: bool = True) -> bo
     return _tokens(old, dropped) == _tokens(new, dropped)
 
 
-def survives(path: str, base: bytes, work: bytes, now: bytes) -> bool:
-    """Whether what someone did to `base`, which gave `work`, is all there in `now`."""
-    if now == work:
-        return True
-    if now == base or not (is_text(work) and is_text(now)):
-        return False
-    if now.startswith(work) and not base.startswith(work):  # appended to, and not with what they had cut off
-        return True
-    if same_code(path, work, now, brackets=False):
-        return True
-    before, theirs, present = (_lines(text, is_source(path)) for text in (base, work, now))
-    if _tree(path, now) is None and _tree(path, work) is not None and len(present) <= len(theirs):
-        return False  # as when the indentation is stripped, which the lines do not show
-    had, made, has = Counter(before), Counter(theirs), Counter(present)
-    added, removed = made - had, had - made
-    if not added and not removed:  # they moved lines, or changed the spacing
-        return now.endswith(work)
-    if any(has[line] < made[line] for line in added) or any(has[line] > made[line] for line in removed):
-        return False
-    rest = iter(present)
-    return all(line in rest for line in theirs if line in added)
-
-
-def mostly_same(old: bytes, new: bytes) -> bool:
-    """Whether `new` has at least half the lines of `old`, as after a person's next save."""
-    before, after = Counter(_lines(old, False)), Counter(_lines(new, False))
-    return is_text(new) and bool(after) and 2 * (before & after).total() >= before.total() - 1 > 0
-
-
 def spelled_out(command: str, old: bytes, new: bytes) -> bool:
     """Whether a change adds lines, and each of them stands in a command."""
     known = {line.strip() for line in old.splitlines()}
@@ -69,12 +39,6 @@ def spelled_out(command: str, old: bytes, new: bytes) -> bool:
     whole = {line.strip() for line in text.splitlines()}
     rest = [line for line in added if line not in whole]
     return bool(added) and len(rest) < 2000 and all(line in text for line in rest)
-
-
-def _lines(text: bytes, is_code: bool) -> list[bytes]:
-    """Those that are not blank, without what a formatter may change."""
-    words = (_tokens(line, _PUNCTUATION) if is_code else line.split() for line in text.split(b"\n"))
-    return [b" ".join(line) for line in words if line]
 
 
 def _tokens(text: bytes, dropped: bytes) -> list[bytes]:

@@ -1,4 +1,4 @@
-"""Codex's patch format."""
+"""The patch format of Codex and the OpenAI Agents SDK."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _sections(patch: str) -> Iterator[tuple[str, str, list[str]]]:
         yield action, name, body
 
 
-def _hunks(body: list[str]) -> Iterator[tuple[str, list[str], list[str], bool]]:
+def hunks_of(body: list[str]) -> Iterator[tuple[str, list[str], list[str], bool]]:
     """Each hunk's heading, its old and new lines, and whether it stands at the end of the file."""
     heading = ""
     lines: list[str] = []
@@ -64,7 +64,7 @@ def _hunks(body: list[str]) -> Iterator[tuple[str, list[str], list[str], bool]]:
 
 
 def _edits(body: list[str]) -> list[tuple[str, str, bool]]:
-    return [("\n".join([*old, ""]), "\n".join([*new, ""]), False) for _, old, new, _ in _hunks(body) if old != new]
+    return [("\n".join([*old, ""]), "\n".join([*new, ""]), False) for _, old, new, _ in hunks_of(body) if old != new]
 
 
 def _patched(body: list[str], text: str) -> str | None:
@@ -72,7 +72,7 @@ def _patched(body: list[str], text: str) -> str | None:
     lines = text.removesuffix("\n").split("\n") if text else []
     place: int | None = 0
     appended: list[str] = []
-    for heading, old, new, at_end in _hunks(body):
+    for heading, old, new, at_end in hunks_of(body):
         if heading and (place := _seek(lines, [heading], place)) is not None:
             place += 1
         if not old:

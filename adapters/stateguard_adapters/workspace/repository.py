@@ -1,45 +1,188 @@
-"""Ask git about a repository. Nothing here writes to it, or runs a program that its settings name."""
+"""What git has of a project, and what only its `.git` folder has: branches, stashes and staged versions."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
-_SECONDS = 15
-_AHEAD_SECONDS = 1.0
-_KILL = 9
-_SETTINGS_FILES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1, "!": 1}
-_ahead: dict[str, _Git] = {}
+from stateguard_adapters.fs.git import fields, git, lines, without_filters, words
+from stateguard_adapters.workspace.history import History
+from stateguard_adapters.workspace.kept import LARGEST, Kept
+
+REMOTES = "refs/remotes/"
+_OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+_MOST_PACKS = 200
+_MOST_COMMITS = 500
 
 
-def top_of(path: str) -> str | None:
-    """The top folder of the repository that a real path is in."""
-    while not os.path.lexists(os.path.join(path, ".git")):
-        if (parent := os.path.dirname(path)) == path:
-            return None
-        path = parent
-    return path
+@dataclass(slots=True)
+class State:
+    """Git's own state. One with no `common` folder stands for no repository."""
+
+    head: str = ""
+    #: Empty on a detached commit.
+    branch: str = ""
+    refs: dict[str, str] = field(default_factory=dict)
+    #: The commit and the message of each, newest first.
+    stashes: list[list[str]] = field(default_factory=list)
+    #: For each name whose index entries are not those of `head`, each entry as "MODE BLOB STAGE".
+    staged: dict[str, list[str]] = field(default_factory=dict)
+    #: The merge or the like that is under way.
+    operation: str = ""
+    #: The folder with the objects, which linked work trees share.
+    common: str = ""
+    #: The digests of the kept settings file, and of the packs that hold what no remote has.
+    config: str = field(default="", compare=False)
+    packs: list[str] = field(default_factory=list, compare=False)
+    #: Why those could not be kept.
+    reason: str = field(default="", compare=False)
+
+    def tips(self, *, remotes: bool = True) -> list[str]:
+        """The commits that keep others reachable, apart from stashes."""
+        named = [commit for name, commit in self.refs.items() if remotes or not name.startswith(REMOTES)]
+        return list(dict.fromkeys(filter(None, [self.head, *named])))
+
+    def local(self) -> State:
+        """Without what only mirrors the remotes."""
+        return replace(self, refs={name: commit for name, commit in self.refs.items() if not name.startswith(REMOTES)})
+
+    def pushed(self) -> list[str]:
+        return [commit for name, commit in self.refs.items() if name.startswith(REMOTES)]
+
+    def store(self, history: History) -> str:
+        """Returns its digest. The refs are stored apart, as they may be many and change less often than the index."""
+        return history.remember(asdict(self) | {"refs": history.remember(self.refs)}) if self.common else ""
+
+    @classmethod
+    def load(cls, history: History, wanted: str) -> State:
+        data = history.recall(wanted) if wanted else None
+        return cls(**data | {"refs": history.recall(data["refs"]) or {}}) if data else cls()
 
 
-def head_file(top: str) -> str:
-    """Where a repository, a linked work tree or a submodule records its branch."""
-    folder = os.path.join(top, ".git")
-    if os.path.isfile(folder):
-        folder = os.path.join(top, _first_line(folder).removeprefix("gitdir: "))
-    return os.path.join(folder, "HEAD")
+class Status:
+    """One `git status`. All paths are absolute."""
+
+    def __init__(self, top: str) -> None:
+        self.top, self.state = top, State()
+        #: Tracked files that differ from the commit, and untracked ones.
+        self.modified: list[str] = []
+        self.untracked: list[str] = []
+        #: Files and folders. A folder ends with a separator.
+        self.ignored: list[str] = []
+        #: The top folders of the repositories inside it.
+        self.nested: list[str] = []
+        self._filters = without_filters(top)
+        options = "--porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignored=matching -uall"
+        output = git(top, "status", *options.split(), "--ignore-submodules=all", settings=self._filters)
+        self.ok = output is not None
+        for line in fields(output):
+            self._take(line)
+        if self.ok:
+            self._add_references()
+        if os.path.isfile(modules := os.path.join(top, ".gitmodules")):
+            for line in fields(git(top, "config", "-z", "--file", modules, "--get-regexp", r"\.path$")):
+                if os.path.lexists(os.path.join(folder := self._path(line.partition("\n")[2]), ".git")):
+                    self.nested.append(os.path.realpath(folder))
+
+    def filtered(self) -> dict[str, tuple[int, int]]:
+        """The index's size and time of each file that may only look modified, since its filter was not run."""
+        if not self._filters or not (names := [n for n in self._names(self.modified) if n not in self.state.staged]):
+            return {}
+        found = fields(git(self.top, "check-attr", "-z", "--stdin", "filter", stdin=lines(names, b"\0")))
+        names = [
+            name
+            for name, value in zip(found[::3], found[2::3], strict=True)
+            if f"filter.{value}.clean" in self._filters
+        ]
+        listed = git(self.top, "--literal-pathspecs", "ls-files", "-z", "--debug", "--", *names) if names else b""
+        pattern = r"(?s)([^\0]+)\0  ctime.*?mtime: (\d+):(\d+).*?size: (\d+)\tflags: \w+\n"
+        entries = re.findall(pattern, os.fsdecode(listed or b""))
+        return {self._path(name): (int(size), int(s) * 10**9 + int(ns)) for name, s, ns, size in entries}
+
+    def hidden(self) -> list[str]:
+        """The tracked files that git has been told not to look at."""
+        listed = git(self.top, "ls-files", "-z", "-v") or b""
+        return [self._path(os.fsdecode(name)) for name in re.findall(rb"(?:^|\0)[Sa-z] ([^\0]+)", listed)]
+
+    def _take(self, line: str) -> None:
+        kind, state = line[:1], self.state
+        if line.startswith("# branch.oid ") and not line.endswith(")"):
+            state.head = line.rpartition(" ")[2]
+        elif line.startswith("# branch.head ") and line != "# branch.head (detached)":
+            state.branch = line.split(" ", 2)[2]
+        elif kind == "1":
+            _, letters, _, _, mode, _, _, blob, name = line.split(" ", 8)
+            self.modified.append(self._path(name))
+            if letters[0] != ".":
+                state.staged[name] = [f"{mode} {blob} 0"] if int(mode) else []
+        elif kind == "u":
+            *about, name = line.split(" ", 10)
+            self.modified.append(self._path(name))
+            state.staged[name] = [f"{about[2 + n]} {about[6 + n]} {n}" for n in (1, 2, 3) if int(about[2 + n])]
+        elif kind == "!":
+            self.ignored.append(self._path(line[2:]))
+        elif kind == "?":
+            (self.nested if line.endswith("/") else self.untracked).append(self._path(line[2:].rstrip("/")))
+
+    def _add_references(self) -> None:
+        own, self.state.common = git_folders(self.top)
+        listed = git(self.top, "for-each-ref", "--format=%(refname) %(objectname) %(symref)") or b""
+        refs = {row[0]: row[1] for row in map(str.split, os.fsdecode(listed).split("\n")) if len(row) == 2}
+        if refs.pop("refs/stash", None):
+            stashes = fields(git(self.top, "log", "-g", "-z", "--no-show-signature", "--format=%H %gs", "refs/stash"))
+            self.state.stashes = [line.split(" ", 1) for line in stashes]
+        self.state.refs = {n: c for n, c in refs.items() if n.startswith(("refs/heads/", "refs/tags/", REMOTES))}
+        under_way = (name for mark, name in _OPERATIONS.items() if os.path.lexists(os.path.join(own, mark)))
+        self.state.operation = next(under_way, "")
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.top, name.replace("/", os.sep))
+
+    def _names(self, paths: Iterable[str]) -> list[str]:
+        return [name_in(self.top, path) for path in paths]
+
+
+def name_in(top: str, path: str) -> str:
+    """A path as git names it."""
+    return path[len(os.path.join(top, "")) :].replace(os.sep, "/")
+
+
+def git_folders(top: str) -> tuple[str, str]:
+    """Where a work tree's own state is, and where the objects and branches are that it may share."""
+    own = os.path.join(top, ".git")
+    if os.path.isfile(own):
+        own = os.path.realpath(os.path.join(top, _first_line(own).removeprefix("gitdir: ")))
+    shared = _first_line(os.path.join(own, "commondir"))
+    return own, os.path.realpath(os.path.join(own, shared)) if shared else own
+
+
+def is_repository(top: str) -> bool:
+    """Whether a folder has a `.git` that has not been gutted."""
+    own, common = git_folders(top)
+    return os.path.lexists(os.path.join(own, "HEAD")) and os.path.isdir(os.path.join(common, "objects"))
 
 
 def branch_of(top: str) -> str:
     """The name of the present branch, or `HEAD` if there is none."""
-    line = _first_line(head_file(top)).removeprefix("ref: ")
+    line = _first_line(os.path.join(git_folders(top)[0], "HEAD")).removeprefix("ref: ")
     if line == "refs/heads/.invalid":  # a reftable repository keeps the name elsewhere
         line = os.fsdecode(git(top, "symbolic-ref", "-q", "HEAD") or b"").strip()
     return line.removeprefix("refs/heads/") if line.startswith("refs/") else "HEAD"
+
+
+def work_trees(top: str) -> list[str]:
+    """The top folders of all the work trees of a repository."""
+    listed = os.fsdecode(git(top, "worktree", "list", "--porcelain") or b"").split("\n")
+    return [os.path.realpath(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")]
 
 
 def _first_line(path: str) -> str:
@@ -52,143 +195,93 @@ def _first_line(path: str) -> str:
     return ""
 
 
-class Status:
-    """One `git status`, of the whole repository or of some paths. All paths are absolute."""
-
-    def __init__(self, top: str, paths: Sequence[str] = ()) -> None:
-        self.top = top
-        #: The commit, or nothing before the first one.
-        self.head = ""
-        self.modified: set[str] = set()
-        self.untracked: set[str] = set()
-        #: The top folders of the repositories inside it.
-        self.nested: list[str] = []
-        self._ignored: set[str] = set()
-        asking = _ahead.pop(top, None) if not paths else None
-        if asking and time.time() - asking.started > _AHEAD_SECONDS:
-            asking.output()
-            asking = None
-        asking = asking or _ask_status(top, paths)
-        #: A file that has changed since then may be listed wrongly.
-        self.started, output = asking.started, asking.output()
-        self.ok = output is not None
-        prefix = os.path.join(top, "")
-        for line in os.fsdecode(output or b"").split("\0"):
-            if line.startswith("# branch.oid ") and not line.endswith(")"):
-                self.head = line.rpartition(" ")[2]
-            elif count := _FIELDS_BEFORE_PATH.get(line[:1]):
-                self._add(line[0], prefix + line.split(" ", count)[-1].replace("/", os.sep))
-        if not paths and os.path.isfile(modules := prefix + ".gitmodules"):
-            listed = git(top, "config", "-z", "--file", modules, "--get-regexp", r"\.path$") or b""
-            for line in os.fsdecode(listed).split("\0")[:-1]:
-                self._add("?", os.path.join(os.path.realpath(prefix + line.partition("\n")[2]), ""))
-
-    def _add(self, kind: str, path: str) -> None:
-        if kind == "!" or path.endswith(os.sep):
-            self._ignored.add(path.rstrip(os.sep))
-            if kind == "?" and os.path.lexists(path + ".git"):
-                self.nested.append(path.rstrip(os.sep))
-        else:
-            (self.untracked if kind == "?" else self.modified).add(path)
-
-    def is_clean(self, path: str) -> bool:
-        """Whether a path in the repository is as the commit has it: the same content, or absent in both."""
-        if not self.ok or path in self.modified or path in self.untracked:
-            return False
-        while len(path) > len(self.top):
-            if path in self._ignored or path.endswith(os.sep + ".git"):
-                return False
-            path = path.rpartition(os.sep)[0]
-        return True
-
-
-@contextlib.contextmanager
-def status_ahead(folder: str) -> Iterator[None]:
-    """Start the `git status` of a folder's repository now, for a `Status` that is made inside the block."""
-    if top := top_of(os.path.realpath(folder)):
-        _ahead[top] = _ask_status(top, ())
+def keep_objects(top: str, state: State, earlier: State, kept: Kept) -> None:
+    """Pack what no remote has, so that neither `git gc` nor the loss of the folder is the end of it."""
+    state.packs, state.reason = list(earlier.packs), earlier.reason
+    done = _unpushed(earlier) if len(earlier.packs) < _MOST_PACKS and not earlier.reason.startswith("/") else []
     try:
-        yield
-    finally:
-        if top and (unused := _ahead.pop(top, None)):
-            unused.output()
+        with open(os.path.join(state.common, "config"), "rb") as stream:
+            state.config = kept.add(stream.read(1 << 20))
+        if not (wanted := [name for name in _unpushed(state) if name not in done]):
+            return
+        if not (done and _pack(top, wanted, [*state.pushed(), *done], state, kept)):
+            state.packs, state.reason = [], ""
+            if not _pack(top, _unpushed(state), state.pushed(), state, kept):
+                state.reason = "git could not pack it"
+    except OSError as error:
+        state.reason = f"{kept.folder}: {error.strerror}"
 
 
-def _ask_status(top: str, paths: Sequence[str]) -> _Git:
-    # Everything in a home folder is untracked in the repository of its owner's settings.
-    untracked = "normal" if top == os.path.realpath(os.path.expanduser("~")) else "all"
-    options = f"--porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignored=matching -u{untracked}"
-    arguments = ["--literal-pathspecs", "status", *options.split(), "--ignore-submodules=all", "--", *paths]
-    return _Git(top, arguments, b"", _no_filters(top))
+def _unpushed(state: State) -> list[str]:
+    entries = [entry.split() for entries in state.staged.values() for entry in entries]
+    blobs = [blob for mode, blob, _ in entries if mode != "160000"]
+    pushed = set(state.pushed())
+    tips = [commit for commit in state.tips(remotes=False) if commit not in pushed]
+    return [*tips, *(commit for commit, _ in state.stashes), *blobs]
 
 
-def _no_filters(top: str) -> dict[str, str]:
-    """A hook runs outside the agent's sandbox, and the agent may have written the repository's settings."""
-    keys = os.fsdecode(git(top, "config", "-z", "--name-only", "--get-regexp", r"^filter\.") or b"").split("\0")
-    names = {key.rpartition(".")[0] for key in keys if key}
-    return {f"{name}.{key}": "" for name in names for key in ("clean", "process", "required")}
+def _pack(top: str, wanted: Sequence[str], held: Sequence[str], state: State, kept: Kept) -> bool:
+    """Returns False if git fails, as when something that was packed earlier is gone."""
+    request = lines([*wanted, *("^" + name for name in held)])
+    if not (size := words(git(top, "rev-list", "--objects", "--disk-usage", "--stdin", stdin=request))):
+        return not wanted
+    if int(size[0]) > LARGEST:
+        state.reason = f"what no remote has of it is larger than {LARGEST >> 20} MiB"
+    elif int(size[0]):
+        if (pack := git(top, "pack-objects", "--revs", "--stdout", "-q", "--window=0", stdin=request)) is None:
+            return False
+        state.packs.append(kept.add(pack))
+    return True
 
 
-def git(top: str, *arguments: str, stdin: bytes = b"") -> bytes | None:
-    """The output of git. None if it is missing, fails or takes too long."""
-    return _Git(top, arguments, stdin, {}).output()
+def blobs(top: str, names: Sequence[str]) -> list[bytes | None]:
+    """The content of each object, named as in `COMMIT:PATH`. None where there is no such file."""
+    asked = [name if "\n" not in name else "-" for name in names]
+    output = git(top, "cat-file", "--batch", stdin=lines(asked)) or b"" if asked else b""
+    found: list[bytes | None] = []
+    start = 0
+    while (end := output.find(b"\n", start)) >= 0:
+        *about, size = output[start:end].split(b" ")
+        start = end + 1 + (int(size) + 1 if size.isdigit() else 0)
+        found.append(output[end + 1 : start - 1] if size.isdigit() and about[-1] == b"blob" else None)
+    return found + [None] * (len(names) - len(found))
 
 
-class _Git:
-    """One run. Where it can, it starts at once and without `subprocess`, which is slow to import."""
-
-    def __init__(self, top: str, arguments: Sequence[str], stdin: bytes, settings: Mapping[str, str]) -> None:
-        self.started = time.time()
-        self._command, self._stdin = ["git", "--no-optional-locks", "-C", top, *arguments], stdin
-        self._environment = _environment({"core.fsmonitor": "false", "protocol.allow": "never", **settings})
-        self._child: tuple[int, int] | None = None
-        if not stdin and hasattr(os, "posix_spawnp"):
-            with contextlib.suppress(OSError, ValueError):
-                self._child = self._spawn()
-
-    def _spawn(self) -> tuple[int, int]:
-        reading, writing = os.pipe()
-        actions: list[Any] = [(os.POSIX_SPAWN_DUP2, writing, 1)]
-        actions += [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 2)]
-        try:
-            return os.posix_spawnp("git", self._command, self._environment, file_actions=actions), reading
-        except BaseException:
-            os.close(reading)
-            raise
-        finally:
-            os.close(writing)
-
-    def output(self) -> bytes | None:
-        """Wait for it."""
-        if self._child is None:
-            return self._run()
-        pid, reading = self._child
-        timer = threading.Timer(_SECONDS, os.kill, (pid, _KILL))
-        timer.daemon = True
-        timer.start()
-        try:
-            with open(reading, "rb") as stream:
-                output = stream.read()
-        finally:
-            timer.cancel()
-        return None if os.waitpid(pid, 0)[1] else output
-
-    def _run(self) -> bytes | None:
-        import subprocess
-
-        try:
-            done = subprocess.run(
-                self._command, env=self._environment, input=self._stdin, capture_output=True, timeout=_SECONDS
-            )
-        except (OSError, ValueError, subprocess.TimeoutExpired):
-            return None
-        return None if done.returncode else done.stdout
+def differing(top: str, old: str, new: str) -> list[str]:
+    """The names of the files that differ between two commits. Either may be empty, for none."""
+    if not (old and new):
+        return fields(git(top, "ls-tree", "-r", "-z", "--name-only", old or new)) if old or new else []
+    options = "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=all"
+    return fields(git(top, "diff-tree", *options, old, new))
 
 
-def _environment(settings: Mapping[str, str]) -> dict[str, str]:
-    """Without the variables that would point git at another repository."""
-    found = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name in _SETTINGS_FILES}
-    found |= {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_NO_LAZY_FETCH": "1"}
-    for number, (key, value) in enumerate(settings.items()):
-        found |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return found
+def ignored_among(top: str, paths: Sequence[str]) -> set[str]:
+    """Those of the paths that git ignores."""
+    names = {name_in(top, path): path for path in paths}
+    found = git(top, "check-ignore", "-z", "--stdin", stdin=lines(list(names), b"\0")) if names else None
+    return {names[name] for name in fields(found) if name in names}
+
+
+class Commit(NamedTuple):
+    hash: str
+    parents: str
+    #: Who wrote it and when, which a rebase and an amendment both leave as it is.
+    origin: str
+    subject: str
+
+    @property
+    def identity(self) -> str:
+        """What is the same in its rebased copy."""
+        return f"{self.origin} {self.subject}"
+
+
+def commits(top: str, tips: Sequence[str], without: Sequence[str] = ()) -> list[Commit] | None:
+    """The latest commits that the tips lead to, and the others do not. None if git cannot tell."""
+    if not tips:
+        return []
+    request = lines([*tips, *("^" + name for name in without)])
+    options = f"--max-count={_MOST_COMMITS}", "--format=%x00%H%x00%P%x00%at %ae%x00%s%x00", "--stdin"
+    if (output := git(top, "rev-list", *options, stdin=request)) is None:
+        return None
+    parts = fields(output)
+    return [Commit(*parts[start + 1 : start + 5]) for start in range(0, len(parts), 5)]

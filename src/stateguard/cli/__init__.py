@@ -22,6 +22,7 @@ COMMANDS = {
     "hook": "guard a coding agent through its hooks",
     "status": "say what is guarded and what waits for approval",
     "restore": "bring back work that an agent destroyed",
+    "undo": "take back an agent's call, or its whole turn",
     "log": "show the audit log",
     "forget": "drop a server's pins and kept content",
 }

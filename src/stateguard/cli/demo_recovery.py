@@ -43,5 +43,6 @@ def lose_an_edit(say: Callable[[str, str], None], *, guarded: bool) -> str:
 
 def _hook(call: dict[str, object], **fields: object) -> str:
     command = [sys.executable, "-m", "stateguard", "hook", "claude-code"]
-    done = subprocess.run(command, input=json.dumps(call | fields).encode(), capture_output=True)
+    variables = os.environ | {"STATEGUARD_WATCHER": "0"}  # a demo leaves no process behind
+    done = subprocess.run(command, input=json.dumps(call | fields).encode(), capture_output=True, env=variables)
     return str(json.loads(done.stdout or "{}").get("systemMessage", ""))

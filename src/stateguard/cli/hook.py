@@ -4,16 +4,14 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
-
-from stateguard.core.refusal import unverified
-from stateguard.core.wording import TELL_THE_USER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
-AGENTS = ("claude-code", "codex", "copilot", "gemini", "opencode", "pi")
+AGENTS = ("claude-code", "codex", "copilot", "cursor", "gemini", "opencode", "pi")
 _ACTIONS = ("install", "uninstall")
 
 
@@ -24,16 +22,33 @@ def answer(argv: list[str]) -> int | None:
         return None
     gc.disable()  # the process lives for a moment, and makes little garbage
     try:
+        from stateguard_adapters.hooks import client
+
+        request, data = " ".join(argv), sys.stdin.buffer.read()
+        # The prefix may run inside the agent's sandbox, where no watcher should be started.
+        if answered := client.ask(request, data, start=not approved):
+            print(answered[1], end="", flush=True)
+            print(answered[2], end="", flush=True, file=sys.stderr)
+            os._exit(answered[0])  # to take the interpreter down in order would cost a tenth of the hook's time
         from stateguard_adapters.hooks import answer
 
         answer.set_deadline()
-        data = sys.stdin.buffer.read()
-        return answer.answer_approved(data) if approved else answer.answer(argv[0], data)
+        return answer.answer(request, data)
     except BaseException as error:  # any status but 2 would let the call through
-        print(unverified("this call", f"its hook failed: {error!r}", advice=TELL_THE_USER), file=sys.stderr)
+        print(_failure(error), file=sys.stderr)
         return 2
     finally:
         gc.freeze()  # or the collection at exit takes an eighth of the hook's time
+
+
+def _failure(error: BaseException) -> object:
+    """The refusal for a hook that has failed. Its wording is imported only then, and may be what is broken."""
+    try:
+        from stateguard.core.refusal import unverified
+        from stateguard.core.wording import TELL_THE_USER
+    except Exception:
+        return f"stateguard's hook failed: {error!r}"
+    return unverified("this call", f"its hook failed: {error!r}", advice=TELL_THE_USER)
 
 
 def _is_agent(name: str) -> bool:

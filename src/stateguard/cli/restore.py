@@ -1,12 +1,13 @@
-"""Bring back work that an agent's call destroyed, or that a file handle displaced. It shows the difference and asks,
-and first keeps the version that it replaces."""
+"""Bring back work that an agent's call destroyed, or that a file handle displaced. It shows the difference, or a
+summary for several files, and asks. It first keeps the version that it replaces."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from stateguard.cli.dispatch import CHANGED, HOLDS, exit_status
 from stateguard.cli.output import confirm, console, print_diff, print_json, print_table
@@ -15,11 +16,18 @@ from stateguard.core.diff import diff
 from stateguard.core.errors import Misuse, StateguardError
 from stateguard.core.system.audit import AuditLog, stamp
 from stateguard.core.text import visible
+from stateguard.rules import Rules
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace import restoring
-from stateguard_adapters.workspace.losses import Former
+from stateguard_adapters.workspace import restoring, writing
+from stateguard_adapters.workspace.history import History
+from stateguard_adapters.workspace.intervening import look_now, opened, recorded
+from stateguard_adapters.workspace.kept import content_of
+from stateguard_adapters.workspace.records import Call
+from stateguard_adapters.workspace.restoring import Former
 from stateguard_adapters.workspace.wording import shell_word
+from stateguard_adapters.workspace.writing import Conflict, Write
 
+_MOST_SHOWN = 20
 _MOST_DIFF_LINES = 200
 _WIDEST_COMMAND = 50
 
@@ -36,89 +44,131 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    versions = restoring.former_versions()
-    if args.list or not (args.paths or args.merge or args.yes):
+    if is_listing := args.list or not (args.paths or args.merge or args.yes):
         if args.merge or args.yes:
             raise Misuse("--merge and --yes go with a PATH to restore, and not with --list")
-        return _list(versions, args)
-    if args.json or args.all:
+    elif args.json or args.all:
         raise Misuse("--json and --all go with --list")
-    if not args.paths:
+    elif not args.paths:
         raise Misuse("name the PATH to restore; `stateguard restore --list` shows what was lost")
-    chosen = {version.path: version for name in args.paths for version in restoring.choose(versions, name)}
-    status, ready = HOLDS, []
-    for version in chosen.values():
+    with opened(Rules.load()) as history:
+        return _list(history, args) if is_listing else _restore(history, args)
+
+
+def _restore(history: History, args: argparse.Namespace) -> int:
+    chosen = {former.change.path: former for name in args.paths for former in restoring.choose(history, name)}
+    status, ready, needless = HOLDS, [], []
+    for path, former in sorted(chosen.items()):
         try:
-            ready.append(restoring.prepare(version, merge=args.merge))
-        except restoring.Conflict:
+            if write := restoring.prepare(former, merging=args.merge):
+                ready.append((former, write))
+            else:
+                needless.append(f"{short(path)} has that {'work' if args.merge else 'version'} already.")
+        except Conflict:
             status = max(status, CHANGED)
             _complain(
-                f"{version.path} was left alone: the lost work and the present file change the same lines. "
-                f"Merge by hand from {version.copy}, or restore without --merge."
+                f"{path} was left alone: the lost work and the present file change the same lines. "
+                f"Merge by hand from {former.copy}, or restore without --merge."
             )
         except Misuse as error:
             status = _complain(error)
-    for restoration in ready:
-        _show(restoration)
-    ready = [restoration for restoration in ready if not restoration.is_needless]
+    print_some(needless)
+    _show(ready)
     if ready and not args.yes and not confirm(f"Write {'this file' if len(ready) == 1 else f'{len(ready)} files'}?"):
         print("Nothing was changed.")
         return max(status, CHANGED)
-    return max([status, *map(_apply, ready)])
+    return max(status, _apply(history, ready)) if ready else status
 
 
-def _show(restoration: restoring.Restoration) -> None:
-    version, out = restoration.version, console()
-    if restoration.is_needless:
-        out.print(visible(f"{_short(version.path)} has that {'work' if restoration.merged else 'version'} already."))
-        return
-    by = f", by {_call(version)}" if version.kind != "displaced" else ""
-    out.print(visible(f"{_short(version.path)}: {version.kind} {local(version.time, '%F %T')}{by}"), style="bold")
-    if restoration.aside:
-        out.print(visible(f"What has that name now cannot be copied, and is moved to {_short(restoration.aside)}"))
-    lines = diff(restoration.present or b"", restoration.content)
-    more = [f"@@ and {len(lines) - _MOST_DIFF_LINES} more lines @@"] if len(lines) > _MOST_DIFF_LINES else []
-    print_diff(lines[:_MOST_DIFF_LINES] + more, out)
+def _show(ready: Sequence[tuple[Former, Write]]) -> None:
+    print_some(f"{short(write.path)}: {_story(former)}" for former, write in ready)
+    print_some(f"What has the name {short(w.path)} now is moved to {short(w.aside)}" for _, w in ready if w.aside)
+    if len(ready) == 1:
+        lines = diff(content_of(ready[0][1].path) or b"", ready[0][1].content or b"")
+        more = [f"@@ and {len(lines) - _MOST_DIFF_LINES} more lines @@"] if len(lines) > _MOST_DIFF_LINES else []
+        print_diff(lines[:_MOST_DIFF_LINES] + more, console())
 
 
-def _apply(restoration: restoring.Restoration) -> int:
-    version = restoration.version
-    try:
-        replaced = restoring.apply(restoration)
-    except (StateguardError, OSError) as error:
-        return _complain(error)
-    AuditLog()(stamp("restored", "info", {"uris": [File(version.path).uri], "id": version.id}))
-    undo = f" To undo that, run: stateguard restore {replaced.id}" if replaced else ""
-    print(f"{'Merged into' if restoration.merged else 'Restored'} {shell_word(_short(version.path))}.{undo}")
-    return HOLDS
+def _story(former: Former) -> str:
+    by = f", by {_by(former)}" if former.call else ""
+    return f"{former.kind} {local(former.change.time, '%F %T')}{by}"
 
 
-def _list(versions: Sequence[Former], args: argparse.Namespace) -> int:
-    places = tuple(os.path.join(os.path.realpath(path), "") for path in args.paths) or ("",)
-    listed = [v for v in versions if (args.all or v.kind != "changed") and (v.path + os.sep).startswith(places)]
+def _apply(history: History, ready: Sequence[tuple[Former, Write]]) -> int:
+    status, done = HOLDS, []
+    paths = [write.path for _, write in ready]
+    unkept = look_now(history, (), paths).unkept
+    with recorded(history, "restore", (), paths) as call:
+        for former, write in ready:
+            try:
+                if write.path in unkept and not write.aside:
+                    raise Misuse(
+                        f"{write.path} was left alone, as its present version cannot be kept: {unkept[write.path]}"
+                    )
+                writing.apply(write)
+            except (StateguardError, OSError) as error:
+                status = _complain(error)
+                continue
+            restoring.mark_recovered(history, former)
+            AuditLog()(stamp("restored", "info", {"uris": [File(write.path).uri], "id": former.change.id}))
+            done.append(write)
+    if len(done) > 1:
+        print(f"Restored {len(done)} files. To undo that, run: stateguard undo {call.id}")
+    elif done:
+        replaced = history.changes("call = ? AND verdict = 'replaced'", call.number)
+        undo = f" To undo that, run: stateguard restore {replaced[0].id}" if replaced else ""
+        print(f"{'Merged into' if done[0].merged else 'Restored'} {shell_word(short(done[0].path))}.{undo}")
+    return status
+
+
+def _list(history: History, args: argparse.Namespace) -> int:
+    formers = restoring.former_versions(history, [os.path.realpath(path) for path in args.paths], every=args.all)
     if args.json:
-        fields = ("id", "path", "kind", "time", "tool", "call", "scope", "command", "copy", "reason")
-        print_json([{field: getattr(version, field) or None for field in fields} for version in listed])
-    elif listed:
-        rows = [(v.id, local(v.time, "%F %T"), v.kind, _short(v.path) + _missing(v), _call(v)) for v in listed]
+        print_json([_fields(former) for former in formers])
+    elif formers:
+        rows = [(f.change.id, local(f.change.time, "%F %T"), f.kind, _place(f), _by(f)) for f in formers]
         print_table(("ID", "WHEN", "WHAT", "PATH", "BY"), rows)
     else:
         print("Nothing is on record." if args.all else "No loss is on record. --all also lists what was only changed.")
     return HOLDS
 
 
-def _missing(version: Former) -> str:
-    return "" if version.copy else f" (no copy: {version.reason or 'it has expired'})"
+def _fields(former: Former) -> dict[str, object]:
+    change, call = former.change, former.call or Call("", "", "", "", "earlier", 0)
+    fields = {"id": change.id, "path": change.path, "kind": former.kind, "time": change.time, "tool": call.tool}
+    fields |= {"call": call.name, "scope": call.scope, "command": call.command, "copy": former.copy or ""}
+    fields |= {"reason": former.reason, "undo": call.id if call.kind != "earlier" else ""}
+    return {name: value or None for name, value in fields.items()}
 
 
-def _call(version: Former) -> str:
-    command = " ".join(version.command.split())
+def _place(former: Former) -> str:
+    if former.change.is_of_git and former.call:
+        return f"{short(former.change.path)} (stateguard undo {former.call.id})"
+    return short(former.change.path) + (f" (no copy: {former.reason})" if former.reason else "")
+
+
+def _by(former: Former) -> str:
+    return described(former.call) if former.call else "a file handle" if former.displaced else "no call"
+
+
+def described(call: Call) -> str:
+    """A call's tool, and the start of its command."""
+    command = " ".join(call.command.split())
     command = command if len(command) <= _WIDEST_COMMAND else command[: _WIDEST_COMMAND - 3] + "..."
-    return ": ".join(filter(None, (version.tool or "a file handle", command)))
+    return ": ".join(filter(None, (call.tool, command)))
 
 
-def _short(path: str) -> str:
+def short(path: str) -> str:
+    """A path from the working folder, if it is in there."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def print_some(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """Print the first lines, and how many more there are."""
+    found = list(lines)
+    more = [f"and {len(found) - _MOST_SHOWN} more"] if len(found) > _MOST_SHOWN else []
+    for line in found[:_MOST_SHOWN] + more:
+        print(visible(line), file=stream or sys.stdout)
 
 
 def _complain(problem: Exception | str) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import json
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -32,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     from stateguard_adapters.clients import list_servers
     from stateguard_adapters.fs import displaced_versions, file_support
     from stateguard_adapters.hooks.installing.settings import installed
+    from stateguard_adapters.workspace.upkeep import disk_in_use
 
     lockfile, rules = places(args)
     clients = list_servers()
@@ -46,11 +48,24 @@ def run(args: argparse.Namespace) -> int:
         "servers": [server for path in paths for server in _servers(Lockfile(path), rules, args, history)],
         "clients": [dataclasses.asdict(row) for row in clients],
         "hooks": [row._asdict() for row in installed()],
+        "kept_bytes": disk_in_use(),
+        "watcher": _watcher(),
         "files": file_support(),
         "displaced": [{"path": path, "kept": kept, "time": time} for path, kept, time in displaced_versions()],
     }
     (print_json if args.json else _print)(status)
     return HOLDS
+
+
+def _watcher() -> dict[str, Any]:
+    from stateguard_adapters.hooks import client
+
+    if answer := client.ask("status"):
+        return {"state": "running", **json.loads(answer[1])}
+    failed = "it failed to start" if os.path.exists(home("watcher", "failed")) else None
+    if why := client.why_off() or failed:
+        return {"state": f"off, as {why}; what is saved during a prompt or a command is not kept"}
+    return {"state": "not running; the next hook starts it"}
 
 
 def _servers(lockfile: Lockfile, rules: Rules, args: argparse.Namespace, history: History) -> list[dict[str, Any]]:
@@ -102,6 +117,10 @@ def _print(status: dict[str, Any]) -> None:
         [[h["agent"], _short(h["settings"]), h["problem"] or "installed"] for h in status["hooks"]],
         "None. `stateguard hook install AGENT` adds them.",
     )
+    out.print(f"The history and its copies take {status['kept_bytes'] / 1e6:.1f} MB.")
+    out.print(visible(f"Watcher: {status['watcher']['state']}."))
+    for top, trouble in status["watcher"].get("troubles", {}).items():
+        out.print(visible(f"In {_short(top)}, {trouble}."), style="yellow")
     answers = {True: "yes", False: "no", None: "unknown"}
     _section(
         "Files in this folder", ["feature", "supported"], [[k, answers[v]] for k, v in status["files"].items()], ""

@@ -16,9 +16,13 @@ def guarded(tmp_path):
         agent.in_process = True
         with mock.patch.dict(os.environ, agent.environment, clear=True):
             agent.guarded = install(agent.name, str(agent.home / agent.settings_file))
+        made.append(agent)
         return agent
 
-    return make
+    made = []
+    yield make
+    for agent in made:
+        agent.ask_watcher("stop")
 
 
 @pytest.fixture(params=SIMULATED)

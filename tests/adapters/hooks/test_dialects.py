@@ -75,3 +75,14 @@ def test_copilots_ranges(lines, cut, event):
 def test_copilots_background_commands(text, is_running, event):
     result = {"text_result_for_llm": text}
     assert event("copilot", "Bash", {"command": "x"}, "after", tool_result=result).in_background == is_running
+
+
+@pytest.mark.parametrize(
+    ("command", "effect"), [("view", "read"), ("create", "replace"), ("insert", "update"), ("str_replace", "edit")]
+)
+def test_copilots_one_editor_is_taken_for_what_it_is_asked_to_do(command, effect):
+    arguments = {"command": command, "path": "a", "file_text": "", "old_str": "a", "new_str": "b"}
+    payload = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/p", "tool_name": "Edit"}
+    assert [access.effect for access in AGENTS["copilot"](payload | {"tool_input": arguments}).plan(()).accesses] == [
+        effect
+    ]

@@ -13,7 +13,7 @@ import pytest
 
 from stateguard.cli import main
 from stateguard_adapters.hooks.agents import AGENTS, last_run
-from stateguard_adapters.hooks.installing import json_hooks
+from stateguard_adapters.hooks.installing import codex_trust, json_hooks
 from stateguard_adapters.hooks.installing.command import command_line, program
 from stateguard_adapters.hooks.installing.settings import install, installed, problem, settings_path, uninstall
 
@@ -190,3 +190,20 @@ def test_on_windows_a_quoted_program_is_called_as_powershell_needs(path, start, 
     assert json.loads(Path(file).read_text())["hooks"]["BeforeTool"][0]["hooks"][0]["command"] == f"{start} hook gemini"
     assert f"{path} is gone" in installed()[0].problem
     assert uninstall("gemini", file)
+
+
+def test_a_project_that_turns_all_hooks_off_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    install("claude-code", path := settings_path("claude-code"))
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    assert f"{tmp_path}/.claude/settings.json turns all hooks off" == problem("claude-code", path)
+    (tmp_path / ".claude/settings.local.json").write_text('{"disableAllHooks": false}')
+    assert problem("claude-code", path) is None
+
+
+def test_codex_is_known_to_skip_the_hook_where_only_managed_ones_may_run(tmp_path, monkeypatch):
+    (requirements := tmp_path / "requirements.toml").write_text("allow_managed_hooks_only = true\n")
+    monkeypatch.setattr(codex_trust, "REQUIREMENTS", str(requirements))
+    install("codex", path := settings_path("codex"))
+    assert "allow_managed_hooks_only" in problem("codex", path)

@@ -172,7 +172,7 @@ def test_an_installation_of_version_1_can_be_removed_and_a_newer_one_is_left_alo
     assert json.loads(file.read_text()) == {"env": {"CLAUDE_CODE_SHELL_PREFIX": "/usr/local/bin/logger"}}
 
 
-@pytest.mark.parametrize("arguments", [["install"], ["install", "cursor"], ["claude"], []])
+@pytest.mark.parametrize("arguments", [["install"], ["install", "nobody"], ["claude"], []])
 def test_bad_usage_names_the_agents(arguments):
     done = stateguard("hook", *arguments)
     assert done.returncode == 2 and "AGENT" in done.stderr

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stateguard_adapters.fs import File
-from stateguard_adapters.hooks.flow import jobs
+from stateguard_adapters.workspace import workspace
 from tests.support.agent_scenarios import FORMATTER, named_reads, wait_for
 from tests.support.agent_steps import TEN, passes, read, refused
 from tests.support.coding_agents import HUNKS, TWINS
@@ -80,7 +80,7 @@ def test_an_edit_elsewhere_passes_and_does_not_mark_the_change_as_seen(agent):
 @pytest.mark.parametrize("how", ["read", "cat", "write", "redirect", "edit", "append"])
 def test_a_change_between_a_tool_and_its_after_hook_is_not_taken_as_seen(agent, how):
     file = agent.folder / "a.txt"
-    read(agent, "a.txt") if how == "append" else file.write_text(TEN)
+    file.write_text(TEN) if how in ("read", "cat", "edit") else read(agent, "a.txt")
     agent.on_finish = lambda: file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
     calls = {"read": agent.read("a.txt"), "cat": "cat a.txt", "write": agent.write("a.txt", "a\nb\n")}
     calls |= {"redirect": "printf 'a\\nb\\n' > a.txt", "edit": agent.edit("a.txt", "line 2", "second")}
@@ -196,9 +196,8 @@ def test_a_change_that_comes_back_from_a_stash_is_still_its_authors(agent, by_pe
     file.write_text("echo two\n") if by_person else passes(agent, "echo 'echo two' > a.sh")
     passes(agent, f"{GIT} stash", "sh a.sh", f"{GIT} stash pop")
     assert file.read_text() == "echo two\n"
-    if by_person:
-        passes(agent, *named_reads(agent, refused(agent, "git checkout a.sh")))
     passes(agent, f"{GIT} stash", f"{GIT} stash pop", "git checkout a.sh")
+    assert len(agent.told) == by_person
 
 
 def test_lines_picked_by_a_pattern_are_a_first_look_and_clear_nothing(codex):
@@ -214,7 +213,7 @@ def test_lines_picked_by_a_pattern_are_a_first_look_and_clear_nothing(codex):
     [("sort a > out; perl -e 1 &", False), ("perl -e 1 > out &", True), ("(perl -e 1 &) > out", True)],
 )
 def test_only_the_output_of_the_part_in_the_background_is_taken_for_a_log(codex, monkeypatch, command, is_log):
-    monkeypatch.setattr(jobs, "BACKGROUND_SECONDS", -60)
+    monkeypatch.setattr(workspace, "BACKGROUND_SECONDS", -60)
     read(codex, "a")
     file = read(codex, "out")
     passes(codex, command)
@@ -264,7 +263,7 @@ def test_a_command_that_the_person_turns_down_excuses_no_change(agent):
 
 
 def test_a_background_job_excuses_changes_only_for_a_while(agent, monkeypatch):
-    monkeypatch.setattr(jobs, "BACKGROUND_SECONDS", 0)
+    monkeypatch.setattr(workspace, "BACKGROUND_SECONDS", 0)
     file = read(agent, "job.sh", "echo one\n")
     passes(agent, agent.background("perl -e 'print 1' > server.log"))
     wait_for((agent.folder / "server.log").exists)

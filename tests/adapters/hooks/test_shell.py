@@ -310,4 +310,6 @@ GIT_CASES = {
 def test_git_endangers_only_the_files_that_it_would_discard(command, folder):
     (folder / ".gitignore").write_text("/*.py\n")
     subprocess.run(f"{program('git')} init -q && git add a sub", shell=True, cwd=folder, check=True)
+    for name in ("a", "sub/a", "sub/deep/c.py"):
+        (folder / name).write_text("changed\n")
     assert effects(command, folder) == GIT_CASES[command]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
 from stateguard import Unverifiable
 from stateguard_adapters.frameworks.declaring.touches import Touch
 from stateguard_adapters.fs import File
+from stateguard_adapters.fs.stamps import stamp
 
 _ERROR = re.compile(r"\s*(error|failed)\b", re.IGNORECASE)
 
@@ -45,14 +45,7 @@ class Evidence:
 
 
 def _stamp(file: File) -> object:
-    stamps: list[object] = []
-    for look in (os.lstat, os.stat):
-        try:
-            status = look(file.path)
-            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except (OSError, ValueError):
-            stamps.append(None)
-    return stamps
+    return stamp(file.path, follow=False), stamp(file.path)
 
 
 def _begins_a_line(file: File, word: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Protocol
 from stateguard.adapter import visible
 from stateguard.tools import Depends, Edit
 from stateguard_adapters.frameworks.declaring.touches import Locate
+from stateguard_adapters.workspace.patch import hunks_of
 
 
 class Operation(Protocol):
@@ -27,19 +28,10 @@ class Operation(Protocol):
 
 def hunks(diff: str) -> list[Edit]:
     """Each hunk of a V4A diff as an edit anchored on its context. Empty if the diff is malformed."""
-    sections: list[tuple[list[str], list[str]]] = [([], [])]
-    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        if line.startswith(("@@", "***")):
-            sections.append(([], []))
-        elif line[:1] in ("", " ", "-", "+"):
-            old, new = sections[-1]
-            if line[:1] != "+":
-                old.append(line[1:])
-            if line[:1] != "-":
-                new.append(line[1:])
-        else:
-            return []
-    return [_edit(old, new) for old, new in sections if old != new]
+    lines = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if not all(line.startswith(("@@", "***")) or line[:1] in ("", " ", "-", "+") for line in lines):
+        return []
+    return [_edit(old, new) for _, old, new, _ in hunks_of(lines) if old != new]
 
 
 def _edit(old: list[str], new: list[str]) -> Edit:

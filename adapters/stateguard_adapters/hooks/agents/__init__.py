@@ -14,6 +14,7 @@ _BUILT_IN = {
     "claude-code": ("claude_code", "ClaudeCode"),
     "codex": ("codex", "Codex"),
     "copilot": ("copilot", "Copilot"),
+    "cursor": ("cursor", "Cursor"),
     "gemini": ("gemini", "Gemini"),
     "opencode": ("opencode", "OpenCode"),
     "pi": ("pi", "Pi"),

@@ -29,9 +29,10 @@ class ClaudeCode(Event):
         "NotebookEdit": FileTool("update", "notebook_path"),
     }
     other_tools = ("PowerShell",)
-    project_variable = "CLAUDE_PROJECT_DIR"
+    project_variable, prompt_field = "CLAUDE_PROJECT_DIR", "prompt_id"
     # The command holds a path of this machine, hence the local file.
     user_settings, project_settings = "~/.claude/settings.json", ".claude/settings.local.json"
+    switches = (project_settings, ".claude/settings.json")
     moved_by: ClassVar = {"CLAUDE_CONFIG_DIR": "~/.claude"}
     uses_powershell = False
     transcripts = "~/.claude/projects/*/*.jsonl", rb'"type":"tool_use","id":"[^"]*","name":"(Bash|Read)"'

@@ -20,6 +20,7 @@ _RESULT = b'_call_output"'
 class Codex(Event):
     agent, title = "codex", "Codex"
     file_tools: ClassVar = {"apply_patch": FileTool("patch", content="command")}
+    prompt_field = "turn_id"
     user_settings, project_settings = "~/.codex/hooks.json", ".codex/hooks.json"
     moved_by: ClassVar = {"CODEX_HOME": "~/.codex"}
     transcripts = "~/.codex/sessions/*/*/*/*.jsonl", rb'"type":"(CommandExecution|FileChange)"|"name":"exec_command"'

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 from stateguard_adapters.hooks.agents.event import Event, FileTool
 
+_EDITOR_COMMANDS = {"view": "Read", "create": "Write", "insert": "Insert"}
+
 
 class Copilot(Event):
     agent, title = "copilot", "Copilot CLI"
@@ -16,11 +18,18 @@ class Copilot(Event):
         "Read": FileTool("read", "path", first="first", last="last"),
         "Write": FileTool("replace", "path", content="file_text"),
         "Edit": FileTool("edit", "path", old="old_str", new="new_str"),
+        "Insert": FileTool("update", "path"),
         "apply_patch": FileTool("patch", content="patch"),
     }
     project_variable = "COPILOT_PROJECT_DIR"
     # Not `.github/hooks`, which is shared: where the command is missing, Copilot refuses every call.
     user_settings, project_settings = "~/.copilot/hooks/stateguard.json", ".github/copilot/settings.local.json"
+    switches = (
+        project_settings,
+        ".github/copilot/settings.json",
+        ".claude/settings.local.json",
+        ".claude/settings.json",
+    )
     moved_by: ClassVar = {"COPILOT_HOME": "~/.copilot"}
     entry_options: ClassVar = {"timeout": 60}
     next_step = "It skips a project's hooks in a folder that is not trusted."
@@ -32,8 +41,14 @@ class Copilot(Event):
             self.response = result.get("text_result_for_llm")
         if self.tool == "Edit" and isinstance(patch := payload.get("tool_input"), str):
             self.tool, self.arguments = "apply_patch", {"patch": patch}
+        if self.tool == "Edit":  # `str_replace_editor` arrives under that name, whatever it is asked to do
+            self.tool = _EDITOR_COMMANDS.get(str(self.arguments.get("command")), "Edit")
         if isinstance(lines := self.arguments.get("view_range"), list):
             self.arguments = {**self.arguments, **dict(zip(("first", "last"), lines, strict=False))}
+
+    @classmethod
+    def tools(cls) -> tuple[str, ...]:
+        return tuple(tool for tool in super().tools() if tool != "Insert")
 
     @property
     def in_background(self) -> bool:

@@ -82,12 +82,22 @@ class Event:
     #: The variable in which the agent gives its hooks the project's folder.
     project_variable: ClassVar[str] = ""
 
+    #: The field of its payloads that names the person's latest message.
+    prompt_field: ClassVar[str] = ""
+    #: What a hook prints that has nothing to say.
+    silence: ClassVar[str] = ""
+
     user_settings: ClassVar[str]
     project_settings: ClassVar[str]
     #: Variables that move the agent's files, each with the start of the path that it replaces.
     moved_by: ClassVar[Mapping[str, str]] = {}
+    #: The files of a project in which `disableAllHooks` turns all hooks off. The first that sets it decides.
+    switches: ClassVar[tuple[str, ...]] = ()
     #: More keys for each entry in the settings.
     entry_options: ClassVar[Mapping[str, object]] = {}
+    #: Whether its settings list each event's commands directly and not in groups, and what a new file of them holds.
+    flat_settings: ClassVar[bool] = False
+    settings_start: ClassVar[str] = ""
     #: For an agent that loads code in place of settings, the file in `plugins/` that runs the hook.
     plugin: ClassVar[str] = ""
     #: Whether it starts hooks through PowerShell on Windows.
@@ -106,6 +116,9 @@ class Event:
         given = payload.get("tool_input")
         self.arguments: Mapping[str, Any] = given if isinstance(given, dict) else {}
         self.response: Any = payload.get("tool_response")
+        self.prompt = str(payload.get(self.prompt_field) or "") or None
+        #: Whether the answer to this event can carry a note.
+        self.takes_notes = True
 
     @classmethod
     def tools(cls) -> tuple[str, ...]:

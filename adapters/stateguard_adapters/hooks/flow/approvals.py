@@ -15,7 +15,7 @@ from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import digest, home, make_private_folder
-from stateguard_adapters.workspace.access import signature
+from stateguard_adapters.fs.stamps import stamp
 
 VERSION = 1
 REFUSED = "this command after its approval"
@@ -54,11 +54,11 @@ class Note:
     def leave(self, command: str, snapshots: Iterable[Mapping[str, Any]], watched: Sequence[str], **about: Any) -> None:
         """Write the note. If one of the `watched` files changes, the copies are made again after the approval."""
         bare = _bare(command)
-        signatures = {path: signature(path) for path in watched[-_MOST_WATCHED:]}
+        signatures = {path: stamp(path) for path in watched[-_MOST_WATCHED:]}
         data = {"length": len(bare), "command": _short(bare), "watched": signatures, **about}
         make_private_folder(os.path.dirname(self._path))
         with open(self._path + ".new", "w", encoding="utf-8") as stream:
-            json.dump({"version": VERSION, **data, "snapshots": list(snapshots)}, stream)
+            stream.write(json.dumps({"version": VERSION, **data, "snapshots": list(snapshots)}))
         os.replace(self._path + ".new", self._path)
 
     def collect(self, *, in_background: bool) -> float | None:
@@ -82,8 +82,11 @@ def discard_notes(scope: str) -> None:
                 os.unlink(path)
 
 
-def verify_approved(session: str, line: str, keep_again: Callable[[Mapping[str, Any]], None]) -> None:
-    """Raise a `Refusal` if the command in a shell line relies on something that changed while the person decided."""
+def verify_approved(session: str, line: str, keep_again: Callable[[Mapping[str, Any]], None], *, always: bool) -> None:
+    """Raise a `Refusal` if the command in a shell line relies on something that changed while the person decided.
+
+    Unless `always`, `keep_again` is spared where nothing suggests that anyone was asked.
+    """
     commands = _bare(line)
     matches = []
     for path in _notes():
@@ -100,8 +103,8 @@ def verify_approved(session: str, line: str, keep_again: Callable[[Mapping[str, 
     try:
         if note["snapshots"]:
             _compare(note)
-        saved = any(signature(file) != was for file, was in note.get("watched", {}).items())
-        if "call" in note and (saved or time.time() - left > _PROMPT_SECONDS):
+        saved = any(stamp(file) != was for file, was in note.get("watched", {}).items())
+        if "call" in note and (always or saved or time.time() - left > _PROMPT_SECONDS):
             keep_again(note)
     finally:
         with contextlib.suppress(OSError):
@@ -122,7 +125,12 @@ def _compare(note: Mapping[str, Any]) -> None:
     from stateguard_adapters.fs import File
 
     pairs = [(Snapshot.from_data(data), File.from_uri(data["uri"]).snapshot()) for data in note["snapshots"]]
-    if all(before.matches(now) for before, now in pairs):
+    pairs = [(before, now) for before, now in pairs if not before.matches(now)]
+    # A key that was pasted while the prompt was open is there to be used.
+    pairs = [
+        pair for pair in pairs if not (pair[1].uri in note.get("used", ()) and File.from_uri(pair[1].uri).is_private())
+    ]
+    if not pairs:
         return
     from stateguard import Change, Unverifiable
     from stateguard.adapter import refused
@@ -133,7 +141,7 @@ def _compare(note: Mapping[str, Any]) -> None:
         try:
             changes += guard.explain(File.from_uri(now.uri), before, now)
         except Unverifiable:  # inside a sandbox the ledger may be out of reach, and with it what the agent has read
-            changes += [] if before.matches(now) else [Change(now.uri, "changed" if now.exists else "removed")]
+            changes.append(Change(now.uri, "changed" if now.exists else "removed"))
     reason, advice = "what it acts on has changed since approval was asked", "Decide again, keeping that change."
     refusal = refused(REFUSED, reason, code="changed_since_approval", changes=changes, advice=advice)
     guard.referee.refuse(refusal, scope=note["scope"], tool="Bash")

@@ -1,68 +1,73 @@
-"""The branch that the agent last saw in each repository. A commit or a push relies on it."""
+"""The branch that a repository is on, as a resource. A commit, a merge or a push relies on the one last seen."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from stateguard import Change, Refusal
-from stateguard.adapter import refused, visible
+from stateguard import Change, Refusal, Snapshot
+from stateguard.adapter import digest, quoted, refused, visible
+from stateguard.tools import ToolGuard
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace.repository import branch_of, head_file, top_of
-
-_MOST = 50
-
-
-class Branches:
-    """`seen` has for each top folder the branch, the one before it, and the turn in which it was shown."""
-
-    def __init__(self, seen: dict[str, list[Any]], turn: str | None) -> None:
-        self._seen, self._turn = seen, turn
-
-    def meet(self, folders: Iterable[str]) -> dict[str, str]:
-        """The present branches. An agent is told the branch as it starts, so the first one counts as seen."""
-        present = {top: branch_of(top) for top in _tops(folders)}
-        for top, branch in present.items():
-            self._seen.setdefault(top, [branch, branch, None])
-        for top in list(self._seen)[:-_MOST]:
-            del self._seen[top]
-        return present
-
-    def refusal(self, tool: str, folders: Iterable[str]) -> Refusal | None:
-        """For a call that commits or pushes in these folders."""
-        for top, now in self.meet(folders).items():
-            latest, earlier, turn = self._seen[top]
-            if now != (seen := earlier if turn is not None and turn == self._turn else latest):
-                from stateguard_adapters.workspace.wording import shell_word
-
-                return refused(
-                    tool,
-                    "the branch has changed since you saw it",
-                    code="branch_changed",
-                    changes=[Change(File(head_file(top)).uri, "changed")],
-                    detail=f"{visible(top)} was on {_named(seen)}, and is now on {_named(now)}.",
-                    reads=[f"Run `git -C {shell_word(top)} status`"],
-                    advice="Once you have seen the result, decide again, and ask the user if it is not clear which "
-                    "branch your work belongs on.",
-                )
-        return None
-
-    def learn(self, before: Mapping[str, str], shown: Iterable[str], text: str) -> None:
-        """After a command, which may have switched from the branches `before`, or named those of `shown` in `text`."""
-        for top, was in before.items():
-            if (now := branch_of(top)) != was:
-                self._seen[top] = [now, now, None]
-        for top, now in self.meet(shown).items():
-            words = re.split(r"[\s'\"()#*+]+|\.\.\.", text.replace("refs/heads/", " "))
-            if now != self._seen[top][0] and now in words:
-                self._seen[top] = [now, self._seen[top][0], self._turn]
+from stateguard_adapters.fs.git import top_of
+from stateguard_adapters.workspace.repository import branch_of, git_folders
+from stateguard_adapters.workspace.wording import shell_word
 
 
-def _tops(folders: Iterable[str]) -> list[str]:
-    return [top for folder in folders if (top := top_of(os.path.realpath(folder)))]
+class Branch:
+    """Its snapshot has the name among its hints, so that a refusal can give it whatever content is kept."""
+
+    def __init__(self, top: str) -> None:
+        self.top, self.uri = top, "branch://" + quoted(top)
+
+    def snapshot(self) -> Snapshot:
+        name = branch_of(self.top)
+        return Snapshot(self.uri, {"branch": digest(os.fsencode(name))}, hints={"name": name})
+
+
+def meet(guard: ToolGuard, folders: Iterable[str]) -> dict[str, str]:
+    """The present branches. An agent is told the branch as it starts, so the first one counts as seen."""
+    present = {}
+    for branch in _branches(folders):
+        present[branch.top] = (now := branch.snapshot()).hints["name"]
+        if guard.belief(branch) is None:
+            guard.accept(branch, now)
+    return present
+
+
+def refusal(guard: ToolGuard, tool: str, folders: Iterable[str], turn: str | None) -> Refusal | None:
+    """For a call that relies on the branch in these folders."""
+    for top, now in meet(guard, folders).items():
+        view = guard.belief(Branch(top), turn=turn)
+        if now != (seen := view.seen.hints["name"] if view and view.seen else ""):
+            return refused(
+                tool,
+                "the branch has changed since you saw it",
+                code="branch_changed",
+                changes=[Change(File(os.path.join(git_folders(top)[0], "HEAD")).uri, "changed")],
+                detail=f"{visible(top)} was on {_named(seen)}, and is now on {_named(now)}.",
+                reads=[f"Run `git -C {shell_word(top)} status`"],
+                advice="Once you have seen the result, decide again, and ask the user if it is not clear which "
+                "branch your work belongs on.",
+            )
+    return None
+
+
+def learn(guard: ToolGuard, before: Mapping[str, str], shown: Iterable[str], text: str, turn: str | None) -> None:
+    """After a command, which may have switched from the branches `before`, or named those of `shown` in `text`."""
+    for top, was in before.items():
+        if (now := Branch(top).snapshot()).hints["name"] != was:
+            guard.accept(Branch(top), now)
+    for branch in _branches(shown):
+        words = re.split(r"[\s'\"()#*+]+|\.\.\.", text.replace("refs/heads/", " "))
+        if (now := branch.snapshot()).hints["name"] in words:
+            guard.show(branch, now, turn=turn)
+
+
+def _branches(folders: Iterable[str]) -> list[Branch]:
+    return [Branch(top) for top in {top_of(os.path.realpath(folder)): None for folder in folders} if top]
 
 
 def _named(branch: str) -> str:
-    return "no branch" if branch == "HEAD" else f"branch {visible(branch)}"
+    return {"HEAD": "no branch", "": "another branch"}.get(branch, f"branch {visible(branch)}")

@@ -6,25 +6,27 @@ import json
 import os
 import time
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
+from stateguard.adapter import visible
 from stateguard.tools import Call, Depends, Edit, Shows, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks.agents import Event
-from stateguard_adapters.hooks.flow.jobs import Jobs
-from stateguard_adapters.hooks.flow.narrowing import MOST_FILES, is_observable, narrow
+from stateguard_adapters.hooks.flow import branches
+from stateguard_adapters.hooks.flow.narrowing import MOST_FILES, narrow
 from stateguard_adapters.hooks.flow.outcome import came_true, pack, rewritten, written
 from stateguard_adapters.hooks.flow.reads import Reads
 from stateguard_adapters.hooks.flow.session import Session
 from stateguard_adapters.hooks.flow.write_hooks import absorb_formatting, just_written
 from stateguard_adapters.workspace.access import WRITES, Access, Plan
-from stateguard_adapters.workspace.known import known_files
+from stateguard_adapters.workspace.knowledge import known_files
+from stateguard_adapters.workspace.looking import Watch
+from stateguard_adapters.workspace.reach import Reach
+from stateguard_adapters.workspace.records import CallKind
+from stateguard_adapters.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
-    from stateguard_adapters.hooks.flow.branches import Branches
-    from stateguard_adapters.hooks.flow.recovering import Reach, Recovering
-
+_MOST_LOGS = 200
 _LARGEST_SCRIPT = 1 << 20
 _HOOK_DELAY = 2.0
 
@@ -32,7 +34,7 @@ _HOOK_DELAY = 2.0
 class Flow:
     """One hook's work, under its conversation's lock."""
 
-    def __init__(self, event: Event, guard: ToolGuard) -> None:
+    def __init__(self, event: Event, guard: ToolGuard, watch: Watch | None) -> None:
         self._event = event
         self._guard = guard
         self._session = Session(guard.referee.store, event.scope)
@@ -41,19 +43,29 @@ class Flow:
         self._is_shell = event.tool == event.shell
         self._stored = self._session.get("state") or {}
         state = json.loads(json.dumps(self._stored))
-        self._jobs = Jobs(state.get("jobs", {}), state.get("outputs", []))
-        self._reads = Reads(event, guard, self._turn, state, lambda: self._known)
-        self._seen_branches: dict[str, list[Any]] = state.get("branches", {})
+        #: As the ledger was when this hook began.
+        self._known = known_files(guard)
+        #: The real paths that background jobs write to.
+        self._logs: list[str] = state.get("outputs", [])
+        self._reads = Reads(event, guard, self._turn, state, self._known)
+        self._workspace = Workspace(
+            guard,
+            self._known,
+            conversation=self._session.conversation,
+            turn=self._turn,
+            prompt=event.prompt,
+            glimpsed=self._reads.glimpsed,
+            logs=self._logs,
+            watch=watch,
+        )
         self._rows: dict[str, object] = {}
         #: Whether all that the call relies on has been found to hold.
         self.verified = False
 
     def save(self) -> None:
         """Store what the next hook needs."""
-        if "_recovering" in vars(self):
-            self._recovering.cover.save()
-        parts: dict[str, object] = {"jobs": self._jobs.running, "outputs": self._jobs.outputs}
-        parts |= {"branches": self._seen_branches, **self._reads.state()}
+        self._workspace.close()
+        parts: dict[str, object] = {"outputs": self._logs[-_MOST_LOGS:], **self._reads.state()}
         state = {name: part for name, part in parts.items() if part}
         self._session.put(self._rows | ({"state": state or None} if state != self._stored else {}))
 
@@ -66,87 +78,67 @@ class Flow:
         self._reads.show_relayed()
         if event.tool.startswith("mcp__"):
             self._session.claim(event.call)
-        if not self._seen_branches:
-            self._seen_branches[""] = []  # so that a folder outside any repository is looked at once
-            self._branches.meet([event.folder])
-        if plan.commits and (refusal := self._branches.refusal(event.tool, plan.commits)):
+        branches.meet(self._guard, [event.folder])
+        if refusal := branches.refusal(self._guard, event.tool, plan.on_branch, self._turn):
             self._guard.referee.refuse(refusal, scope=event.scope, tool=event.tool)
         plan.opaque |= plan.background and any(access.effect != "read" for access in plan.accesses)
         if self._mark:  # otherwise nothing shows that this is the first event since the write
             absorb_formatting(self._session, lambda: self._guard)
-        self._jobs.review(self._turn, event.still_running)
-        self._jobs.end(str(event.payload.get("parent_tool_use_id")))  # Codex ran that command as this patch
-        may_change = writes or plan.opaque or self._is_shell
-        reach = self._keep(plan) if may_change or self._jobs.running else None
-        narrow(plan, known, self._jobs.outputs if self._is_shell else ())
+        reach = self._keep(plan, may_change=writes or plan.opaque or self._is_shell)
+        narrow(plan, known, self._logs if self._is_shell else ())
         snapshots = self._for_approval(plan, known)
         self._begin([a for a in plan.accesses if a.effect != "use" or os.path.lexists(a.path)])
-        if reach and may_change:
-            self._start_job(plan, reach)
-        if plan.opaque or plan.accesses:
-            accesses = [pack(access, known) for access in plan.accesses]
-            self._rows["call/" + event.call] = {"opaque": plan.opaque, "background": plan.background, "files": accesses}
-        if snapshots is not None:
-            about = {"scope": event.scope, "rules": self._guard.rules.path, "call": event.call, "turn": self._turn}
-            watched = [*known, *(reach.named if reach else ())]
-            self._note().leave(self._command, snapshots, watched, conversation=self._session.conversation, **about)
-        return "", ""
+        if reach:
+            self._workspace.begin(event.call, event.tool, self._kind(plan), plan, reach, self._command)
+        if plan.opaque or plan.accesses or plan.shows_branch:
+            self._rows["call/" + event.call] = {
+                "opaque": plan.opaque,
+                "background": plan.background,
+                "files": [pack(access, known) for access in plan.accesses],
+                "logs": [os.path.realpath(access.path) for access in plan.accesses if access.streamed],
+                "branches": branches.meet(self._guard, reach.tops) if reach and plan.opaque else {},
+                "shows_branch": plan.shows_branch,
+            }
+        if snapshots is not None and reach:
+            about = {"scope": event.scope, "rules": self._guard.rules.path, "call": event.call}
+            used = [File(path).uri for a in plan.accesses if os.path.realpath(path := a.path) in reach.scripts]
+            watched, conversation = [*known, *reach.targets, *reach.named], self._session.conversation
+            self._note().leave(self._command, snapshots, watched, conversation=conversation, used=used, **about)
+        return "", self._workspace.warning
 
     def after(self) -> tuple[str, str]:
         """Record what the call showed, wrote and changed in passing, and tell of what it destroyed."""
-        event = self._event
-        record = self._session.get("call/" + event.call) or {"opaque": False, "background": False, "files": []}
-        if record["opaque"] or record["files"]:
+        event, workspace = self._event, self._workspace
+        record = self._session.get("call/" + event.call) or {}
+        if record:
             self._rows["call/" + event.call] = None
-        since = self._start_time()
+        files, since = record.get("files", []), self._start_time()
         if self._is_shell and event.failed and _stopped_by_prefix(event):
-            self._jobs.end(event.call)
+            workspace.end(event.call)
             if running := self._guard.resume(self._call()):
                 running.abandon()
             return "", ""
-        background, job = record["background"] or event.in_background, self._jobs.running.get(event.call, {})
-        if background and job.get("kind") != "command":
-            self._jobs.leave_running(event.call, since)
-        looks = bool(self._jobs.running)
-        attribute = self._recovering.after(event.call, since, self._command, ends=not background) if looks else None
-        self._finish(record["files"], record["opaque"])
-        if record["files"] and not event.failed:  # what it has written whole, it knows whole
-            whole = {os.path.realpath(file["path"]) for file in record["files"] if file["effect"] == "replace"}
-            self._reads.knows_whole(whole)
-        if record["files"] and not event.failed and (text := event.written_text()) is not None:
-            file = record["files"][0]
-            untouched = came_true(file["path"], file.get("prediction"))
-            self._rows["written"] = just_written(file["path"], None if untouched else text)
-        if not job.get("background"):
-            self._jobs.end(event.call)
-            for file in record["files"]:
-                if file["effect"] != "read":
-                    self._jobs.reclaim(os.path.realpath(file["path"]))
-        if job.get("branches") or job.get("shows_branch"):
-            self._branches.learn(job["branches"], job["shows_branch"], f"{self._command}\n{event.output() or ''}")
-        if attribute:
-            attribute()
-            self._jobs.expire()
-        self._show_rewritten(record["files"])
-        return self._recovering.cover.note() if attribute else ("", "")
+        background = bool(record.get("background") or event.in_background)
+        workspace.after(event.call, self._command, since=since, background=background)
+        self._finish(files, record.get("opaque", False))
+        if files and not event.failed:
+            self._after_write(files)
+        written = {os.path.realpath(file["path"]) for file in files if file["effect"] != "read"}
+        self._logs[:] = [log for log in self._logs if log not in written] + record.get("logs", []) * background
+        output = event.output() or "" if self._is_shell else ""
+        if record.get("branches") or record.get("shows_branch"):
+            text = f"{self._command}\n{output}"
+            branches.learn(self._guard, record["branches"], record["shows_branch"], text, self._turn)
+        workspace.enter(self._command, output if event.relay_mark() is None else "", showing=event.takes_notes)
+        self._show_rewritten(files)
+        return workspace.take_notes() if event.takes_notes else ("", "")
 
-    @cached_property
-    def _known(self) -> dict[str, None]:
-        """As the ledger was when this hook began."""
-        return known_files(self._guard)
-
-    @cached_property
-    def _recovering(self) -> Recovering:
-        from stateguard_adapters.hooks.flow.recovering import Recovering
-
-        conversation, glimpsed = self._session.conversation, self._reads.glimpsed
-        return Recovering(self._guard, self._jobs, self._known, conversation, self._turn, glimpsed)
-
-    @cached_property
-    def _branches(self) -> Branches:
-        from stateguard_adapters.hooks.flow.branches import Branches
-
-        return Branches(self._seen_branches, self._turn)
+    def _after_write(self, files: Sequence[dict[str, Any]]) -> None:
+        """What the agent has written whole, it knows whole. What a formatter then makes of it is its own too."""
+        self._reads.knows_whole({os.path.realpath(file["path"]) for file in files if file["effect"] == "replace"})
+        if (text := self._event.written_text()) is not None:
+            untouched = came_true(files[0]["path"], files[0].get("prediction"))
+            self._rows["written"] = just_written(files[0]["path"], None if untouched else text)
 
     @property
     def _command(self) -> str:
@@ -162,39 +154,27 @@ class Flow:
             if refusal := forbidden(event.tool, plan, event.folder, command):
                 self._guard.referee.refuse(refusal, scope=event.scope, tool=event.tool)
 
-    def _keep(self, plan: Plan) -> Reach:
-        from stateguard_adapters.hooks.flow.recovering import Reach
-
-        is_shell, cover = self._is_shell or plan.opaque, self._recovering.cover
-        reach = Reach(plan, self._event.folder, self._command if is_shell else None)
-        self._recovering.before(reach, is_shell=is_shell)
-        self._jobs.expire()
-        cover.catch_up([os.path.realpath(path) for path in _paths(plan.accesses)])
-        cover.keep(self._event.tool, reach.destroys)
-        unread = [Access(path, "delete") for path in cover.unseen(plan.discards) if path not in self._known]
-        blind = [self._depends(access) for access in unread if is_observable(access, ())]
-        for start in range(0, len(blind), MOST_FILES):
-            self._guard.begin(self._call(depends=blind[start : start + MOST_FILES])).abandon()
+    def _keep(self, plan: Plan, *, may_change: bool) -> Reach | None:
+        """Bring the history up to date, and refuse a call that would destroy unseen work."""
+        event, workspace, is_shell = self._event, self._workspace, self._is_shell or plan.opaque
+        for call in workspace.review(event.still_running):
+            self._logs += (self._session.get("call/" + call.name) or {}).get("logs", [])
+        if parent := event.payload.get("parent_tool_use_id"):  # Codex ran that command as this patch
+            workspace.end(str(parent))
+        reach = Reach(plan, event.folder, self._command if is_shell else None) if may_change else None
+        workspace.before(reach, is_shell=is_shell, relies_on=map(os.path.realpath, _paths(plan.accesses)))
+        if reach:
+            workspace.foresee(event.tool, plan, reach, lambda path: self._reads.advice(path, None))
         return reach
 
-    def _start_job(self, plan: Plan, reach: Reach) -> None:
+    def _kind(self, plan: Plan) -> CallKind:
         if plan.opaque or self._is_shell:
-            kind = "program" if plan.opaque else "check" if plan.checks else "command"
-        else:
-            kind = "edit" if all(access.effect == "edit" for access in plan.accesses) else "tool"
-        self._jobs.start(
-            self._event.call,
-            self._turn,
-            [os.path.realpath(access.path) for access in plan.accesses if access.streamed],
-            tool=self._event.tool,
-            kind=kind,
-            admitted=self._recovering.cover.keeper.moment,
-            targets=reach.targets,
-            moves=reach.moves,
-            folders=reach.folders,
-            branches=self._branches.meet(reach.folders) if plan.opaque and reach.folders else {},
-            shows_branch=plan.shows_branch,
-        )
+            return "program" if plan.opaque else "check" if plan.checks else "command"
+        return "edit" if all(access.effect == "edit" for access in plan.accesses) else "tool"
+
+    def _advice(self, path: str, spans: Sequence[tuple[int, int]] | None) -> str:
+        order, writers = self._reads.advice(path, spans), self._workspace.writers(path)
+        return f"{visible(path)} was last changed by {writers}. {order}" if writers else order
 
     def _call(self, shows: Sequence[Shows] = (), depends: Sequence[Depends] = ()) -> Call:
         event = self._event
@@ -232,7 +212,7 @@ class Flow:
             content=access.content,
             edits=[Edit(*edit) for edit in access.edits],
             to=File(access.to) if access.to else None,
-            advice=partial(self._reads.advice, access.path),
+            advice=partial(self._advice, access.path),
             settle=came_true(access.path, prediction),
         )
 
@@ -285,10 +265,7 @@ class Flow:
         paths = {path for a in plan.accesses if a.effect in ("use", *WRITES) for path in (a.path, a.to) if path}
         unread = {path for path in paths if os.path.realpath(path) not in known}
         paths -= {path for path in unread if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_SCRIPT}
-        snapshots = {path: File(path).snapshot() for path in paths}
-        scripts = unread & paths & {access.path for access in plan.accesses if access.effect == "use"}
-        self._guard.referee.keep(self._event.scope, *(snapshots[path] for path in scripts))
-        return [snapshot.to_data() for snapshot in snapshots.values()] if paths or plan.opaque else None
+        return [File(path).snapshot().to_data() for path in paths] if paths or plan.opaque else None
 
     def _start_time(self) -> float | None:
         """When the command really began, where the agent lets that be told from its wait for approval."""

@@ -11,8 +11,9 @@ from stateguard import Snapshot
 from stateguard.adapter import digest
 from stateguard.tools import Depends
 from stateguard_adapters.fs import File
+from stateguard_adapters.fs.stamps import stamp
 from stateguard_adapters.hooks.flow.shown import file_bytes
-from stateguard_adapters.workspace.access import Access, signature, straightened
+from stateguard_adapters.workspace.access import Access, straightened
 
 
 def pack(access: Access, known: Collection[str]) -> dict[str, Any]:
@@ -24,18 +25,18 @@ def pack(access: Access, known: Collection[str]) -> dict[str, Any]:
     appends = access.effect == "incidental" and (data or not os.path.lexists(access.path))
     if data is not None and appends and os.path.realpath(access.path) in known:
         details["appended"] = len(data)
-    return {"path": access.path, "effect": access.effect, "signature": signature(access.path), **details}
+    return {"path": access.path, "effect": access.effect, "signature": stamp(access.path), **details}
 
 
 def rewritten(file: dict[str, Any]) -> bool:
     """Whether an earlier part of the command changed a file that it then read."""
-    return bool(file["late"] and file["signature"] != signature(file["path"]))
+    return bool(file["late"] and file["signature"] != stamp(file["path"]))
 
 
 def written(file: dict[str, Any], opaque: bool) -> Depends | None:
     """What a command turned out to do to a file. It may have stopped before it got that far."""
     effect, path = file["effect"], file["path"]
-    if effect in ("read", "use") or file["signature"] == signature(path):
+    if effect in ("read", "use") or file["signature"] == stamp(path):
         return None
     if "appended" in file:
         return Depends(File(path), "update", settle=partial(_settle_append, file["appended"], file["content"]))
@@ -49,7 +50,7 @@ def written(file: dict[str, Any], opaque: bool) -> Depends | None:
 
 def _arrived(file: dict[str, Any]) -> bool:
     """Whether a move went where it was expected to, and not into a folder of that name that was made meanwhile."""
-    same_inode = signature(file["to"]).split()[:1] == file["signature"].split()[:1]
+    same_inode = stamp(file["to"]).split()[:1] == file["signature"].split()[:1]
     return not os.path.lexists(file["path"]) and (same_inode or os.path.isfile(file["to"]))
 
 

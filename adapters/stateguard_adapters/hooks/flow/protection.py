@@ -10,7 +10,7 @@ from stateguard_adapters.workspace.access import Access, Plan
 
 PREFIX_NAME = "stateguard-prefix.sh"
 _NAMES = ("stateguard.lock", "stateguard.toml", PREFIX_NAME)
-_COMMANDS = (["approve"], ["forget"], ["pin"], ["restore"], ["unwrap"], ["hook", "uninstall"])
+_COMMANDS = (["approve"], ["forget"], ["pin"], ["restore"], ["undo"], ["unwrap"], ["hook", "uninstall"])
 
 
 def forbidden(tool: str, plan: Plan, folder: str, command: str) -> Refusal | None:

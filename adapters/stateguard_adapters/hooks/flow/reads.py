@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from stateguard.tools import Call, Shows, ToolGuard
 from stateguard_adapters.fs import File
+from stateguard_adapters.fs.stamps import stamp
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow.narrowing import MOST_FILES
 from stateguard_adapters.hooks.flow.outcome import rewritten
 from stateguard_adapters.hooks.flow.shown import file_lines, shown_lines
-from stateguard_adapters.workspace.access import signature
 
 _MOST_GLIMPSED = 2000
 
 
 class Reads:
-    """`state` is what the last hook stored, and `known` gives the files in the ledger."""
+    """`state` is what the last hook stored, and `known` are the files in the ledger."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Reads:
         guard: ToolGuard,
         turn: str | None,
         state: Mapping[str, Any],
-        known: Callable[[], Collection[str]],
+        known: Collection[str],
     ) -> None:
         self._event, self._guard, self._turn, self._known = event, guard, turn, known
         #: Files of which the agent has had one look, at a part. The ledger holds changes against the whole.
@@ -51,14 +51,14 @@ class Reads:
 
         order, provable = reads_to_make(type(self._event), File(path).path, spans)
         if not provable:
-            self._trusted[os.path.realpath(path)] = signature(path)
+            self._trusted[os.path.realpath(path)] = stamp(path)
         return order
 
     def shows(self, file: dict[str, Any]) -> list[Shows]:
         """What the call that has just ended showed of a file."""
         path, event = file["path"], self._event
-        if os.path.realpath(path) in self._known() and (mark := event.relay_mark()) is not None:
-            state = signature(path) if rewritten(file) else file["signature"]
+        if os.path.realpath(path) in self._known and (mark := event.relay_mark()) is not None:
+            state = stamp(path) if rewritten(file) else file["signature"]
             self._relayed.append({"path": path, "cuts": file["cuts"], "state": state, "mark": mark, "turn": self._turn})
             return []
         return self._shown_in(event.output(), file)
@@ -68,21 +68,21 @@ class Reads:
         relayed = cache(self._event.relayed)
         for read in [read for read in self._relayed if read["turn"] != self._turn]:
             self._relayed.remove(read)
-            if read["state"] == signature(read["path"]) and (shows := self._shown_in(relayed(read["mark"]), read)):
+            if read["state"] == stamp(read["path"]) and (shows := self._shown_in(relayed(read["mark"]), read)):
                 self._guard.begin(Call(self._event.shell, {}, turn=read["turn"], shows=shows)).finish()
 
     def _shown_in(self, output: str | None, file: dict[str, Any]) -> list[Shows]:
         path = file["path"]
         resource, real = File(path), os.path.realpath(path)
-        if output is None or not os.path.isfile(path) or self._trusted.pop(real, None) == signature(path):
+        if output is None or not os.path.isfile(path) or self._trusted.pop(real, None) == stamp(path):
             self.knows_whole([real])
             return [Shows(resource)]
         lines = file_lines(path)
         parts = [] if lines is None else shown_lines(lines, file["cuts"], output)
-        if not parts and output.strip() and real not in self._known():
+        if not parts and output.strip() and real not in self._known:
             parts = [slice(0, 0)]  # any first look gives later changes something to be held against
         if parts and real in self.glimpsed:
             self.glimpsed.remove(real)
-        elif parts and None not in parts and real not in self._known():
+        elif parts and None not in parts and real not in self._known:
             self.glimpsed.append(real)
         return [Shows(resource, lines=part) for part in parts]

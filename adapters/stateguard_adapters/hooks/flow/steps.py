@@ -13,24 +13,24 @@ from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow import gaps
 from stateguard_adapters.hooks.flow.call import Flow
-from stateguard_adapters.hooks.flow.jobs import Jobs
-from stateguard_adapters.hooks.flow.session import Session
 from stateguard_adapters.workspace.access import Plan
-from stateguard_adapters.workspace.known import known_files
+from stateguard_adapters.workspace.knowledge import known_files
+from stateguard_adapters.workspace.looking import Watch
+from stateguard_adapters.workspace.workspace import Workspace
 
 _QUEUE_SECONDS = 20
 
 
-def guard_call(event: Event) -> tuple[str, str]:
+def guard_call(event: Event, watch: Watch | None) -> tuple[str, str]:
     """Handle a before-hook or an after-hook, and return what the model and the person are to be told.
 
     Raises a `Refusal` whose text is meant for the model.
     """
     guard, flow = guard_for(event), None
     try:
-        with _queue(guard):
+        with contextlib.closing(guard), _queue(guard):
             gaps.own_up(guard)
-            flow = Flow(event, guard)
+            flow = Flow(event, guard, watch)
             try:
                 return flow.before() if event.phase == "before" else flow.after()
             except Refusal:
@@ -54,18 +54,13 @@ def guard_call(event: Event) -> tuple[str, str]:
         return "", f"stateguard could keep no copies before this {visible(event.tool)} call: {visible(str(error))}"
 
 
-def keep_after_approval(note: Mapping[str, Any]) -> None:
+def keep_after_approval(note: Mapping[str, Any], watch: Watch | None) -> None:
     """Make the copies again. Inside Claude Code's sandbox that fails, and those of the before-hook stand."""
-    from stateguard_adapters.hooks.flow.recovering import Recovering
-
     with contextlib.suppress(StateguardError, OSError):
         guard = ToolGuard(note["rules"] or Rules(), scope=note["scope"])
-        with _queue(guard):
-            state = Session(guard.referee.store, guard.scope).get("state") or {}
-            jobs, glimpsed = Jobs(state.get("jobs", {}), state.get("outputs", [])), state.get("glimpsed", ())
-            recovering = Recovering(guard, jobs, known_files(guard), note["conversation"], note["turn"], glimpsed)
-            recovering.approved(note["call"])
-            recovering.cover.save()
+        workspace = Workspace(guard, known_files(guard), conversation=note["conversation"], watch=watch)
+        with contextlib.closing(guard), contextlib.closing(workspace):
+            workspace.approved(note["call"])
 
 
 def _queue(guard: ToolGuard) -> contextlib.AbstractContextManager[object]:
@@ -77,7 +72,8 @@ def _may_go_unguarded(event: Event, plan: Plan, *, verified: bool) -> bool:
     """Without a store, a command goes ahead if it is not known to write, and what it runs could still be verified."""
     effects = {access.effect for access in plan.accesses} - {"read"} - ({"use"} if verified else set())
     is_own_tool = event.tool == event.shell or bool(plan.accesses)
-    return is_own_tool and not (effects or plan.discards or plan.own_commands or (plan.commits and not verified))
+    is_destructive = plan.discards or plan.drops or plan.own_commands
+    return is_own_tool and not (effects or is_destructive or (plan.on_branch and not verified))
 
 
 def guard_for(event: Event) -> ToolGuard:

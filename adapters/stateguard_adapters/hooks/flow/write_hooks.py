@@ -50,6 +50,6 @@ def absorb_formatting(session: Session, guard: Callable[[], ToolGuard]) -> None:
     with contextlib.suppress(Unverifiable, OSError):
         after = file.snapshot()
         if not after.matches(before) and os.stat(file.path).st_ctime <= row["until"]:
-            from stateguard_adapters.workspace.attribution import enter_formatting
+            from stateguard_adapters.workspace.knowledge import enter_formatting
 
-            enter_formatting(guard(), session.conversation, file, before, after)
+            enter_formatting(guard(), file, before, after)

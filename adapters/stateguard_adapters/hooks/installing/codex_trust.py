@@ -18,6 +18,7 @@ from stateguard_adapters.hooks.installing import activity
 from stateguard_adapters.hooks.installing.json_hooks import Hook
 
 OLDEST = (0, 166)
+REQUIREMENTS = "/etc/codex/requirements.toml"
 _WAY = "start Codex, run /hooks and"
 _DEFAULTS = {"timeout": 600, "async": False}
 _INSTALL_SECONDS = 10
@@ -32,6 +33,8 @@ def problem(kind: type[Event], path: str, hooks: Sequence[Hook]) -> str | None:
         return f"whether Codex trusts it cannot be told: {error}"
     if any(_table(config, "features").get(name) is False for name in ("hooks", "codex_hooks")):
         return f"{file} turns hooks off under [features]"
+    if _allows_only_managed_hooks():
+        return f"{REQUIREMENTS} sets allow_managed_hooks_only, so it does not run; ask whoever manages that file"
     states = _table(_table(config, "hooks"), "state")
     # A run since the file last changed is better evidence than a hash that a later Codex may compute otherwise.
     has_run = (last_run(kind.agent) or 0) > os.stat(path).st_mtime + _INSTALL_SECONDS
@@ -46,6 +49,12 @@ def problem(kind: type[Event], path: str, hooks: Sequence[Hook]) -> str | None:
         if state["trusted_hash"] != _hash(event, hook) and not has_run:
             return f"it has changed since Codex trusted it, so it does not run; {_WAY} trust both entries again"
     return _too_old(kind)
+
+
+def _allows_only_managed_hooks() -> bool:
+    with contextlib.suppress(Misuse):
+        return parse_toml(read_text(REQUIREMENTS, "Codex's"), REQUIREMENTS).get("allow_managed_hooks_only") is True
+    return False
 
 
 def _too_old(kind: type[Event]) -> str | None:

@@ -13,6 +13,7 @@ from stateguard import Misuse
 from stateguard_adapters.clients.config_file import ConfigFile
 from stateguard_adapters.clients.editing.document import KeyPath, dotted
 from stateguard_adapters.clients.editing.json_document import JsonDocument
+from stateguard_adapters.fs.git import top_of
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.agents.claude_code import ClaudeCode
 from stateguard_adapters.hooks.flow.protection import PREFIX_NAME
@@ -39,7 +40,7 @@ def install(kind: type[Event], path: str) -> bool:
     if path.lower().endswith((".toml", ".yaml", ".yml")):
         raise Misuse(f"{path}: the hook goes into a JSON file, such as {kind.user_settings}")
     config = ConfigFile(path)
-    document = _document(config, kind)
+    document = _document(config, kind, config.text if config.text.strip() else kind.settings_start or config.text)
     agent, matcher = kind.agent, f"^({'|'.join(kind.tools())})$"
     command = command_line([*launcher(), "hook", agent], powershell=kind.uses_powershell and sys.platform == "win32")
     record = records.load(config.path)
@@ -55,7 +56,9 @@ def install(kind: type[Event], path: str) -> bool:
                 document.set((*place, "command"), wanted)
             if document.get((*place[:3], "matcher")) in _EARLIER_MATCHERS and len(document.get(place[:4])) == 1:
                 document.set((*place[:3], "matcher"), matcher)
-        if not found:
+        if not found and kind.flat_settings:
+            document.append(("hooks", event), {"command": command, "matcher": matcher, **kind.entry_options})
+        elif not found:
             entries = {"hooks": [{"type": "command", "command": command, **kind.entry_options}]}
             document.append(("hooks", event), entries if phase == "turn" else {"matcher": matcher, **entries})
     if document.text != config.text:
@@ -73,7 +76,7 @@ def uninstall(kind: type[Event], path: str) -> bool:
     document, record = _document(config, kind), records.load(config.path)
     emptied: set[KeyPath] = set()
     for place in reversed(list(_entries(document, kind))):
-        document.remove(place if len(document.get(place[:-1])) > 1 else place[:-2])
+        document.remove(place if kind.flat_settings or len(document.get(place[:-1])) > 1 else place[:-2])
         emptied |= {place[:2], place[:1]}
     script = _own_prefix(document.get(_PREFIX)) if kind.agent == "claude-code" else None
     if script and os.path.exists(script) and (replaced := prefix.remembered(script).get("replaced")) is not None:
@@ -86,7 +89,10 @@ def uninstall(kind: type[Event], path: str) -> bool:
             document.remove(key)
     if document.text == config.text:
         return False
-    untouched = document.text.strip() == "{}" and record.get("text") is not None
+    untouched = (
+        "".join(document.text.split()) in ("{}", "".join(kind.settings_start.split()))
+        and record.get("text") is not None
+    )
     config.write(record["text"] if untouched else document.text)
     script = script if script and not _is_named_beside(script) else None
     for leftover in (script, records.record_path(config.path), untouched and record.get("created") and config.path):
@@ -105,7 +111,7 @@ def hooks(kind: type[Event], path: str) -> list[Hook]:
     """Our entries in the settings."""
     document = _document(ConfigFile(path), kind)
     return [
-        Hook(str(at[1]), int(at[2]), int(at[4]), document.get((*at[:3], "matcher")), document.get(at))
+        Hook(str(at[1]), int(at[2]), int(at[-1]), document.get((*at[:3], "matcher")), document.get(at))
         for at in _entries(document, kind)
     ]
 
@@ -117,6 +123,8 @@ def problem(kind: type[Event], path: str) -> str | None:
     again = f"run `stateguard hook install {kind.agent}` again"
     if document.get(("disableAllHooks",)) is True or document.get(("hooksConfig", "enabled")) is False:
         return "these settings turn all hooks off"
+    if turned_off := _turned_off_elsewhere(kind, path):
+        return f"{turned_off} turns all hooks off"
     for place in entries:
         if is_gone(name := program(document.get((*place, "command")))):
             return f"its command {name} is gone, so nothing is guarded; {again}"
@@ -127,13 +135,25 @@ def problem(kind: type[Event], path: str) -> str | None:
     return None
 
 
+def _turned_off_elsewhere(kind: type[Event], path: str) -> str | None:
+    """The settings file of the project in the working folder that keeps every hook from running, if one does."""
+    folder = top_of(os.getcwd()) or os.getcwd()
+    for name in kind.switches:
+        other = os.path.join(folder, name)
+        with contextlib.suppress(Misuse, OSError):
+            config = ConfigFile(other)
+            if (setting := JsonDocument(config.text, other).get(("disableAllHooks",))) is not None:
+                return other if setting is True and other != path else None
+    return None
+
+
 def _containers(kind: type[Event]) -> list[KeyPath]:
     keys: list[KeyPath] = [("hooks",), *(("hooks", event) for event in kind.phases)]
     return [*keys, _PREFIX[:1]] if kind.agent == "claude-code" else keys
 
 
-def _document(config: ConfigFile, kind: type[Event]) -> JsonDocument:
-    document = JsonDocument(config.text, config.path)
+def _document(config: ConfigFile, kind: type[Event], text: str | None = None) -> JsonDocument:
+    document = JsonDocument(config.text if text is None else text, config.path)
     for key in [(), *_containers(kind)]:
         wanted, name = (list, "an array") if len(key) == 2 else (dict, "an object")
         if not isinstance(document.get(key, wanted()), wanted):
@@ -146,6 +166,8 @@ def _entries(document: JsonDocument, kind: type[Event]) -> Iterator[KeyPath]:
     ours = re.compile(rf"(^|[\s/\\'\"])stateguard(\.exe)?['\"]? +hook +{re.escape(kind.agent)}\s*$")
     for event, groups in document.get(("hooks",), {}).items():
         for outer, group in enumerate(groups if isinstance(groups, list) else ()):
+            if kind.flat_settings and isinstance(group, dict) and ours.search(str(group.get("command"))):
+                yield "hooks", event, outer
             hooks = group.get("hooks") if isinstance(group, dict) else None
             for inner, hook in enumerate(hooks if isinstance(hooks, list) else ()):
                 if isinstance(hook, dict) and ours.search(str(hook.get("command"))):

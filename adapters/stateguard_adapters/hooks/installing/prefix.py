@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,15 +17,18 @@ _SCRIPT = """\
 #!/bin/sh
 # Verifies a Claude Code command again after its approval. `stateguard hook uninstall claude-code` removes it.
 {mark}
-case $1 in *"eval "*)
+{shortcut}case $1 in *"eval "*)
     # If stateguard is gone, so are its hooks, and the shell must go on working.
     if [ -n "$CLAUDE_CODE_SESSION_ID" ] && [ -x {program} ]; then
-        printf %s "$1" | {command} hook claude-code --approved ||
+        printf %s "$1" | {quick} hook claude-code --approved ||
             case $? in 126 | 127) ;; *) exit 2 ;; esac
     fi
 esac
 {run}
 """
+#: The same program as the installed command, without a shell before it and the imports of pip's launcher.
+_QUICK = "import sys; from stateguard.cli import main; sys.exit(main())"
+_SHORTCUT = 'if [ "$1" = {hook} ] && [ -x {program} ]; then exec {quick} hook claude-code; fi\n'
 _RUN = """\
 case $1 in
     *snapshot-zsh-*) case $SHELL in */zsh) exec "$SHELL" -c "$1" ;; *) exec zsh -c "$1" ;; esac ;;
@@ -39,7 +43,9 @@ def script(command: Sequence[str], chained: str | None, replaced: str | None) ->
         program, dash, options = chained.rpartition(" -")  # as Claude Code splits it
         run = f'exec {shlex.quote(program)}{dash}{options} "$1"' if dash else f'exec {shlex.quote(chained)} "$1"'
     mark = _MARK + json.dumps({"version": VERSION, "chained": chained, "replaced": replaced})
-    return _SCRIPT.format(mark=mark, program=shlex.quote(command[0]), command=shlex.join(command), run=run)
+    parts = {"program": shlex.quote(command[0]), "quick": shlex.join([sys.executable, "-P", "-c", _QUICK])}
+    hook = shlex.quote(shlex.join([*command, "hook", "claude-code"]))
+    return _SCRIPT.format(mark=mark, run=run, shortcut="" if chained else _SHORTCUT.format(hook=hook, **parts), **parts)
 
 
 def remembered(path: str) -> dict[str, Any]:

@@ -1,18 +1,34 @@
-"""The git commands that throw away uncommitted work, and those that rely on the branch or show it."""
+"""The git commands that throw away work, and those that rely on the branch or show it."""
 
 from __future__ import annotations
 
 import os
+from functools import partial
 
-from stateguard_adapters.workspace.repository import git, top_of
+from stateguard_adapters.fs.git import fields, git, top_of, without_filters
+from stateguard_adapters.workspace.access import Drop, Plan
+from stateguard_adapters.workspace.kinds import CACHES
+from stateguard_adapters.workspace.repository import work_trees
 from stateguard_adapters.workspace.shell import writers
 from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
+
+Options = dict[str, list[Word]]
 
 _INERT = (
     "add blame branch cat-file describe diff fetch grep log ls-files remote rev-list rev-parse shortlog show status"
 )
-_VALUED = {"checkout": "-b -B --orphan", "switch": "-c -C", "restore": "-s --source", "clean": "-e --exclude"}
+_VALUED = {
+    "checkout": "-b -B --orphan",
+    "switch": "-c -C",
+    "restore": "-s --source",
+    "clean": "-e --exclude",
+    "commit": "-m --message -F --file -C -c --author --date --fixup --squash",
+    "stash": "-m --message",
+    "push": "-o --push-option",
+}
 _SHOWS_BRANCH = ("branch", "checkout", "rev-parse", "status", "switch", "symbolic-ref")
+_MERGES = ("am", "cherry-pick", "merge", "pull", "rebase", "revert")
+_UNDER_WAY = "--abort --continue --skip --quit --dry-run"
 
 
 def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
@@ -21,60 +37,155 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
     shell = shell.fork()
     for folder in values(general, "-C"):
         shell.folder = shell.path(folder)
-    command = rest[0] if rest else "status"
-    if rest == ["rev-parse", "--show-toplevel"] and not values(general, "--git-dir --work-tree"):
-        return [shell.folder and top_of(os.path.realpath(shell.folder)), "\n"]
+    command = (rest[0] if rest else "status") or ""
+    output: Stream = [None]
     if shell.folder and not values(general, "--git-dir --work-tree"):
-        _follow_branch(shell, shell.folder, command, rest[1:])
-    if command in _INERT.split():
-        return [None]
-    if values(general, "--git-dir --work-tree"):
-        return shell.unknown()
-    options, operands = split_options(rest[1:], _VALUED.get(command or "", ""))
-    forced = values(options, "-f --force --discard-changes")
-    if values(options, "-n --dry-run --cached -p --patch"):
-        pass
-    elif command == "mv":
-        for source, destination in writers.destinations(shell, {}, operands):
-            writers.move(shell, source, destination)
-        return [None]
-    elif command == "clean" and "-i" not in options:
-        listing = ["--others", *([] if "-x" in options else ["--exclude-standard"])]
-        listing += [f"--exclude={pattern or '*'}" for pattern in values(options, "-e --exclude")]
-        listing += ["--ignored"] if "-X" in options else []
-        _discard(shell, operands or ["."], listing + ([] if "-d" in options or operands else ["--directory"]))
-    elif (command == "reset" and "--hard" in options) or (command in ("checkout", "switch") and forced):
-        named = "--" in rest and command == "checkout"
-        _discard(shell, rest[rest.index("--") + 1 :] if named else [":/"], [])
-    elif command == "restore" and values(options, "-S --staged") and not values(options, "-W --worktree"):
-        pass
-    elif command in ("checkout", "restore", "rm") and not values(options, "-b -B --orphan"):
-        _discard(shell, rest[rest.index("--") + 1 :] if "--" in rest else operands, [])
-    return shell.unknown()
+        if rest == ["rev-parse", "--show-toplevel"]:
+            return [top_of(os.path.realpath(shell.folder)), "\n"]
+        options, operands = split_options(rest[1:], _VALUED.get(command, ""))
+        _follow_branch(shell, shell.folder, command, rest[1:], options)
+        if command == "mv" and not values(options, "-n --dry-run"):
+            for source, destination in writers.destinations(shell, {}, operands):
+                writers.move(shell, source, destination)
+            return output
+        if not values(options, "--dry-run --cached -p --patch" + " -n" * (command != "commit")):
+            _follow_files(shell, command, options, operands, rest)
+            _follow_commits(shell.plan, shell.folder, command, options, operands)
+        shell.plan.earlier_git.append((command, [*options, *filter(None, operands)]))
+    return output if command in _INERT.split() else shell.unknown()
 
 
-def _follow_branch(shell: Shell, folder: str, command: Word, arguments: list[Word]) -> None:
+def _follow_branch(shell: Shell, folder: str, command: str, arguments: list[Word], options: Options) -> None:
     plan = shell.plan
     plan.folders.append(folder)
+    plan.merges |= command in (*_MERGES, "apply", "checkout", "restore")
     if command in _SHOWS_BRANCH:
         plan.shows_branch.append(folder)
     if command in ("checkout", "switch") and "--" not in arguments:
         names = [word for word in arguments if word == "-" or not (word or "").startswith("-")]
         is_file = command == "checkout" and "-b" not in arguments and os.path.lexists(shell.path([*names, ""][0]) or "")
         plan.switches |= bool(names) and not is_file
-    if command in ("commit", "push") and not plan.switches and "--dry-run" not in arguments:
-        plan.commits.append(folder)
+    moves_it = command in ("commit", "push", *_MERGES) or (command == "reset" and values(options, "--hard --soft"))
+    if moves_it and not plan.switches and not values(options, _UNDER_WAY):
+        plan.on_branch.append(folder)
 
 
-def _discard(shell: Shell, pathspecs: list[Word], listing: list[str]) -> None:
-    for word in pathspecs:
+def _follow_files(shell: Shell, command: str, options: Options, operands: list[Word], words: list[Word]) -> None:
+    forced = values(options, "-f --force --discard-changes")
+    named = words[words.index("--") + 1 :] if "--" in words else operands
+    if command == "clean" and "-i" not in options:
+        _clean(shell, options, operands)
+    elif (command == "reset" and "--hard" in options) or (
+        command in ("checkout", "switch") and forced and "--" not in words
+    ):
+        _discard_tracked(shell, [":/"], staged=True)
+    elif command == "restore" and (values(options, "-W --worktree") or not values(options, "-S --staged")):
+        _discard_tracked(shell, named, staged=bool(values(options, "-S --staged")))
+    elif command == "checkout" and not values(options, "-b -B --orphan"):
+        is_file = os.path.lexists(shell.path([*named, ""][0]) or "")
+        from_commit = named != operands if "--" in words else not is_file
+        _discard_tracked(shell, named, staged=from_commit and "*" not in str(named[:1]))
+    elif command == "rm" and forced:
+        _discard_tracked(shell, named, staged=True)
+    elif command == "worktree" and operands[:1] == ["remove"] and forced and (name := operands[-1]):
+        trees = [tree for tree in work_trees(shell.folder or "") if tree.endswith(os.sep + name.rstrip("/"))]
+        writers.remove(shell, trees[0] if len(trees) == 1 else name, recursive=True)
+    elif command == "commit" and shell.folder:
+        _commit(shell, shell.folder, options, [word for word in operands if word])
+
+
+def _commit(shell: Shell, folder: str, options: Options, named: list[str]) -> None:
+    plan = shell.plan
+    plan.commits.append(folder)
+    plan.commits_named = bool(named) and not values(options, "-i --include")
+    adds = [given for earlier, given in plan.earlier_git if earlier == "add"]
+    if named or values(options, "-a --all"):
+        adds.append(["-u", *named])
+    for given in adds:
+        untracked = [] if {"-u", "--update"} & set(given) else ["--others", "--exclude-standard"]
+        pathspecs = [word for word in given if not word.startswith("-")] or [":/"]
+        plan.stages.append(partial(_listed, shell, "ls-files", "--modified", *untracked, "--", *pathspecs))
+
+
+def _follow_commits(plan: Plan, folder: str, command: str, options: Options, operands: list[Word]) -> None:
+    """Note the commits and stashes that would go. After a part that may have saved them, that cannot be foreseen."""
+    names = [word for word in operands if word]
+    if len(names) < len(operands):
+        return
+    is_first = not any(
+        earlier in ("branch", "commit", "push", "stash", "tag", *_MERGES) for earlier, _ in plan.earlier_git
+    )
+    if command == "push":
+        _push(plan, folder, options, names, is_first)
+    elif not is_first:
+        return
+    elif command == "branch" and (
+        "-D" in options or (values(options, "-d --delete") and values(options, "-f --force"))
+    ):
+        plan.drops += [] if values(options, "-r --remotes") else [Drop(folder, "branch", names)]
+    elif command == "reset" and "--hard" in options and names and not plan.switches:
+        plan.drops.append(Drop(folder, "reset", names))
+    elif command == "stash" and names[:1] == ["clear"]:
+        plan.drops.append(Drop(folder, "stash", []))
+    elif command == "stash" and names[:1] in (["drop"], ["pop"]):
+        which = [*names[1:], "0"][0]
+        which = f"stash@{{{which}}}" if which.isdecimal() else which
+        plan.drops.append(Drop(folder, "stash" if names[0] == "drop" else "pop", [which]))
+
+
+def _push(plan: Plan, folder: str, options: Options, names: list[str], is_first: bool) -> None:
+    remote, *specifications = names or [""]
+    is_leased = "--force-with-lease" in options and not values(options, "-f --force")
+    for specification in specifications or ["HEAD"]:
+        source, _, branch = specification.removeprefix("+").partition(":")
+        if source and (is_leased or specification.startswith("+") or values(options, "-f --force")):
+            plan.drops.append(Drop(folder, "push", [remote, source * is_first, branch or source], is_leased))
+
+
+def _clean(shell: Shell, options: Options, operands: list[Word]) -> None:
+    ignored = "-x" in options or "-X" in options
+    earlier = [(command, set(given)) for command, given in shell.plan.earlier_git]
+    is_saved = any(c == "add" or (c == "stash" and given & {"-u", "--include-untracked"}) for c, given in earlier)
+    if is_saved and not ignored:
+        return
+    listing = ["--others", *(["--exclude-standard", "--ignored"] if "-X" in options or is_saved else [])]
+    if "--ignored" not in listing:
+        listing += [f"--exclude={name}" for name in CACHES] if ignored else ["--exclude-standard"]
+    listing += [f"--exclude={pattern or '*'}" for pattern in values(options, "-e --exclude")]
+    listing += [] if "-d" in options or operands else ["--directory"]
+    pathspecs = _pathspecs(shell, operands or ["."])
+    paths = _listed(shell, "ls-files", *listing, "--", *pathspecs) if pathspecs else []
+    takes_repositories = len(values(options, "-f --force")) > 1 and "--directory" not in listing
+    _discard(shell, [path for path in paths if takes_repositories or os.path.islink(path) or not os.path.isdir(path)])
+
+
+def _discard_tracked(shell: Shell, words: list[Word], *, staged: bool) -> None:
+    """Only git can tell a branch from a path, and a changed file from a clean one."""
+    pathspecs = _pathspecs(shell, words)
+    shell.plan.resets |= staged
+    if not pathspecs or any(command in ("commit", "stash") for command, _ in shell.plan.earlier_git):
+        return
+    paths = _listed(shell, "ls-files", "--modified", "--", *pathspecs)
+    if staged and (top := top_of(os.path.realpath(shell.folder or ""))):
+        names = fields(git(shell.folder or "", "diff-index", "-z", "--cached", "--name-only", "HEAD", "--", *pathspecs))
+        paths += [os.path.join(top, name) for name in names]
+    _discard(shell, list(dict.fromkeys(paths)))
+
+
+def _pathspecs(shell: Shell, words: list[Word]) -> list[str]:
+    for word in words:
         if (path := shell.path(word)) and os.path.isfile(path):
             shell.access(path, "incidental")
-    wanted = [word for word in pathspecs if word]
-    if wanted and shell.folder:
-        folder = os.path.realpath(shell.folder)
-        # Only git can tell a branch from a path, or tracked from ignored.
-        names = os.fsdecode(git(folder, "ls-files", "-z", *listing, "--", *wanted) or b"").split("\0")[:-1]
-        paths = [os.path.normpath(os.path.join(folder, name)) for name in names if not name.endswith("/")]
-        shell.plan.discards += paths
-        writers.endanger(shell, [path for path in paths if path in shell.known])
+    return [word for word in words if word]
+
+
+def _listed(shell: Shell, command: str, *arguments: str) -> list[str]:
+    folder = os.path.realpath(shell.folder or "")
+    settings = without_filters(folder) if "--modified" in arguments else {}
+    names = fields(git(folder, command, "-z", *arguments, settings=settings))
+    return [os.path.normpath(os.path.join(folder, name)) for name in names]
+
+
+def _discard(shell: Shell, paths: list[str]) -> None:
+    shell.plan.discards += paths
+    writers.endanger(shell, [path for path in paths if path in shell.known])

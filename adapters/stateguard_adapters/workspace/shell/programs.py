@@ -18,8 +18,9 @@ _INERT = """: [ basename cksum cmp date df diff dirname du exit false file free 
 _FILTERS = "column comm cut egrep fgrep fold grep hexdump jq od paste rev rg strings tac tr uniq"
 # Test runners, type checkers and linters: they write reports and caches, and leave sources alone.
 _CHECKS = """ava, cargo check, cargo clippy, cargo test, ctest, dotnet test, eslint, flake8, go test, go vet, jest,
-    mocha, mypy, node --test, npm t, npm test, phpunit, pnpm test, py.test, pylint, pyright, pytest, rspec, ruff check,
-    shellcheck, tsc --noEmit, unittest, vitest, yarn test"""
+    mocha, mypy, node --test, npm run test, npm t, npm test,
+    phpunit, pnpm test, py.test, pylint, pyright, pytest, rspec, ruff check, shellcheck, tsc --noEmit, unittest,
+    vitest, yarn test"""
 # An option with one of these in it makes such a program rewrite files after all.
 _REWRITING = ("fix", "update", "write", "bless", "accept", "regen", "snapshot", "noqa")
 # The module that follows each program. Only the one that is needed is imported.

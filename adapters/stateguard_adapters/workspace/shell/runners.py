@@ -73,7 +73,9 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
     elif (language := program.rstrip("0123456789.").replace("nodejs", "node")) in _INTERPRETERS:
         _interpreter(shell, language, arguments, stdin)
     elif program in ("make", "gmake"):
-        _make(shell, arguments)
+        if _make(shell, arguments) in (["test"], ["tests"]):
+            shell.plan.checks = True
+            return [None]
     elif program == "go" and arguments[:1] == ["run"]:
         _run_file(shell, [word for word in arguments if word and word.endswith(".go")] or [None], [])
     shell.take(arguments)
@@ -189,11 +191,13 @@ def _module(shell: Shell, arguments: list[Word]) -> None:
             shell.access(path, "use")
 
 
-def _make(shell: Shell, arguments: list[Word]) -> None:
-    options, _ = split_options(arguments, "-C --directory -f --file --makefile -I -o -W")
+def _make(shell: Shell, arguments: list[Word]) -> list[Word]:
+    """Returns the targets."""
+    options, targets = split_options(arguments, "-C --directory -f --file --makefile -I -o -W")
     inner = shell.fork()
     for folder in values(options, "-C --directory"):
         inner.folder = inner.path(folder)
     usual = [path for path in map(inner.path, ("GNUmakefile", "makefile", "Makefile")) if path and os.path.isfile(path)]
     for file in values(options, "-f --file --makefile") or usual[:1]:
         inner.access(file, "use")
+    return targets

@@ -126,6 +126,8 @@ def _copy(shell: Shell, program: str, options: dict[str, list[Word]], operands: 
         options = {**options, "-T": [""]}
     for source, destination in destinations(shell, options, operands):
         path = shell.path(source)
+        if path and program in ("cp", "rsync") and not any(access.effect == "delete" for access in shell.plan.accesses):
+            shell.plan.copies.append(os.path.realpath(path))
         if _may_spare(program, options, operands) or (program == "ln" and os.path.islink(destination)):
             shell.access(destination, "incidental")
             shell.plan.opaque |= program != "ln"
@@ -134,7 +136,8 @@ def _copy(shell: Shell, program: str, options: dict[str, list[Word]], operands: 
         elif path and os.path.isdir(path) and program != "ln":
             root = os.path.realpath(destination)
             inside = shell.below(root)
-            endanger(shell, [file for file in inside if os.path.isfile(path + file.removeprefix(root))])
+            shell.plan.discards += (known := [f for f in inside if os.path.isfile(path + f.removeprefix(root))])
+            endanger(shell, known)
             shell.plan.opaque = True
         else:
             shell.access(destination, "replace")

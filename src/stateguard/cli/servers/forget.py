@@ -1,5 +1,5 @@
 """Drop a server's pins, the changes that wait for approval, its ledgers and the content kept for its diffs. The next
-proxy that starts it trusts it as on first use. With --copies, delete what `restore` would bring back."""
+proxy that starts it trusts it as on first use. With --copies, delete all the content that is kept of files."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from stateguard.core.text import quoted, visible
 def configure(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("name", nargs="?", metavar="NAME", help="the server")
-    what.add_argument("--copies", action="store_true", help="delete the copies of files, and the list of losses")
+    what.add_argument(
+        "--copies", action="store_true", help="delete the copies of files, the history, and the texts for diffs"
+    )
     add_places(parser)
     parser.add_argument("--store", metavar="URL", help="the store that its proxy used, if not the default one")
 
@@ -22,10 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     lockfile, rules = places(args)
     if args.copies:
-        from stateguard_adapters.workspace.losses import delete_all
-
-        count = delete_all()
-        print(f"Deleted {count} cop{'y' if count == 1 else 'ies'}, and the list of losses.")
+        count = _forget_copies(args.store)
+        print(
+            f"Deleted {count} cop{'y' if count == 1 else 'ies'}, the history, and the texts that were kept for diffs."
+        )
         return HOLDS
     with contextlib.closing(guarded(Target(args.name), lockfile, rules, args)) as server:
         store, prefix = server.guard.referee.store, quoted(server.scope_prefix)
@@ -36,3 +38,15 @@ def run(args: argparse.Namespace) -> int:
     where = f"its pins in {lockfile.path}, and its" if pinned else f"it had no pins in {lockfile.path}; dropped its"
     print(visible(f"Forgot {args.name}: {where} ledgers and kept content."))
     return HOLDS
+
+
+def _forget_copies(store_url: str | None) -> int:
+    from stateguard.stores import default_store_url, open_store
+    from stateguard_adapters.hooks import client
+    from stateguard_adapters.workspace.upkeep import delete_all
+
+    client.ask("stop")  # or it would go on keeping what is saved
+    count = delete_all()
+    with contextlib.closing(open_store(store_url or default_store_url())) as store:
+        store.drop("content/")
+    return count

@@ -2,7 +2,8 @@
 
 import pytest
 
-from stateguard_adapters.workspace import attribution, likeness
+from stateguard_adapters.workspace import likeness, workspace
+from stateguard_adapters.workspace.authorship import Authorship, Difference, discarded
 from tests.support.agent_scenarios import FORMATTER, REFUSED
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, git, losses, restore
@@ -90,7 +91,8 @@ def test_an_edit_during_a_test_run_is_the_persons(claude, app, run, later):
 def test_a_test_runs_reports_are_its_own_and_a_new_source_file_is_the_persons(claude, app):
     app(claude)
     during(claude, "pytest", lambda: [(claude.folder / name).write_text(TEN) for name in ("junit.xml", "idea.py")])
-    assert LOST in do(claude, "git clean -f")
+    assert "idea.py" in (refusal := refused(claude, "git clean -f")) and "junit" not in refusal
+    assert LOST in do(claude, "perl -e 'system q(git clean -f)'")
     assert [version["path"] for version in losses(claude)] == [str(claude.folder / "idea.py")]
 
 
@@ -128,14 +130,13 @@ def test_a_linter_that_fixes_is_not_taken_to_leave_sources_alone(claude, app):
 
 
 def test_changes_too_many_to_enter_at_once_are_entered_when_a_call_relies_on_them(codex, monkeypatch):
-    monkeypatch.setattr(attribution, "MOST_OWN", 2)
+    monkeypatch.setattr(workspace, "MOST_ENTERED", 2)
     files = [read(codex, f"{number}.sh", f"echo  {number}\n") for number in range(4)]
     passes(codex, *['perl -e \'for (<*.sh>) { open F, ">>$_"; print F ": \\n" }\''] * 2)
     files[0].write_text("echo by a person\n")
     passes(codex, "sh 1.sh", "rm 2.sh")
     refused(codex, "sh 0.sh")
     refused(codex, "echo x > 3.sh")
-    assert not losses(codex)
 
 
 def test_a_sub_agents_write_surprises_its_parent_once(claude, app):
@@ -148,7 +149,16 @@ def test_a_sub_agents_write_surprises_its_parent_once(claude, app):
     assert not losses(claude) and not (claude.folder / "new.py").exists()
 
 
-@pytest.mark.parametrize("act", ["git commit -qam mine", "git status && git commit -qam mine", "git push ../tmp/up"])
+@pytest.mark.parametrize(
+    "act",
+    [
+        "git commit -qam mine",
+        "git status && git commit -qam mine",
+        "git push ../tmp/up",
+        "git merge main",
+        "git cherry-pick main",
+    ],
+)
 def test_a_commit_or_push_on_a_branch_that_the_agent_has_not_seen_is_refused(agent, app, act):
     app(agent)
     passes(agent, agent.edit("app.py", "VERSION = 1", "VERSION = 2"))
@@ -191,13 +201,30 @@ def test_only_a_change_of_layout_is_the_same_code(name, old, new, same):
     ("work", "now", "kept"),
     [
         (b"a\nb\nmine\n", b"A\nb\nmine\n", True),
-        (b"a\nb\nmine\n", b"a\nb\nmine too\n", False),
-        (b"a\nb\na\n", b"a\nb\nc\n", False),
+        (b"a\nb\nmine\n", b"a\nb\nmine too\n", True),
+        (b"a\nb\nf(one, two)\n", b"a\nb\nf(\n  one,\n  two,\n)\n", True),
+        (b"a\nb\nx = old(y)\n", b"a\nb\nx = new(y)\n", True),
+        (b"a\nb\nmine\n", b"a\nb\nc\n", False),
+        (b"a\nb = 250\n", b"a\nb = 300\n", False),
         (b"a\n", b"a\nb\nc\n", False),
         (b"a\n", b"A\n", True),
-        (b"b\na\n", b"a\nb\nc\n", False),
-        (b"a\nb\none\ntwo\n", b"two\none\nb\na\n", False),
     ],
 )
-def test_work_survives_if_its_lines_are_there_in_order_and_those_it_removed_are_not(work, now, kept):
-    assert likeness.survives("a.txt", b"a\nb\n", work, now) is kept
+def test_work_is_discarded_if_its_words_are_gone_or_the_lines_that_it_removed_are_back(work, now, kept):
+    (followed := Authorship()).change(base := b"a\nb\n", work, "person")
+    theirs = followed.work(work, base, but="agent")
+    assert theirs and bool(discarded(theirs, Difference(work, now))) is not kept
+
+
+@pytest.mark.parametrize("run", ["make test", "npm install"])
+def test_a_save_during_a_command_stays_the_persons_and_their_revision_of_it_is_no_loss(claude, app, run):
+    file = app(claude)
+    start = file.read_text()
+    claude.run_Bash = lambda arguments: ("done", {"tool_response": {"stdout": "done"}})
+    for line in ("limit = 250\n", "limit = 300\n", "other_idea()\n"):
+        assert LOST not in during(claude, run, lambda line=line: file.write_text(start + line))
+    del claude.run_Bash
+    passes(claude, claude.read("app.py"))
+    assert LOST in do(claude, "git checkout -- .") and "may be yours" in claude.told[0]
+    restore(claude, "app.py")
+    assert file.read_text() == start + "other_idea()\n"

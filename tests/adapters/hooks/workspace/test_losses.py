@@ -1,15 +1,16 @@
 """What a call destroys unrefused is told at once, and can be restored. What loses nothing is not told."""
 
+import json
 import os
+import random
 import stat
 
 import pytest
 
-from stateguard_adapters.workspace import copies, keeper
+from stateguard_adapters.workspace import kept, listing, looking, upkeep, workspace
 from tests.support.agent_scenarios import REFUSED, named_reads, wait_for
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, command, events, git, losses, repository, restore, state
-from tests.support.simulated_agents import ClaudeCode
 
 OVERWRITE = """perl -e 'open F, ">", "ap" . "p.py"; print F "new\\n"'"""
 UNFORESEEN = {
@@ -62,8 +63,9 @@ def test_every_agent_is_told_once_and_then_sees_the_restored_work(agent, edited)
 def test_a_stash_loses_nothing_until_it_is_dropped(claude, edited, later):
     work = (file := edited(claude)).read_bytes()
     (claude.folder / "notes").write_text("untracked\n")
-    quiet(claude, "git stash -u", "git stash pop", "git stash -u", "ls")
-    assert LOST in do(claude, later)
+    quiet(claude, "git stash -u", "git stash pop -q", "git stash -u", "ls")
+    refused(claude, later)
+    assert LOST in do(claude, f"perl -e 'system q({later})'")
     restore(claude, ".")
     assert file.read_bytes() == work and (claude.folder / "notes").read_text() == "untracked\n"
 
@@ -115,12 +117,19 @@ def test_to_write_over_a_commit_that_was_never_seen_is_a_loss_and_to_leave_its_b
     assert LOST in do(claude, OVERWRITE)
 
 
-def test_work_that_the_agent_has_seen_is_not_reported_and_can_still_be_restored(claude, edited):
+def test_seen_work_may_be_written_over_in_silence_and_can_still_be_restored(claude, edited):
     work = (file := edited(claude)).read_bytes()
-    quiet(claude, claude.read("app.py"), OVERWRITE)
-    assert not losses(claude) and [version["kind"] for version in losses(claude, "--all")] == ["changed"]
+    quiet(claude, claude.read("app.py"), claude.write("app.py", "new\n"))
+    assert not losses(claude) and losses(claude, "--all")[-1]["kind"] == "changed"
     restore(claude, "app.py")
     assert file.read_bytes() == work
+
+
+@pytest.mark.parametrize("discard", [OVERWRITE, "git checkout -- app.py", "rm app.py"])
+def test_to_have_seen_work_is_not_to_own_it(claude, edited, discard):
+    edited(claude)
+    quiet(claude, claude.read("app.py"), claude.edit("app.py", "VERSION = 1", "VERSION = 2"))
+    assert LOST in do(claude, discard) and "had not written" in claude.told[0]
 
 
 def test_a_read_in_the_same_turn_does_not_make_the_work_seen(claude, edited):
@@ -140,21 +149,54 @@ def test_a_file_seen_only_in_part_is_covered(claude, look, in_repository):
     assert file.read_text() == TEN + "by a person\n"
 
 
-def test_a_file_tool_that_writes_over_unread_work_is_told(agent, app):
+def test_a_file_tool_may_write_over_what_git_has_and_over_other_work_only_once_it_is_read(agent, app):
     app(agent)
-    (agent.folder / "notes.md").write_text("a secret of the person's\n")
+    (agent.folder / "notes.md").write_text("a thought of the person's\n")
     quiet(agent, agent.write("other.txt", "git has the old text\n"))
-    result = do(agent, agent.write("notes.md", "x\n"))
-    assert LOST in result and "secret" not in result
+    refusal = refused(agent, agent.write("notes.md", "x\n"))
+    assert "thought" not in refusal
+    quiet(agent, *named_reads(agent, refusal), agent.write("notes.md", "x\n"))
 
 
-def test_a_folder_outside_any_repository_is_kept_before_it_is_deleted(codex):
+def test_a_working_folder_outside_any_repository_is_kept(codex):
     (codex.folder / "notes/deep").mkdir(parents=True)
     (script := codex.folder / "notes/deep/run").write_text(TEN)
     script.chmod(0o750)
-    assert LOST in do(codex, "rm -r notes")
+    refused(codex, "rm -r notes")
+    assert LOST in do(codex, 'rm -r "$(ls)"')
     restore(codex, "notes")
     assert script.read_text() == TEN and stat.S_IMODE(script.stat().st_mode) == 0o750
+
+
+def test_in_the_home_folder_only_what_a_call_may_write_is_kept(codex):
+    codex.folder = codex.home
+    for name in ("diary", "token", "draft"):
+        (codex.home / name).write_text(f"the {name} text\n")
+    quiet(codex, "ls -l ~/token", "wc diary", "perl -e 1 ~/token")
+    assert LOST in do(codex, "perl -e 'unlink @ARGV' draft")
+    stored = b"".join(path.read_bytes() for path in state(codex).rglob("*") if path.is_file())
+    assert b"draft text" in stored and b"diary text" not in stored and b"token text" not in stored
+
+
+def test_a_crowd_of_files_does_not_push_out_a_persons_own(codex, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_FILES", 30)
+    monkeypatch.setattr(listing, "_CROWD", 20)
+    (plan := codex.folder / "plan.md").write_text(TEN)
+    (codex.folder / "gen").mkdir()
+    for number in range(40):
+        (codex.folder / f"gen/{number}.js").write_text(str(number))
+    assert "no copy could be kept" in do(codex, "perl -e 1") and LOST in do(codex, "perl -e 'unlink <*.md>'")
+    restore(codex, "plan.md")
+    assert plan.read_text() == TEN
+
+
+def test_git_is_asked_with_the_users_own_settings(codex, app):
+    app(codex)
+    codex.environment |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    codex.environment |= {"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_KEY_1": "core.fileMode", "GIT_CONFIG_VALUE_1": "false"}
+    (codex.folder / "other.txt").chmod(0o755)
+    do(codex, "perl -e 1")
+    assert not any(b"one\ntwo" in path.read_bytes() for path in (state(codex) / "displaced/copies").iterdir())
 
 
 @pytest.mark.parametrize("inner", ["../tmp/beside", "vendor/inside"])
@@ -162,18 +204,20 @@ def test_another_repository_is_covered_if_it_is_named_or_nested(codex, app, inne
     app(codex)
     repository(codex.folder / inner, {"lib.py": "A = 1\n"})
     (codex.folder / inner / "lib.py").write_text("A = 2\n")
-    assert LOST in do(codex, f"cd {inner} && git stash -q && git stash clear" if ".." in inner else "rm -rf ven*")
+    assert LOST in do(
+        codex, f"cd {inner} && git stash -q && git stash clear" if ".." in inner else 'rm -rf "$(ls -d v*)"'
+    )
 
 
-def test_ignored_files_are_kept_only_if_they_were_read_or_are_named(claude, app):
+def test_ignored_files_are_kept_apart_from_what_tools_rebuild(claude, app):
     app(claude)
-    for name in ("unnamed", "named"):
-        (claude.folder / f"{name}.env").write_text(f"the {name} secret\n")
-    read(claude, "read.env").write_text("the read secret\n")
-    result = do(claude, "perl -e 'unlink <*.env>' named.env")
-    assert {os.path.basename(version["path"]) for version in losses(claude)} == {"named.env", "read.env"}
+    (claude.folder / "build").mkdir()
+    (claude.folder / "build/out.js").write_text("the built text\n")
+    (claude.folder / "unnamed.env").write_text("the unnamed secret\n")
+    result = do(claude, "perl -e 'unlink <*.env>, <b*/*>'")
+    assert [os.path.basename(version["path"]) for version in losses(claude)] == ["unnamed.env"]
     stored = [path for path in state(claude).rglob("*") if path.is_file()]
-    assert "secret" not in result and not any(b"unnamed secret" in path.read_bytes() for path in stored)
+    assert "secret" not in result and not any(b"built text" in path.read_bytes() for path in stored)
     assert not any(path.stat().st_mode & 0o077 for path in (state(claude) / "displaced").rglob("*"))
 
 
@@ -239,10 +283,11 @@ def test_without_content_a_loss_is_told_from_digests_and_nothing_is_copied(claud
 def test_what_is_too_large_to_keep_is_said_once_and_again_when_it_goes(claude, app):
     app(claude)
     with (claude.folder / "film.bin").open("wb") as film:
-        film.truncate(copies.LARGEST + 1)
+        film.truncate(kept.LARGEST + 1)
     assert "film.bin: it is larger than 64 MiB" in do(claude, "ls") and "film.bin" in claude.told[0]
     assert "stateguard" not in do(claude, "true")
-    assert "too large to keep" in do(claude, "perl -e 'unlink <*.bin>'")
+    assert "no copy could be kept" in refused(claude, "rm film.bin")
+    assert "there is no copy: it is larger" in do(claude, "perl -e 'unlink <*.bin>'")
 
 
 def test_if_no_copy_can_be_made_a_call_known_to_destroy_is_refused_and_any_other_is_warned(claude, app):
@@ -269,32 +314,47 @@ def test_the_agent_may_not_restore_or_touch_the_copies(codex, edited):
     do(codex, OVERWRITE)
     copy, folder = losses(codex)[0]["copy"], state(codex) / "displaced"
     attempts = ["stateguard restore app.py -y", "stateguard restore --list", "stateguard forget --copies"]
+    attempts += ["stateguard undo --yes"]
     attempts += [f"cat {copy}", f"rm -r {folder}", f"find {folder} -delete", f"perl -e 'unlink \"{copy}\"'"]
     for attempt in [*attempts, "cd ~/.local/state/stateguard && rm -r disp*"]:
         assert "only the user" in refused(codex, attempt), attempt
     passes(codex, "stateguard restore --help", "echo displaced")
 
 
-def test_new_copies_never_push_out_a_loss_and_a_trimmed_copy_is_made_again(claude, edited, monkeypatch):
+def test_a_large_busy_file_takes_little_room_and_never_pushes_out_the_only_copy_of_another(claude, app, monkeypatch):
+    app(claude)
+    (notes := claude.folder / "notes.md").write_text(TEN)
+    quiet(claude, claude.read("notes.md"), claude.write("notes.md", "x\n"))
+    (claude.folder / "big.bin").write_bytes(random.Random(1).randbytes(8 << 20))
+    quiet(claude, *["echo more >> big.bin"] * 8)
+    assert json.loads(command(claude, "status", "--json")[1])["kept_bytes"] < 9 << 20
+    for name, value in {"MOST_BYTES": 10 << 20, "_TRIM_SECONDS": 0}.items():
+        monkeypatch.setattr(upkeep, name, value)
+    quiet(claude, *["head -c 4M /dev/urandom > own.bin"] * 8)
+    assert json.loads(command(claude, "status", "--json")[1])["kept_bytes"] < 23 << 20
+    restore(claude, "notes.md")
+    assert notes.read_text() == TEN
+
+
+def test_a_copy_that_was_emptied_is_made_again(claude, edited):
     work = (file := edited(claude)).read_bytes()
+    do(claude, "ls")
+    for copy in (state(claude) / "displaced/copies").iterdir():
+        copy.write_bytes(b"")
     do(claude, OVERWRITE)
-    with monkeypatch.context() as tight:
-        tight.setattr(copies, "MOST_BYTES", 3 * 4096)
-        tight.setattr(copies, "_TRIM_SECONDS", 0)
-        for number in range(10):
-            (claude.folder / f"new{number}").write_text(f"file {number}\n")
-        do(claude, "ls")
-        assert len(list((state(claude) / "displaced/copies").iterdir())) <= 4
     restore(claude, "app.py")
     assert file.read_bytes() == work
-    do(claude, "perl -e 'unlink <new*>'")
-    restore(claude, ".")
-    assert len(list(claude.folder.glob("new*"))) == 10
+
+
+def test_a_damaged_history_refuses_one_write_and_is_then_begun_anew(claude, edited):
+    edited(claude)
+    (state(claude) / "displaced/history.db").write_text("not a database " * 100)
+    assert "history.db" in refused(claude, "echo x > new.txt")
+    assert LOST in do(claude, OVERWRITE)
 
 
 def test_one_persons_edit_is_found_among_hundreds_of_files_that_a_command_rewrites(codex):
-    for number in range(keeper.MOST_OWN + 20):
-        (codex.folder / f"{number}.txt").write_text(f"file {number}\n")
+    repository(codex.folder, {f"{number}.txt": f"file {number}\n" for number in range(workspace.MOST_ENTERED + 20)})
     quiet(codex, "cat *.txt")
     (codex.folder / "7.txt").write_text("by a person\n")
     assert LOST in do(codex, "perl -e 'truncate $_, 0 for <*.txt>'")
@@ -306,7 +366,7 @@ def test_an_unchanged_file_is_not_read_again_and_the_repository_is_not_written(c
     do(claude, "true")
     before = {path: path.stat().st_mtime_ns for path in claude.folder.rglob("*")}
     opened = []
-    monkeypatch.setattr(keeper, "content_of", opened.append)
+    monkeypatch.setattr(looking, "parts_of", opened.append)
     do(claude, "perl -e 1")
     assert not opened and before == {path: path.stat().st_mtime_ns for path in claude.folder.rglob("*")}
 
@@ -339,16 +399,47 @@ def test_a_name_with_an_escape_stays_text_and_the_commands_that_hold_it_work(age
     assert agent.execute(["bash", "-c", f"printf %s {words}"])[1] == str(file)
 
 
-def test_a_discard_of_unread_work_is_a_blind_write(guarded, app):
-    app(claude := guarded(ClaudeCode))
+def test_a_file_with_a_clean_filter_is_not_taken_for_uncommitted_work(claude):
+    repository(claude.folder, {".gitattributes": "*.txt filter=hide\n"})
+    for direction in ("clean", "smudge"):
+        git(claude.folder, "config", f"filter.hide.{direction}", "tr a-z n-za-m")
+    (file := claude.folder / "a.txt").write_text(TEN)
+    git(claude.folder, "add", ".")
+    git(claude.folder, "commit", "-qm", "hidden")
+    file.touch()
+    quiet(claude, "git checkout -- .", "sed -i s/5/five/ a.txt", "git checkout -- .", "rm a.txt")
+    assert command(claude, "undo", "--yes")[0] == 0 and file.read_text() == TEN
+
+
+def test_a_discard_of_unread_work_is_refused_until_it_is_read_or_only_logged(claude, app):
+    app(claude)
     other, new = claude.folder / "other.txt", claude.folder / "new.txt"
+    for look in (claude.read("other.txt"), "git diff"):
+        other.write_text(text := f"by a person {look}\n")
+        refusal = refused(claude, "git reset --hard")
+        quiet(claude, look)
+        assert other.read_text() == text and LOST in do(claude, "git reset --hard")
+        claude.session["session_id"] += "2"
+    assert "you have not seen" in refusal and "by a person" not in refusal
+    (state(claude) / "stateguard.toml").write_text('blind_writes = "log"\n')
     for discard, file in [("git checkout -- .", other), ("git reset --hard", other), ("git clean -fd", new)]:
         file.write_text(discard)
         assert LOST in do(claude, discard)
         assert events(claude, "blind_write")[-1]["uris"] == [file.as_uri()]
-    (state(claude) / "stateguard.toml").write_text('blind_writes = "refuse"\n')
-    quiet(claude, "git reset --hard")
-    other.write_text("by a person\n")
-    refusal = refused(claude, "git reset --hard")
-    assert "you have not read" in refusal and "by a person" not in refusal and other.read_text() == "by a person\n"
-    quiet(claude, *named_reads(claude, refusal), "git reset --hard")
+
+
+def test_what_the_agent_may_not_read_can_be_destroyed_once_the_user_has_answered(claude, app):
+    app(claude)
+    (file := claude.folder / "my.env").write_text("KEY=1\n")
+    claude.session["prompt_id"] = "first"
+    for _ in range(2):
+        assert "Ask the user" in (refusal := refused(claude, "rm my.env")) and "Read" not in refusal
+    claude.session["prompt_id"] = "second"
+    assert LOST in do(claude, "rm my.env") and not file.exists()
+
+
+def test_a_forced_push_to_a_remote_that_cannot_be_asked_needs_a_lease(codex, app):
+    app(codex)
+    git(codex.folder, "remote", "add", "origin", "nowhere::repository")
+    assert "--force-with-lease" in refused(codex, "git push -f origin main")
+    passes(codex, "git push --force-with-lease origin main", "git push origin main")

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from stateguard_adapters.workspace import losses as records
-from tests.support.agent_steps import do
+from stateguard_adapters.workspace import upkeep
+from tests.support.agent_steps import TEN, do, passes
 from tests.support.programs import ROOT, stateguard
-from tests.support.repositories import command, losses, restore, state
+from tests.support.repositories import command, losses, repository, restore, state
+from tests.support.workspace_cases import everything
 
 BUMP = """perl -e 'system("git show HEAD:app.py | sed s/^VERSION.*/VERSION=2/ > ../new; cp ../new app.py")'"""
 
@@ -79,7 +80,7 @@ def test_a_link_is_restored_as_a_link_and_a_file_is_found_by_the_name_of_its_lin
     ("harm", "said"),
     [
         (lambda copy: copy.write_text("other bytes"), "damaged"),
-        (lambda copy: shutil.rmtree(copy.parent) or shutil.rmtree(copy.parent.with_name("copies")), "no copy"),
+        (lambda copy: shutil.rmtree(copy.parent), "no copy"),
     ],
     ids=["damaged copy", "deleted copy"],
 )
@@ -112,24 +113,68 @@ def test_it_finds_a_version_that_a_file_handle_displaced(claude):
     assert file.read_text() == "a late save\n"
 
 
-def test_records_of_version_1_are_read_damaged_ones_skipped_and_newer_ones_refused(claude, monkeypatch):
+def test_records_of_version_1_are_read_damaged_ones_skipped_and_newer_ones_refused(claude):
     shutil.copytree(ROOT / "tests/fixtures/formats/losses-1", state(claude) / "displaced", dirs_exist_ok=True)
-    monkeypatch.setattr(records, "SECONDS", float("inf"))
     (record,) = (state(claude) / "displaced/losses").iterdir()
     record.with_name("1798000000000000001-00000000-lost.json").write_text('{"version": 1, "files": [7]}')
-    (version,) = losses(claude)
+    for _ in range(3):  # they are taken in once
+        (version,) = losses(claude)
     assert version["path"] == "/project/app.py" and Path(version["copy"]).read_text() == "by a person\n"
-    record.write_text('{"version": 2}')
+    assert (version["command"], version["id"]) == ("python rewrite.py", "b69ef2ed88")
+    (newer := record.with_name("1798000000000000002-00000000-lost.json")).write_text('{"version": 2}')
     status, printed = command(claude, "restore", "--list")
-    assert status == 2 and record.name in printed
+    assert status == 2 and newer.name in printed and newer.exists()
 
 
-def test_a_loss_is_kept_for_a_limited_time_and_can_be_deleted_sooner(claude, lost, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(records, "SECONDS", -1)
-        assert not losses(claude)
-    assert losses(claude) and command(claude, "forget", "--copies")[0] == 0
-    assert not losses(claude, "--all") and not list(state(claude).glob("displaced/[cl]*/*"))
+def test_a_loss_is_kept_longer_than_other_versions_and_can_be_deleted_sooner(claude, lost, monkeypatch):
+    monkeypatch.setattr(upkeep, "_TRIM_SECONDS", 0)
+    monkeypatch.setattr(upkeep, "SECONDS", -1)
+    do(claude, "ls")
+    assert Path(losses(claude)[0]["copy"]).read_text().startswith("BY_A_PERSON")
+    assert command(claude, "forget", "--copies")[0] == 0
+    assert not list(state(claude).glob("displaced/*")) and not losses(claude, "--all")
+
+
+def test_a_loss_expires(claude, lost, monkeypatch):
+    copy = Path(losses(claude)[0]["copy"])
+    for name in ("_TRIM_SECONDS", "SECONDS", "LOSS_SECONDS"):
+        monkeypatch.setattr(upkeep, name, -1)
+    do(claude, "ls")
+    assert not losses(claude) and not copy.exists()
+
+
+def test_a_newer_version_of_the_persons_comes_before_an_older_loss_and_the_agents_own_does_not(claude, lost):
+    passes(claude, claude.read("app.py"), claude.write("app.py", "MINE = 1\n"), claude.write("app.py", "MINE = 2\n"))
+    restore(claude, "app.py")
+    assert "BY_A_PERSON" in lost.read_text()
+    lost.write_text("NEWER = 1\n")
+    passes(claude, claude.read("app.py"), claude.write("app.py", "MINE = 3\n"), "git stash -q", "git stash pop -q")
+    restore(claude, "app.py")
+    assert lost.read_text() == "NEWER = 1\n"
+
+
+def test_a_folder_that_is_restored_again_is_left_as_it_has_become(claude, lost):
+    restore(claude, ".")
+    lost.write_text("LATER = 1\n")
+    assert command(claude, "restore", ".", "--yes")[0] == 2 and lost.read_text() == "LATER = 1\n"
+
+
+def test_a_deleted_folder_comes_back_whole_with_a_summary(claude):
+    repository(claude.folder, {f"docs/{number}.md": TEN for number in range(30)})
+    (claude.folder / "docs/theirs.md").write_text(TEN + "theirs\n")
+    passes(claude, claude.write("docs/own.md", "own\n"))
+    before = everything(claude.folder)
+    do(claude, 'rm -r "$(ls)"')
+    printed = restore(claude, "docs")
+    assert everything(claude.folder) == before and "Restored 32 files" in printed and printed.count("\n") < 25
+
+
+def test_what_an_interrupted_command_destroyed_is_found_at_once(claude, edited):
+    work = (file := edited(claude)).read_bytes()
+    claude.run_Bash = lambda arguments: (file.unlink() or "Interrupted", None)
+    claude._call("1", *claude.shell("perl -e 1"))
+    restore(claude, "app.py")
+    assert file.read_bytes() == work
 
 
 def test_the_log_and_its_page_link_a_loss_to_its_copy(claude, lost):

@@ -1,0 +1,421 @@
+"""The history, from the side of one agent. Hooks and frameworks both come through here.
+
+```text
+before a call:  look -> settle earlier calls -> foresee -> begin
+after it:       look -> settle: whose is each change, and what was lost -> enter into the ledger -> tell
+```
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from stateguard import Refusal
+from stateguard.adapter import refused
+from stateguard.tools import ToolGuard
+from stateguard_adapters.fs import File
+from stateguard_adapters.masking import masked
+from stateguard_adapters.workspace import kinds, upkeep, wording
+from stateguard_adapters.workspace.access import Plan
+from stateguard_adapters.workspace.attribution import Evidence, aims_at, covers
+from stateguard_adapters.workspace.history import History
+from stateguard_adapters.workspace.kept import Kept
+from stateguard_adapters.workspace.knowledge import Knowledge
+from stateguard_adapters.workspace.listing import MOST_FILES, Listing, repository_of
+from stateguard_adapters.workspace.looking import Look, Watch, changed_at
+from stateguard_adapters.workspace.reach import Reach
+from stateguard_adapters.workspace.records import SOMEONE, UNPROVEN, Call, CallKind, Change, Version
+from stateguard_adapters.workspace.repository import State, git_folders
+from stateguard_adapters.workspace.versions import Versions
+
+#: No hook says when a background job ends. Without a bound, one dev server would excuse every change from then on.
+BACKGROUND_SECONDS = 60
+#: With more changes than this, the ledger learns of each only when a call relies on its file.
+MOST_ENTERED = 200
+#: Another agent's call that has not ended after this long is taken to be over.
+_PATIENCE_SECONDS = 3600
+_AIM_SECONDS = 120
+_MOST_OUTPUTS_KEPT = 200
+_MOST_COMPARED = 30
+_LONGEST_COMMAND = 200
+#: A file can bear a time this much earlier than its save.
+_TICK = 0.005
+
+
+class Note(NamedTuple):
+    """What is told after a call. Either text may be empty."""
+
+    for_model: str = ""
+    for_person: str = ""
+
+
+class Workspace:
+    """One hook's use of the history.
+
+    `known` are the files in the guard's ledger, `glimpsed` those of them that were seen in part, and `logs` the files
+    that the agent's background jobs write to. `turn` names the model's reply, and `prompt` the person's last message.
+    """
+
+    def __init__(
+        self,
+        guard: ToolGuard,
+        known: Collection[str],
+        *,
+        conversation: str | None = None,
+        turn: str | None = None,
+        prompt: str | None = None,
+        glimpsed: Collection[str] = (),
+        logs: Collection[str] = (),
+        watch: Watch | None = None,
+    ) -> None:
+        self._guard, self._me, self._turn, self._watch = guard, conversation or guard.scope, turn, watch
+        self._prompt, self._logs, self._moment = prompt, logs, time.time()
+        self.history, self._kept = History(), Kept(copying=guard.referee.keep_content)
+        self._versions = Versions(self.history, self._kept)
+        self._knowledge = Knowledge(self._versions, guard, known, turn, glimpsed)
+        self._look = Look(self.history, self._kept, watch, checking=True)
+        self._settled: list[Change] = []
+        #: What the person is to be told before the call runs.
+        self.warning = ""
+
+    def close(self) -> None:
+        """Whatever is written afterwards bears a later time than this step."""
+        self.history.close()
+        if not self._watch:  # a client that has to end takes longer than that
+            time.sleep(min(max(self._moment + _TICK - time.time(), 0), _TICK))
+
+    def review(self, still_running: Callable[[str], bool]) -> list[Call]:
+        """Deal with the calls of earlier turns whose after-hook never came. Returns those that go on running."""
+        running = []
+        with self.history:
+            for call in self._open_calls():
+                if call.background or call.abandoned or (call.turn, call.prompt) == (self._turn, self._prompt):
+                    continue
+                if still_running(call.name):
+                    call.background, call.until = True, call.began + BACKGROUND_SECONDS
+                    running.append(call)
+                else:
+                    call.abandoned = True
+                self.history.save_call(call)
+        return running
+
+    def before(self, reach: Reach | None, *, is_shell: bool = False, relies_on: Iterable[str] = ()) -> None:
+        """Keep what a call may destroy. Without a `reach` it changes nothing, and only earlier calls are settled."""
+        with self.history:
+            unattended = [call for call in self._open_calls() if call.background or call.abandoned]
+            if not reach and not unattended:
+                return
+            # A file tool's look spares git, unless the project is new to the history or there is a watcher to ask.
+            tops = (
+                [t for t in reach.tops if is_shell or self._watch or not self._look.project(t).looked] if reach else []
+            )
+            self._look.at_projects(tops)
+            self._look_after(unattended)
+            if reach:
+                self._look_at_reach(reach, is_shell)
+            self._settle(unattended)
+            self._enter()
+            self.catch_up(relies_on)
+            upkeep.trim_if_due(self.history, self._kept)
+
+    def foresee(self, tool: str, plan: Plan, reach: Reach, advice: Callable[[str], str] | None) -> None:
+        """Refuse a call that would destroy unseen work, or commit another agent's. See `Foresight` for `advice`."""
+        relied_on = [os.path.realpath(access.path) for access in plan.accesses if access.effect != "read"]
+        with self.history:
+            private = self._excuse_private(relied_on) if advice else []
+            refusal = self._refusal(tool, plan, reach, advice) if reach.destroys or plan.drops or plan.commits else None
+        if refusal:
+            self._guard.referee.refuse(refusal, scope=self._guard.scope, tool=tool)
+        for file in (file for file in private if file.path in reach.destroys):
+            self._guard.accept(file, file.snapshot())
+
+    def _refusal(self, tool: str, plan: Plan, reach: Reach, advice: Callable[[str], str] | None) -> Refusal | None:
+        from stateguard_adapters.workspace.foresight import Foresight
+
+        foresight = Foresight(self._versions, self._knowledge, self._look, self._me, advice)
+        if (refusal := foresight.refusal(tool, plan, reach.destroys, self._prompt)) or not (plan.commits and advice):
+            return refusal
+        if note := self.take_notes(from_others=True).for_model:
+            return refused(tool, "it may commit only a part of your work", code="work_taken", detail=note)
+        began = min((call.began for call in self.history.calls_of(self._me)), default=self._moment)
+        return foresight.commit_refusal(tool, plan, began)
+
+    def _excuse_private(self, paths: Iterable[str]) -> list[File]:
+        """No read may be asked for of a file for secrets, so its change is only told. Returns those changed unseen."""
+        found = []
+        for path in dict.fromkeys(paths):
+            entry, file = self.history.entry(path), File(path)
+            view = self._guard.belief(file, turn=self._turn) if path in self._knowledge.known else None
+            if not (entry and view and view.seen and view.accepted):
+                continue
+            if view.seen.facets.get("content", "") != entry.version.digest and file.is_private():
+                found.append(file)
+                if not view.accepted.matches(now := file.snapshot()):
+                    self._guard.absorb(file, view.accepted, now)
+                    self.history.leave_note(self._guard.scope, wording.private_change(path))
+        return found
+
+    def begin(self, name: str, tool: str, kind: CallKind, plan: Plan, reach: Reach, command: str) -> None:
+        """A call was let through. It may yet be turned down by the person."""
+        call = Call(name, self._guard.scope, self._me, tool, kind, self._moment, turn=self._turn, prompt=self._prompt)
+        if command and self._kept.copying:
+            call.command = masked([command[: 2 * _LONGEST_COMMAND]])[0][:_LONGEST_COMMAND]
+        call.tops, call.targets, call.spelled = list(self._look.projects), reach.targets, reach.spelled
+        call.destroys, call.scripts, call.moves, call.merges = reach.destroys, reach.scripts, reach.moves, plan.merges
+        with self.history:
+            if kind not in ("tool", "edit"):
+                self._tell_of_unkept()
+            self.end(name)
+            call.after = self.history.last_number()
+            self.history.save_call(call)
+
+    def approved(self, name: str) -> None:
+        """Look again once the person has approved a command. What was saved meanwhile is not its doing."""
+        with self.history:
+            for call in self._open_calls(name):
+                self._look_after([call])
+                call.after, call.since = self.history.last_number(), self._moment
+                self.history.save_call(call)
+
+    def end(self, name: str) -> None:
+        """A call is over without having run."""
+        with self.history:
+            for call in self._open_calls(name):
+                call.is_open, call.until = False, call.began
+                self.history.save_call(call)
+
+    def after(self, name: str, command: str, *, since: float | None = None, background: bool = False) -> None:
+        """Find what a call has changed and destroyed. Call `enter` once the ledger has its known writes."""
+        self._look = Look(self.history, self._kept, self._watch)
+        with self.history:
+            calls = self._open_calls()
+            own = next((call for call in calls if call.name == name), None)
+            calls = [call for call in calls if call is own or call.background or call.abandoned]
+            if own:
+                own.since, own.abandoned = own.since or since, False
+                own.background = background and own.kind != "command"
+                own.until = self._moment + BACKGROUND_SECONDS if own.background else None
+            if calls:
+                self._look_after(calls)
+                self._settle(calls, own, command)
+                upkeep.trim_if_due(self.history, self._kept)
+
+    def interrupted(self) -> None:
+        """For a person who asks while calls are open: settle what those have done so far, and leave them open."""
+        with self.history:
+            calls = self._open_calls()
+            self._look_after(calls)
+            for call in calls:
+                call.abandoned = True
+            self._settle(calls, closing=False)
+
+    def enter(self, command: str, output: str, *, showing: bool) -> None:
+        """Let the ledger learn of the call's changes. With `showing`, a note will reach the model with its result."""
+        with self.history:
+            self._enter(command, showing=showing)
+            if output and "git" in command:
+                self._learn_from(command, output)
+
+    def catch_up(self, places: Iterable[str]) -> None:
+        """Enter the changes that wait, of these files and of those in these folders."""
+        with self.history:
+            if self.history.run("SELECT 1 FROM change WHERE waiting LIMIT 1"):
+                own = {call.number for call in self.history.calls_of(self._me) if call.scope == self._guard.scope}
+                waiting = {c.number: c for place in places for c in self.history.changes_within(place, "waiting")}
+                self._settled = [change for change in waiting.values() if change.call in own]
+                self._enter(most=len(waiting))
+
+    def writers(self, path: str) -> str:
+        """The other agent that has last changed a file. Empty if none has."""
+        with self.history:
+            author = next((change.author for change in reversed(self.history.changes_of(os.path.realpath(path)))), None)
+        return wording.agent(author) if author and author not in (self._me, UNPROVEN) else ""
+
+    def take_notes(self, *, from_others: bool = False) -> Note:
+        """Take all that waits to be told, or only what other agents' calls have left."""
+        with self.history:
+            owners = [f"agent {self._me}", *[self._guard.scope] * (not from_others)]
+            notes = [note for owner in owners for note in self.history.take_notes(owner)]
+        notes.append(["" if from_others else self._knowledge.note, ""])
+        return Note(*("\n\n".join(filter(None, texts)) for texts in zip(*notes, strict=True)))
+
+    def _open_calls(self, name: str | None = None) -> list[Call]:
+        calls = self.history.calls("open")
+        return [call for call in calls if call.scope == self._guard.scope and name in (None, call.name)]
+
+    def _look_after(self, calls: Sequence[Call]) -> None:
+        """Look wherever these calls may have changed something."""
+        shells = [call for call in calls if call.kind not in ("tool", "edit")]
+        self._look.at_projects(top for call in shells for top in call.tops)
+        self._look.at_files(path for call in calls for path in call.targets if path)
+        if shells:
+            self._look.at_files(entry.path for entry in self.history.entries("").values())
+            self._look.at_files(self._knowledge.known)
+        for folder in (to for call in calls for to in call.moves.values() if os.path.isdir(to)):
+            self._look_into(folder)
+
+    def _look_at_reach(self, reach: Reach, is_shell: bool) -> None:
+        files = [path for path in dict.fromkeys([*reach.targets, *reach.destroys]) if path and not os.path.isdir(path)]
+        self._look.at_files(self._worth_keeping(files, reach.targets), urgent=True)
+        for folder in filter(os.path.isdir, [*reach.destroys, *reach.moves]):
+            self._look_into(folder)
+        if is_shell:
+            self._look.at_files([*self._knowledge.known, *self._worth_keeping(reach.named, ())])
+            self._look.at_files(entry.path for entry in self.history.entries("").values())
+
+    def _look_into(self, folder: str) -> None:
+        """Keep the files in a folder, as far as the look at a project has not."""
+        projects = [project for project in self._look.projects.values() if folder.startswith(project.top + os.sep)]
+        project = max(projects, key=lambda project: len(project.top), default=self._look.projects.get(folder))
+        listed = [entry.path for entry in self.history.entries_within(folder) if entry.version.reason]
+        self._look.at_files(listed, named=False, urgent=True)
+        if repository_of(folder) == folder:
+            self._look.at_projects([folder])
+        elif not project or project.trouble or kinds.is_within(folder, kinds.as_places(project.skipped)):
+            listing = Listing(project.top if project else os.path.dirname(folder))
+            listing.walk(folder, outputs=True)
+            self._look.at_projects(listing.nested)
+            files = self._worth_keeping(listing.by_worth(listing.files), ())
+            self._look.at_files(files[:MOST_FILES], named=False, urgent=True)
+            if len(files) > MOST_FILES or (not listing.complete and len(files) > _MOST_OUTPUTS_KEPT):
+                self._look.unkept[folder] = f"it has more than {MOST_FILES} files"
+
+    def _worth_keeping(self, paths: Sequence[str], written: Collection[str]) -> list[str]:
+        """Of what tools rebuild, only a little that the agent did not build itself, in case it is misnamed."""
+        tops = sorted(self._look.projects, key=len, reverse=True)
+        top_of = {path: next((top for top in tops if path.startswith(top + os.sep)), "") for path in paths}
+        outputs = self._versions.outputs([(top_of[path], path) for path in paths if path not in written])
+        runs = self._runs() if outputs else []
+        small = [p for p in paths if p in outputs and os.path.isfile(p) and os.path.getsize(p) < 1 << 18]
+        others = [path for path in small if not kinds.is_scratch(path) and not _is_during(runs, changed_at(path))]
+        return [path for path in paths if path not in outputs] + others[:_MOST_OUTPUTS_KEPT]
+
+    def _runs(self) -> list[tuple[float, float]]:
+        """From when until when the conversation's commands ran."""
+        calls = [call for call in self.history.calls_of(self._me) if call.kind in ("program", "check", "command")]
+        return [(call.since or call.began, call.until or time.time()) for call in calls if not call.abandoned]
+
+    def _settle(self, calls: Sequence[Call], own: Call | None = None, command: str = "", closing: bool = True) -> None:
+        """Give each change to the call that was running, or else to someone else, and judge those of `calls`."""
+        self._claim_discovered()
+        self._claim_written()
+        numbers = {call.number for call in calls}
+        others = [c for c in self.history.calls("open") if c.number not in numbers]
+        others = [call for call in others if self._moment - call.began < _PATIENCE_SECONDS]
+        assigned: dict[int, list[Change]] = {}
+        for change in self.history.changes("author IS NULL"):
+            covering = [call for call in (*calls, *others) if covers(call, change)]
+            if not covering or (change.path in self._logs and not any(change.path in c.destroys for c in covering)):
+                is_own = change.path in self._logs or self._knowledge.wrote(change.path, change.new)
+                change.author = self._me if is_own else SOMEONE
+                self.history.save(change)
+                continue
+            call = max(covering, key=lambda c: (self._aims(c, change), c is own, c.number in numbers))
+            assigned.setdefault(call.number, []).append(change)
+        for call in calls:
+            if changes := assigned.get(call.number):
+                self._judge(call, changes, command if call is own else call.command)
+            if closing:
+                call.is_open = call.background and (call.until or 0) > self._moment
+                call.until = call.until or self._moment
+                self.history.save_call(call)
+
+    def _aims(self, call: Call, change: Change) -> bool:
+        return not call.abandoned and change.time - call.began < _AIM_SECONDS and aims_at(call, change.path)
+
+    def _judge(self, call: Call, changes: Sequence[Change], command: str) -> None:
+        from stateguard_adapters.workspace.judging import Judge
+
+        evidence = Evidence(self._versions, call, changes, command)
+        evidence.settle()
+        for change in changes:
+            self.history.save(change)
+        Judge(self._versions, self._knowledge, call, changes, evidence).judge()
+        for change in changes:
+            is_accepted = change.author == self._me or (change.author == UNPROVEN and call.kind == "program")
+            is_accepted &= call.kind in ("program", "check") and not call.abandoned
+            if change.path in self._knowledge.known and (is_accepted or change.verdict):
+                change.waiting = True
+                self._settled.append(self.history.save(change))
+
+    def _claim_written(self) -> None:
+        """Another agent's hook cannot know what this one's other tools and its background jobs have written."""
+        last = self.history.last_call_of(self._me)
+        for change in self.history.changes("number > ? AND author = '' AND NOT call", last.after) if last else ():
+            if change.path in self._logs or self._knowledge.wrote(change.path, change.new):
+                change.author = self._me
+                self.history.save(change)
+
+    def _claim_discovered(self) -> None:
+        """What is first looked at is someone's, unless it was made while one of the agent's commands ran."""
+        found, repositories = self._look.discovered, self._look.new_repositories
+        runs = self._runs() if found or repositories else []
+        for entry in found:
+            moment = changed_at(entry.path)
+            if _is_during(runs, moment) or self._knowledge.wrote(entry.path, entry.version):
+                origins = self.history.changes(
+                    "number > ? AND author IS NULL", self.history.last_number() - MOST_ENTERED
+                )
+                source = next((c.path for c in origins if c.old.digest == entry.version.digest), "")
+                head = self._look.project(entry.top).head
+                change = Change(entry.path, entry.top, moment, Version(commit=head), entry.version, head, self._me)
+                change.source = source
+                self.history.save(change)
+        made = [
+            top for top in repositories if _is_during(runs, changed_at(os.path.join(git_folders(top)[1], "config")))
+        ]
+        self.history.mark(self._me, ["made " + top for top in made])
+        found.clear()
+        repositories.clear()
+
+    def _enter(self, command: str = "", *, showing: bool = False, most: int | None = None) -> None:
+        changes, self._settled = sorted(self._settled, key=lambda change: (change.path, change.number)), []
+        for _, group in groupby(changes, key=lambda change: change.path):
+            own = list(group)
+            if len(changes) <= (MOST_ENTERED if most is None else most) or any(change.verdict for change in own):
+                earlier = [c for c in self.history.changes_within(own[0].path, "waiting") if c.number < own[0].number]
+                self._knowledge.enter([*earlier, *own], command, showing=showing)
+                for change in (*earlier, *own):
+                    change.waiting = False
+                    self.history.save(change)
+
+    def _learn_from(self, command: str, output: str) -> None:
+        """Note the commits that a command's output names, and the uncommitted work that it shows whole."""
+        shown = {name[:7] for name in re.findall(r"\b[0-9a-f]{7,64}\b", output)[:500]}
+        printed = re.sub(rb"(?m)^[+-]", b"", output.encode(errors="replace"))
+        for top, project in self._look.projects.items():
+            if "stash show" in command and (stashes := State.load(self.history, project.state).stashes):
+                numbers = map(int, re.findall(r"stash@\{(\d{1,4})\}", command) or [0])
+                shown |= {stashes[number][0][:7] for number in numbers if number < len(stashes)}
+            entries = self.history.entries(top).values() if "diff" in command else ()
+            named = [entry for entry in entries if f" b/{entry.path[len(top) + 1 :]}\n" in output]
+            for entry in named[:_MOST_COMPARED]:
+                work = self._versions.work(top, entry.path, entry.version, project.head, self._me)
+                if not (work.whole or work.missing_from(printed).lines):
+                    shown.add(entry.version.digest)
+        self._knowledge.mark_shown(shown)
+
+    def _tell_of_unkept(self) -> None:
+        """Say once which work has no copy."""
+        scope, news = self._guard.scope, {}
+        for path, reason in list(self._look.unkept.items())[:MOST_ENTERED]:
+            if self.history.is_marked(scope, f"unkept {path}"):
+                continue
+            self.history.mark(scope, [f"unkept {path}"])
+            entry = self.history.entry(path)
+            is_output = entry and self._versions.outputs([(entry.top, path)])
+            if not entry or not (is_output or not self._versions.work(entry.top, path, entry.version, "", self._me)):
+                news[path] = reason
+        if news:
+            for_model, self.warning = wording.unkept(news)
+            self.history.leave_note(scope, for_model)
+            self._guard.referee.note("unkept", "warning", scope=scope, uris=[File(p).uri for p in sorted(news)[:100]])
+
+
+def _is_during(runs: Iterable[tuple[float, float]], moment: float) -> bool:
+    return any(start <= moment <= end for start, end in runs)

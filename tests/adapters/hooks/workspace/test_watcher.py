@@ -1,0 +1,160 @@
+"""The watcher keeps what is saved during a prompt or a command, and its failures never pass for "unchanged"."""
+
+import json
+import os
+import select
+import signal
+import socket
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stateguard_adapters.hooks import client, watcher
+from stateguard_adapters.workspace import watching
+from stateguard_adapters.workspace.history import History
+from stateguard_adapters.workspace.kept import Kept
+from stateguard_adapters.workspace.looking import Look
+from tests.support import agent_scenarios as scenarios
+from tests.support.agent_steps import do, passes, saving_during
+from tests.support.programs import program
+from tests.support.repositories import LOST, command, losses, repository, restore, state
+from tests.support.workspace_cases import APP, Case, set_up
+
+SAVED = APP + "saved_meanwhile = 1\n"
+OVERWRITE = "perl -e 'truncate q(ap).q(p.py), 0'"
+
+
+@pytest.fixture
+def app(codex):
+    codex.use_watcher()
+    set_up(codex, Case("true", ""))
+    return codex.folder / "app.py"
+
+
+def pid(agent):
+    return json.loads(agent.ask_watcher("status")[1])["pid"]
+
+
+def wait_for_end(process):
+    handle = os.pidfd_open(process)
+    return lambda: select.select([handle], [], [], 60)[0] and not os.close(handle)
+
+
+@pytest.mark.parametrize("watched", [True, False], ids=["watched", "control"])
+@pytest.mark.parametrize("moment", ["prompt", "command"])
+def test_what_is_saved_during_a_prompt_or_a_command_survives_it(codex, moment, watched):
+    if watched:
+        codex.use_watcher()
+    repository(codex.folder, {"app.py": APP})  # so the hook of that very command starts the watcher
+    file = codex.folder / "app.py"
+    if moment == "prompt":
+        codex.on_approval = lambda arguments: (file.write_text(SAVED), codex.ask_watcher("status"))
+        result = do(codex, "git checkout -- .")
+    else:
+        result = saving_during(codex, "sh ../tmp/pause.sh; git checkout -- .", lambda: file.write_text(SAVED))
+    assert file.read_text() == APP and (LOST in result) == watched
+    if watched:
+        restore(codex, "app.py")
+        assert file.read_text() == SAVED
+
+
+@pytest.mark.parametrize("name", ["lib/new/idea.md", "../tmp/outside.md"])
+def test_so_does_a_file_in_a_new_folder_and_a_target_outside_the_project(codex, app, name):
+    def save():
+        (file := codex.folder / name).parent.mkdir(exist_ok=True)
+        (draft := file.with_name("draft")).write_text("an idea\n")
+        draft.rename(file)
+
+    assert LOST in saving_during(codex, f"sh ../tmp/pause.sh; rm {name}", save)
+    restore(codex, name)
+    assert (codex.folder / name).read_text() == "an idea\n"
+
+
+def test_the_sessions_go_the_same_way_through_it(claude):
+    claude.use_watcher()
+    claude.play(scenarios.in_sequence([*scenarios.RACES, *scenarios.GUARDED])(claude))
+    (claude.folder / "stateguard.lock").unlink()
+    assert "Watcher: running" in command(claude, "status")[1]
+
+
+def test_after_it_is_killed_the_next_hook_misses_nothing_and_starts_another(codex, app):
+    ended = wait_for_end(first := pid(codex))
+    os.kill(first, signal.SIGKILL)
+    assert ended()
+    for path in (folder := state(codex) / "watcher", folder / "socket"):
+        assert not stat.S_IMODE(path.stat().st_mode) & 0o077
+    app.write_text(SAVED)
+    assert LOST in do(codex, OVERWRITE) and pid(codex) != first
+
+
+def test_while_it_is_stopped_hooks_do_their_own_work(codex, app):
+    os.kill(stopped := pid(codex), signal.SIGSTOP)
+    try:
+        app.write_text(SAVED)
+        assert LOST in do(codex, OVERWRITE)
+    finally:
+        os.kill(stopped, signal.SIGCONT)
+    assert "stateguard" not in do(codex, "ls") and len(losses(codex)) == 1
+
+
+def test_a_change_whose_event_is_lost_in_a_flood_is_still_found(codex, app):
+    passes(codex, "ls", "ls")
+    os.kill(stopped := pid(codex), signal.SIGSTOP)
+    try:
+        for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 10):
+            os.utime(codex.folder / ("README.md", "Makefile")[number % 2])
+        app.write_text(SAVED)
+    finally:
+        os.kill(stopped, signal.SIGCONT)
+    assert LOST in do(codex, OVERWRITE)
+
+
+def test_a_write_through_a_hard_link_outside_is_found_for_a_file_on_the_list(codex, app):
+    passes(codex, "cat app.py", "ls")
+    os.link(app, alias := codex.folder / "../tmp/alias")
+    passes(codex, "ls")
+    alias.write_text(SAVED)
+    assert LOST in do(codex, OVERWRITE)
+
+
+def test_a_process_in_a_sandbox_is_not_served(codex, app):
+    ask = "from stateguard_adapters.hooks import client; print(client.ask('status'))"
+    python = [sys.executable, "-c", ask]
+    assert "pid" in codex.execute(python)[1]
+    assert codex.execute([program("bwrap"), "--bind", "/", "/", "--dev", "/dev", *python])[1] == "None\n"
+
+
+def test_it_ends_when_its_state_folder_is_deleted(codex, app):
+    ended = wait_for_end(pid(codex))
+    subprocess.run(["rm", "-r", state(codex)], check=True)
+    app.touch()
+    assert ended()
+
+
+def test_it_ends_when_it_is_idle(monkeypatch):
+    monkeypatch.setattr(watcher, "IDLE_SECONDS", 0)
+    with socket.socket(socket.AF_UNIX) as listener:
+        assert watcher.Server(listener).run() is None and client.ask("status") is None
+
+
+def test_status_says_when_there_is_none(codex):
+    assert "Watcher: off, as STATEGUARD_WATCHER is 0" in command(codex, "status")[1]
+
+
+def test_on_other_systems_saves_are_kept_through_watchdog_and_nothing_counts_as_unchanged(tmp_path):
+    repository(tmp_path, {"app.py": APP})
+    observer, history = watching.WatchdogWatcher(), History()
+    with history:
+        Look(history, Kept(), observer).at_projects([str(tmp_path)])
+    (tmp_path / "app.py").write_text(SAVED)
+    while not observer.has_saves:
+        assert select.select([observer.fd], [], [], 60)[0]
+        observer.receive()
+    observer.keep_saves(history)
+    observer.close()
+    assert Kept().read(history.entry(str(tmp_path / "app.py")).version.digest) == SAVED.encode()
+    assert observer.take(str(tmp_path)) is None
+    history.close()
