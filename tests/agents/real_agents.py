@@ -55,6 +55,7 @@ def test_claude_codes_own_prompts_and_rules_see_the_command_unchanged(tmp_path):
     (agent.folder / "job.sh").write_text("echo ran\n")
 
     def session(agent):
+        yield agent.read("job.sh")
         assert "denied" in (yield agent.shell("rm job.sh"))
         yield agent.shell("touch allowed")
         assert "ran" in (yield agent.shell("sh job.sh"))

@@ -50,8 +50,9 @@ def overwrite(agent, name, content):
 
 def lost_edit(agent):
     notes = agent.folder / "notes.md"
+    notes.write_text("size: open\n")
+    yield agent.read("notes.md")
     yield from passes(agent.write("notes.md", "size: small\n"))
-    yield agent.shell("cat notes.md")
     notes.write_text("size: large\n")
     result = yield overwrite(agent, "notes.md", "size: small\ncolour: red\n")
     if not agent.guarded:

@@ -191,6 +191,7 @@ HARMLESS = {
     "force push of its own amendment": Case(
         REMOTE, "git push -qf", (OWN_COMMIT, "git push -q", "git commit -q --amend -m Better")
     ),
+    "a commit in a second work tree": Case(TREE, "cd ../trees/feature && git add . && git commit -qm Draft"),
     "worktree remove of its own tree": Case(
         "true", "git worktree remove --force ../try", ("git worktree add -q ../try", "echo x > ../try/new.py")
     ),

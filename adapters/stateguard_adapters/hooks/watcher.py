@@ -6,6 +6,8 @@ There is one for each state folder. It does one thing at a time, so a hook's wor
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import gc
 import io
 import json
 import marshal
@@ -113,8 +115,6 @@ class Server:
                 status = answer.answer(request, data, self._watcher)
         finally:
             signal.alarm(0)
-        if status or out.tell():  # it may have failed half-way
-            self._watcher.distrust()
         return status, out.getvalue(), errors.getvalue()
 
     def _hold_open(self) -> None:
@@ -129,6 +129,9 @@ class Server:
         if self._store:
             self._store.close()
             self._store = None
+            gc.collect()
+            with contextlib.suppress(AttributeError):  # glibc keeps what a command over thousands of files has needed
+                ctypes.CDLL(None).malloc_trim(0)
 
 
 def _settings() -> dict[str, str]:

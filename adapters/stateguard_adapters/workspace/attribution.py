@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,6 +22,8 @@ from stateguard_adapters.workspace.records import UNPROVEN, Call, Change
 from stateguard_adapters.workspace.repository import State, name_in
 from stateguard_adapters.workspace.versions import Versions
 
+#: A hook must answer before the agent stops waiting, however many files have changed.
+PATIENCE_SECONDS = 12
 _MOST_SCRIPTS = 5
 _LARGEST_SCRIPT = 1 << 18
 #: A person does not start this many files in one folder during one command.
@@ -29,7 +32,7 @@ _BATCH = 3
 
 def aims_at(call: Call, path: str) -> bool:
     """Whether a call is known to write, move or destroy a path."""
-    return path in call.targets or kinds.is_within(path, kinds.as_places([*call.destroys, *call.moves.values()]))
+    return kinds.is_within(path, call.aims)
 
 
 def covers(call: Call, change: Change) -> bool:
@@ -40,7 +43,7 @@ def covers(call: Call, change: Change) -> bool:
         return change.path in call.targets
     # A file that a folder's move has brought bears an older time than the call.
     waited = call.since is not None and call.began - CLOCK_TICK <= change.time < call.since - CLOCK_TICK
-    return not waited and (not change.top or kinds.is_within(change.top, kinds.as_places(call.tops)))
+    return not waited and (not change.top or kinds.is_within(change.top, call.tops))
 
 
 class Evidence:
@@ -71,21 +74,21 @@ class Evidence:
         """Give each change its author."""
         call, versions = self._call, self._versions
         versions.fetch((c.top, c.old.commit, c.path) for c in self._files if not (c.old.digest or c.new.commit))
-        writes = Counter(() if call.abandoned else call.targets)
+        writes, deadline = Counter(() if call.abandoned else call.targets), time.monotonic() + PATIENCE_SECONDS
         for change in reversed(self._changes):  # if a target has one version too many, the earliest is a person's save
             if change.is_of_git:
                 is_deleted = not change.new.digest and (call.kind == "program" or aims_at(call, change.path))
                 is_own = is_deleted or (self.uses_git and not (call.abandoned and call.since is None))
             else:
                 writes[change.path] -= 1
-                is_own = writes[change.path] >= 0 or self._is_own(change)
+                is_own = writes[change.path] >= 0 or (time.monotonic() < deadline and self._is_own(change))
                 change.carried = self.uses_git and change.path not in call.targets
             change.author, change.call = call.conversation if is_own else UNPROVEN, call.number
         self._follow_moves()
 
     def _is_own(self, change: Change) -> bool:
         call, is_gone = self._call, not change.new.digest or bool(change.new.commit)
-        if kinds.is_within(change.path, kinds.as_places(list(call.moves.values()))):
+        if kinds.is_within(change.path, call.moves.values()):
             return True
         if is_gone and (call.kind == "program" or aims_at(call, change.path) or self._is_moved_away(change.path)):
             return True
@@ -110,7 +113,8 @@ class Evidence:
             return True
         if old is None or new is None or new.startswith(databases.MAGIC) or not is_text(new):
             return not kinds.is_typed(change.path) or self._is_named(change)
-        if Difference(old, new).new_words() <= self.words | _of_templates(change.path) or b"\n<<<<<<< " in b"\n" + new:
+        unexplained = Difference(old, new).new_words() - self.words
+        if not unexplained or unexplained <= _of_templates(change.path) or b"\n<<<<<<< " in b"\n" + new:
             return True
         is_its_file = self._is_named(change) and not self._versions.work_before(change, self._call.conversation)
         return (is_its_file and not self._is_tracked(change)) or same_code(change.path, old, new, brackets=False)
@@ -134,11 +138,15 @@ class Evidence:
 
     def _is_named(self, change: Change) -> bool:
         """Whether a file is named more often than the call's known writes explain."""
+        if os.fsencode(os.path.basename(change.path)) not in self.text:
+            return False
         mentions = len(re.findall(_name(change.path), self.text))
         return mentions > self._call.targets.count(change.path) and change.path not in self._call.scripts
 
     def _is_named_as_output(self, change: Change) -> bool:
         """Whether a script writes to a file by name, or code within the command has the name in quotes."""
+        if os.fsencode(os.path.basename(change.path)) not in self.text:  # a pattern is slow to compile
+            return False
         name = _name(change.path)
         before, after = rb"""(>|-o|--out\w*=?|[wW]rite\w*\()\s*['"]?[\w./-]*""", rb"""['"]\s*(,\s*['"]w|\)\.write)"""
         in_code = re.search(name + rb"""\\?['"]\s*[,)]""", self.command.encode(errors="replace"))
@@ -152,7 +160,7 @@ class Evidence:
         return self._versions.committed(change.top, change.head, change.path) is not None
 
     def _is_moved_away(self, path: str) -> bool:
-        return kinds.is_within(path, kinds.as_places(list(self._call.moves)))
+        return kinds.is_within(path, self._call.moves)
 
     @cached_property
     def _outputs(self) -> set[str]:

@@ -110,7 +110,7 @@ class Foresight:
         return refused(tool, reason, code="others_work", detail=wording.listed(found.values()), advice=advice)
 
     def _in_files(self, plan: Plan, destroys: Sequence[str]) -> Iterator[Danger]:
-        places, copied = kinds.as_places(list(destroys)), kinds.as_places(plan.copies)
+        places, copied = set(destroys), set(plan.copies)
         entries = {entry.path: entry for place in destroys for entry in self._history.entries_within(place)}
         at_risk = [entry for entry in entries.values() if entry.version.size and not entry.version.commit]
         outputs = self._versions.outputs([(entry.top, entry.path) for entry in at_risk])
@@ -125,7 +125,7 @@ class Foresight:
             if place in self._look.unkept and os.path.isdir(place):
                 yield Danger(place, unkept=self._look.unkept[place], path=place)
 
-    def _in_file(self, plan: Plan, entry: Entry, places: tuple[str, ...], *, with_order: bool) -> Danger | None:
+    def _in_file(self, plan: Plan, entry: Entry, places: set[str], *, with_order: bool) -> Danger | None:
         path, version = entry.path, entry.version
         digests = self._knowledge.digests(path)
         if self._advice and digests and digests[1] != version.digest and not version.reason:
@@ -141,15 +141,14 @@ class Foresight:
         is_readable = self._advice and with_order and as_text(content) == content and not File(path).is_private()
         return Danger(what, self._advice(path) if self._advice and is_readable else "", path=path)
 
-    def _is_held(self, plan: Plan, entry: Entry, work: Work, places: tuple[str, ...]) -> bool:
+    def _is_held(self, plan: Plan, entry: Entry, work: Work, places: set[str]) -> bool:
         """Whether the work will still be somewhere: in the file's new text, in another file, or in git."""
         wanted = entry.version.digest
         for access in plan.accesses:
             is_rewrite = access.effect == "replace" and os.path.realpath(access.path) == entry.path
             if is_rewrite and has_work((access.content or "").encode(errors="replace"), wanted, work):
                 return True
-        twins = [other for other in self._history.entries_with(wanted) if not kinds.is_within(other.path, places)]
-        if any(digest(content_of(twin.path) or b"") == wanted for twin in twins[:3]):
+        if any(not kinds.is_within(copy, places) for copy in self._versions.copies(wanted, self._me)):
             return True
         if not entry.top or kinds.is_within(os.path.join(entry.top, ".git"), places):
             return False
@@ -159,7 +158,7 @@ class Foresight:
 
     def _in_repositories(self, destroys: Sequence[str]) -> Iterator[Danger]:
         """What would go with the `.git` folders among them."""
-        places = kinds.as_places(list(destroys))
+        places = set(destroys)
         for top in self._look.projects:
             state, repository = self._state(top), GitWork(self._versions, self._me, top)
             if not state.common or not kinds.is_within(state.common, places):

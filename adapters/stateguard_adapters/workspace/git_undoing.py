@@ -20,7 +20,7 @@ class GitUndo:
     """Works out the state to go to from the present one, a call at a time, and then brings it about."""
 
     def __init__(self, top: str, present: State) -> None:
-        self.top, self._present, self._wanted = top, present, copy.deepcopy(present)
+        self.top, self.present, self._wanted = top, present, copy.deepcopy(present)
         #: The index entries to set, by name.
         self._entries: Index = {}
         self._is_deleted = not present.common
@@ -54,7 +54,7 @@ class GitUndo:
 
     def steps(self) -> list[str]:
         """What it would do, for the person."""
-        present, wanted = self._present, self._wanted
+        present, wanted = self.present, self._wanted
         if self._is_deleted:
             return ["make the repository again"] if wanted.common else []
         steps = []
@@ -75,7 +75,7 @@ class GitUndo:
             if self._wanted.common:
                 self._make_again(spared)
             return
-        present, wanted = self._present, self._wanted
+        present, wanted = self.present, self._wanted
         if present.operation != wanted.operation:
             self._run(present.operation, "--quit")
         self._set_references(present.refs)
@@ -125,7 +125,7 @@ class GitUndo:
             self._wanted.staged = before.staged
             return []
         old, new, conflicts = self._index_of(before), self._index_of(after), []
-        actual = self._index_of(self._present)
+        actual = self._index_of(self.present)
         for name in old.keys() | new.keys():
             was, became, now = old.get(name, []), new.get(name, []), self._entries.get(name, actual.get(name, []))
             if was != became and now == became:
@@ -196,12 +196,16 @@ class GitUndo:
 
     def _set_references(self, present: Mapping[str, str]) -> None:
         wanted = self._wanted
+        # Another work tree of the same repository may have been seen to first.
+        done = set(os.fsdecode(self._run("for-each-ref", "--format=%(refname) %(objectname)")).split("\n"))
+        existing = {line.partition(" ")[0] for line in done}
         changed = [name for name in present.keys() | wanted.refs.keys() if present.get(name) != wanted.refs.get(name)]
         orders = [
             f"update {name} {wanted.refs[name]} {present.get(name, '')}".strip()
             if name in wanted.refs
             else f"delete {name} {present[name]}"
             for name in changed
+            if (f"{name} {wanted.refs[name]}" not in done if name in wanted.refs else name in existing)
         ]
         self._run("update-ref", "-m", _MESSAGE, "--stdin", stdin=lines(orders))
         if wanted.branch:
@@ -210,7 +214,7 @@ class GitUndo:
             self._run("update-ref", "-m", _MESSAGE, "--no-deref", "HEAD", wanted.head)
 
     def _set_index(self, entries: Mapping[str, list[str]]) -> None:
-        nothing = "0" * (len(self._wanted.head or self._present.head) or 40)
+        nothing = "0" * (len(self._wanted.head or self.present.head) or 40)
         removals = [f"0 {nothing}\t{name}" for name in entries]
         additions = [f"{entry}\t{name}" for name, listed in entries.items() for entry in listed]
         if entries:

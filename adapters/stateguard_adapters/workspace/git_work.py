@@ -10,7 +10,7 @@ from stateguard.adapter import digest
 from stateguard_adapters.workspace import kinds
 from stateguard_adapters.workspace.authorship import Work
 from stateguard_adapters.workspace.records import SOMEONE
-from stateguard_adapters.workspace.repository import Commit, State, blobs, commits, differing, name_in
+from stateguard_adapters.workspace.repository import Commit, State, blobs, commits, differing
 from stateguard_adapters.workspace.versions import Versions, as_text
 
 #: In place of a commit, for the version of a file that the index has.
@@ -111,8 +111,9 @@ class GitWork:
 
     def holds(self, holders: Sequence[str], path: str, wanted: str, work: Work) -> bool:
         """Whether one of them has the version with this digest, or all of its work."""
-        names = [f"{holder}:{name_in(self.top, path)}" for holder in holders]
-        return any(has_work(blob, wanted, work) for blob in set(blobs(self.top, names)) if blob is not None)
+        self._versions.fetch((self.top, holder, path) for holder in holders)
+        found = {self._versions.committed(self.top, holder, path) for holder in holders}
+        return any(has_work(blob, wanted, work) for blob in found if blob is not None)
 
 
 def has_work(content: bytes, wanted: str, work: Work) -> bool:

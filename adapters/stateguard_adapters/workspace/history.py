@@ -11,6 +11,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import MISSING, fields
 from typing import Any
 
 from stateguard import Misuse, Unverifiable
@@ -51,6 +52,8 @@ class History:
     def __init__(self) -> None:
         self._connection: sqlite3.Connection | None = None
         self._depth = 0
+        #: Whether a block's writes have been thrown away.
+        self.has_failed = False
 
     def __enter__(self) -> History:
         if not self._depth:
@@ -60,6 +63,7 @@ class History:
 
     def __exit__(self, error: object, *_: object) -> None:
         self._depth -= 1
+        self.has_failed |= bool(error)
         if not self._depth and self._connection and self._connection.in_transaction:
             self.run("ROLLBACK" if error else "COMMIT")
 
@@ -75,6 +79,7 @@ class History:
             self._connection = self._connection or _connect()
             return self._connection.execute(statement, parameters).fetchall()
         except (sqlite3.Error, OSError) as error:
+            self.has_failed = True
             if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
                 self.close()
                 with contextlib.suppress(OSError):  # the next call starts a new one
@@ -89,9 +94,10 @@ class History:
     def set_project(self, top: str, looked: float, data: dict[str, Any]) -> None:
         self.run("REPLACE INTO project VALUES (?, ?, ?)", os.fsencode(top), looked, json.dumps(data))
 
-    def entries(self, top: str) -> dict[str, Entry]:
+    def entries(self, top: str, most: int = -1) -> dict[str, Entry]:
         """The present versions in a project."""
-        return {e.path: e for e in map(_entry, self.run("SELECT * FROM file WHERE top = ?", os.fsencode(top)))}
+        rows = self.run("SELECT * FROM file WHERE top = ? LIMIT ?", os.fsencode(top), most)
+        return {entry.path: entry for entry in map(_entry, rows)}
 
     def entries_within(self, place: str) -> list[Entry]:
         """The present version of a file, or those of the files in a folder."""
@@ -135,7 +141,9 @@ class History:
 
     def save_call(self, call: Call) -> Call:
         """Add a call, or store what has been learnt of it."""
-        data = _json({name: value for name in Call.__slots__ if (value := getattr(call, name)) or name in _NEEDED})
+        data = _json(
+            {f.name: getattr(call, f.name) for f in fields(call) if getattr(call, f.name) or f.default is MISSING}
+        )
         columns = call.number or None, _json(call.conversation), call.began, call.is_open
         self.run("REPLACE INTO call VALUES (?, ?, ?, ?, ?)", *columns, data)
         call.number = call.number or self.run("SELECT last_insert_rowid()")[0][0]
@@ -187,7 +195,6 @@ class History:
             yield json.loads(data)
 
 
-_NEEDED = ("name", "scope", "conversation", "tool", "kind", "began")
 _WITHIN = "(path = ?1 OR (path > ?2 AND path < ?3))"
 
 

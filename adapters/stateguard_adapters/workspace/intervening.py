@@ -46,6 +46,7 @@ def recorded(history: History, kind: CallKind, tops: Collection[str], paths: Col
     """Make the block's changes a call of the person's, which can be undone. Hooks wait meanwhile."""
     failure: BaseException | None = None
     with history:
+        look_now(history, tops, paths)  # a database may have been written to while the person decided
         call = Call("", "", "", kind, kind, time.time(), after=history.last_number(), tops=list(tops), is_open=False)
         history.save_call(call)
         try:

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from stateguard.adapter import digest
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.privacy import is_secret_like
 from stateguard_adapters.workspace import databases, kinds, wording
-from stateguard_adapters.workspace.attribution import Evidence, aims_at
+from stateguard_adapters.workspace.attribution import PATIENCE_SECONDS, Evidence, aims_at
 from stateguard_adapters.workspace.authorship import Difference, Work, discarded, lines_of
 from stateguard_adapters.workspace.git_work import GitWork, HeldFile, has_work
 from stateguard_adapters.workspace.kept import content_of
@@ -26,6 +27,7 @@ from stateguard_adapters.workspace.wording import Loss
 
 _MOST_LOGGED = 100
 _MOST_SEARCHED = 50
+_BATCH = 200
 #: So short a file is mostly replaced by any revision of it.
 _FEW_LINES = 3
 
@@ -41,6 +43,9 @@ class Judge:
         self._me = call.conversation
         self._files = [change for change in changes if not change.is_of_git]
         self._losses: list[Loss] = []
+        self._lost: set[str] = set()
+        self._first = {change.path: change for change in reversed(self._files)}
+        self._known_holders: dict[str, list[str]] = {}
         #: For each other agent, the files from which its work has gone, and whether git has it.
         self._wronged: dict[str, dict[str, bool]] = {}
 
@@ -50,8 +55,15 @@ class Judge:
         outputs = self._versions.outputs([(change.top, change.path) for change in replaced])
         replaced = [change for change in replaced if change.path not in outputs]
         self._versions.fetch((change.top, change.head, change.path) for change in replaced if not change.old.commit)
-        for change in reversed(replaced):
-            self._judge_file(change)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while replaced and time.monotonic() < deadline:
+            found = [discard for change in reversed(replaced[-_BATCH:]) if (discard := self._discard(change))]
+            del replaced[-_BATCH:]
+            self._versions.fetch((c.top, holder, c.path) for c, *_ in found if c.top for holder in self._holders(c.top))
+            for discard in found:
+                self._judge_discard(*discard)
+        if replaced:
+            self._history.leave_note(self._call.scope, *wording.unjudged(self._call))
         for top, (before, after) in self._git_changes.items():
             self._judge_git(top, before, after)
         for conversation, paths in self._wronged.items():
@@ -59,20 +71,24 @@ class Judge:
         if self._losses:
             self._report()
 
-    def _judge_file(self, change: Change) -> None:
+    def _discard(self, change: Change) -> tuple[Change, Work, bytes, bool] | None:
+        """If a change took others' work out of the files: that work, what it started from, and whether it was seen."""
         base = self._base(change)
         work = self._unseen_commit(change, base) if change.old.commit else self._versions.work_before(change, self._me)
         if not work:
-            return
+            return None
         is_seen = self._knowledge.has_seen(change.path, change.old, work)
         gone = self._gone(change, work, base, is_seen)
         if not gone or self._is_in_the_files(change.path, change.old.digest, gone):
-            return
+            return None
+        return change, gone, base, is_seen
+
+    def _judge_discard(self, change: Change, gone: Work, base: bytes, is_seen: bool) -> None:
         is_in_git = not change.old.commit and self._is_in_git(change, gone)
         for author in gone.authors - {SOMEONE, UNPROVEN} if change.author == self._me else ():
             self._wronged.setdefault(author, {})[change.path] = is_in_git
-        if not is_in_git and not any(loss.change.path == change.path for loss in self._losses):
-            is_certain = change.author == self._me and not self._call.abandoned and gone.authors != {UNPROVEN}
+        if not is_in_git and change.path not in self._lost:
+            is_certain = self._is_strict(change) and gone.authors != {UNPROVEN}
             self._lose(change, base, is_certain, is_seen)
 
     def _base(self, change: Change) -> bytes:
@@ -150,11 +166,11 @@ class Judge:
 
     def _was_saved(self, change: Change) -> bool:
         """Whether the version that a change replaced was itself made during the call."""
-        return any(c.path == change.path and c.number < change.number for c in self._files)
+        return self._first[change.path] is not change
 
     def _is_temporary(self, change: Change) -> bool:
         """Whether a version came and went during a test run, as its scratch files do and a person's second thoughts."""
-        first = next(c for c in self._files if c.path == change.path)
+        first = self._first[change.path]
         is_unaimed = self._call.kind != "program" and not aims_at(self._call, change.path)
         return is_unaimed and first is not change and not self._versions.work_before(first, self._me)
 
@@ -169,7 +185,7 @@ class Judge:
         """Whether the work is back in its file, or has moved to others."""
         if (present := self._present(path)) is not None and has_work(present, wanted, work):
             return True
-        if any(entry.path != path and entry.version.digest == wanted for entry in self._history.entries_with(wanted)):
+        if any(copy != path for copy in self._versions.copies(wanted, self._me)):
             return True
         if any(has_work(content, wanted, work) for other, content in self._arrivals.items() if other != path):
             return not work.cuts or wanted in map(digest, self._arrivals.values())
@@ -183,8 +199,7 @@ class Judge:
     @cached_property
     def _arrivals(self) -> dict[str, bytes]:
         """For the first files that the call has changed, the lines that it has added, or all of a binary one."""
-        first = {change.path: change for change in reversed(self._files)}
-        found = {}
+        first, found = self._first, {}
         for path in [path for path in first if os.path.isfile(path)][:_MOST_SEARCHED]:
             old, new = self._versions.text(first[path].top, path, first[path].old), content_of(path) or b""
             found[path] = b"\n".join(Difference(old, new).added) if old and is_text(new) else new
@@ -210,10 +225,6 @@ class Judge:
             recent = [commit.hash for commit in added]
             self._known_holders[top] = GitWork(self._versions, self._me, top).holders(after, recent=recent)
         return self._known_holders[top]
-
-    @cached_property
-    def _known_holders(self) -> dict[str, list[str]]:
-        return {}
 
     @cached_property
     def _git_changes(self) -> dict[str, tuple[State, State]]:
@@ -247,7 +258,7 @@ class Judge:
 
     def _of_deleted(self, top: str, before: State, work: GitWork) -> list[str]:
         """What went with a `.git` folder. Its commits can no longer be asked for."""
-        is_moved = kinds.is_within(top, kinds.as_places(list(self._call.moves)))
+        is_moved = kinds.is_within(top, self._call.moves)
         if is_moved or os.path.isdir(os.path.join(before.common, "objects")) or work.is_own(top):
             return []
         has_unpushed = before.stashes or not set(before.tips(remotes=False)) <= set(before.pushed())
@@ -268,7 +279,7 @@ class Judge:
         changed = {name: old for name, old in before.staged.items() if len(old) == 1 and after.staged.get(name) != old}
         for name in list(changed)[: _MOST_LOGGED * 2] if not before.operation else ():
             path = os.path.join(work.top, name.replace("/", os.sep))
-            if any(loss.change.path == path for loss in self._losses):
+            if path in self._lost:
                 continue
             content, base, committed = blobs(
                 work.top, [changed[name][0].split()[1], f"{before.head}:{name}", f"HEAD:{name}"]
@@ -282,7 +293,7 @@ class Judge:
         """Of the files that git has let go of, report and return those whose work is now nowhere."""
         lost = [file for file in files if not self._is_safe(repository, file.path, file.content, file.work)]
         for file in lost:
-            if not any(loss.change.path == file.path for loss in self._losses):
+            if file.path not in self._lost:
                 self._lose_blob(repository.top, file.path, file.content, file.base)
         return lost
 
@@ -311,6 +322,7 @@ class Judge:
         change.verdict = "lost"
         self._history.save(change)
         reason = "" if kept.pin(change.old.digest) else wording.why_no_copy(change.old, kept.copying)
+        self._lost.add(change.path)
         self._losses.append(Loss(change, is_certain, is_seen, "", reason))
 
     def _report(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 
 _CACHES = """__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .venv node_modules .gradle .next
     .nuxt .turbo .parcel-cache .svelte-kit .angular .terraform .dart_tool .zig-cache .stack-work .ipynb_checkpoints"""
@@ -54,11 +55,9 @@ def is_typed(path: str) -> bool:
     return is_source(name) or "." not in name[1:] or name.rpartition(".")[2].lower() in _DOCUMENTS.split()
 
 
-def is_within(path: str, places: tuple[str, ...]) -> bool:
-    """Whether a path is one of the places or lies inside one. The places come from `as_places`."""
-    return (path + os.sep).startswith(places)
-
-
-def as_places(paths: list[str]) -> tuple[str, ...]:
-    """Files and folders, as `is_within` takes them."""
-    return tuple(os.path.join(path, "") for path in paths)
+def is_within(path: str, places: Collection[str]) -> bool:
+    """Whether a path is one of the places or lies inside one. Many places should come as a set."""
+    while path not in places:
+        if path == (path := os.path.dirname(path)):
+            return False
+    return bool(path)

@@ -121,7 +121,7 @@ class Knowledge:
         texts = (old, new) if old is not None and new is not None and is_text(old) and is_text(new) else None
         if texts and (same_code(file.path, *texts) or spelled_out(command, *texts)):
             self.guard.accept(file, now)
-        elif not self.guard.may_show(file):
+        elif not self.guard.has_read(file) or self._versions.private([file.path]):
             if all(change.author and self.guard.scope.startswith(change.author) for change in changes):
                 self.guard.accept(file, now)
         elif texts and showing and (text := self._short_diff(file.path, *texts)):

@@ -24,8 +24,8 @@ _SHARED = ("/tmp", "/var", "/var/tmp", "/usr", "/opt", "/mnt", "/srv", "/private
 def is_too_wide(folder: str) -> bool:
     """Whether a folder is no project: the home folder, one above it, or one of the system's."""
     user = os.path.realpath(os.path.expanduser("~"))
-    is_system = folder in _SHARED or kinds.is_within(folder, kinds.as_places(list(_SYSTEM)))
-    return is_system or kinds.is_within(user, kinds.as_places([folder]))
+    is_system = folder in _SHARED or kinds.is_within(folder, _SYSTEM)
+    return is_system or kinds.is_within(user, [folder])
 
 
 def repository_of(path: str) -> str | None:

@@ -10,6 +10,7 @@ import stat
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from stateguard import limits
@@ -42,11 +43,14 @@ class Watch(Protocol):
     def cover(self, top: str, skipped: Collection[str], *, copying: bool) -> None:
         """Watch a project that has just been looked at as a whole. With `copying`, its saves are kept."""
 
+    def distrust(self) -> None:
+        """What was taken has not been stored, so the next look must be a whole one."""
+
     def follow(self, path: str) -> None:
         """Keep the saves of a file outside any project."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Project:
     """What the last whole look at a project found."""
 
@@ -65,12 +69,16 @@ class Project:
 
     def unlisted(self, path: str) -> Version | None:
         """What a path that is not on the list was at that look. None if that is not known."""
-        if not self.looked or kinds.is_within(path, kinds.as_places(self.skipped + self.nested)):
+        if not self.looked or kinds.is_within(path, self._left_out):
             return None
         is_doubtful = self.trouble or kinds.is_output(path[len(self.top) + 1 :])
         if is_doubtful and os.path.lexists(path) and changed_at(path) < self.looked - CLOCK_TICK:
             return None
         return Version(commit=self.head)
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        return {*self.skipped, *self.nested}
 
 
 def changed_at(path: str) -> float:
@@ -93,6 +101,7 @@ class Look:
         self._history, self._kept, self._watch, self._checking = history, kept, watch, checking
         self._room = MOST_BYTES
         self._ours = os.path.realpath(home())
+        self._stored: dict[str, Project] = {}
         self._done: set[str] = set()
         self.projects: dict[str, Project] = {}
         #: The files of which nothing was known before, and the repositories.
@@ -135,8 +144,10 @@ class Look:
         """What is known of a project."""
         if top in self.projects:
             return self.projects[top]
-        found = self._history.project(top)
-        return Project(**found[1]) if found else Project(top)
+        if top not in self._stored:
+            found = self._history.project(top)
+            self._stored[top] = Project(**found[1]) if found else Project(top)
+        return self._stored[top]
 
     def _around(self, path: str, entry: Entry | None) -> Project:
         """The innermost project that a file is known to be in."""
@@ -148,8 +159,8 @@ class Look:
 
     def _at_part_of(self, project: Project, changed: Collection[str]) -> None:
         """A watcher is not told of every write, as of one through a hard link, so the listed files are checked too."""
-        entries = self._history.entries(project.top)
-        for path in {*map(databases.database_of, changed), *(entries if len(entries) <= _MOST_CHECKED else ())}:
+        entries = self._history.entries(project.top, most=_MOST_CHECKED)
+        for path in {*map(databases.database_of, changed), *entries}:
             self._compare(project, path, entries.get(path) or self._history.entry(path))
 
     def _at_all_of(self, earlier: Project) -> Project:
@@ -207,7 +218,7 @@ class Look:
             options = {"named": is_clean, "full": is_old and spare < _size(path)}
             self._compare(earlier, path, entry, commit=project.head * is_clean, listed=True, **options)
             spare -= room - self._room
-        elsewhere = kinds.as_places(listing.skipped + listing.nested)
+        elsewhere = {*listing.skipped, *listing.nested}
         for path in entries.keys() - listing.files.keys():
             is_known = status is not None and listing.complete and not kinds.is_within(path, elsewhere)
             is_clean = is_known and not _may_be_unlisted(top, path) and changed_at_most(path, project.looked)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 #: The author of a change that no agent's call made, and of one that was made during a call, by nobody knows whom.
@@ -86,7 +87,7 @@ class Change:
 CallKind = Literal["program", "check", "command", "tool", "edit", "undo", "restore", "earlier"]
 
 
-@dataclass(slots=True)
+@dataclass
 class Call:
     """An agent's call that may change files."""
 
@@ -118,6 +119,8 @@ class Call:
     destroys: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
     moves: dict[str, str] = field(default_factory=dict)
+    #: The other files that it gives to a program.
+    named: list[str] = field(default_factory=list)
     #: It has git put other commits' lines into files.
     merges: bool = False
     #: The call that has taken it back.
@@ -125,3 +128,8 @@ class Call:
     id: str = field(default_factory=new_id)
     number: int = 0
     is_open: bool = True
+
+    @cached_property
+    def aims(self) -> set[str]:
+        """The files and folders that it is known to write, move or destroy."""
+        return {*self.targets, *self.destroys, *self.moves.values()}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from stateguard import Misuse
+from stateguard import Misuse, StateChanged
 from stateguard.adapter import digest
 from stateguard_adapters.fs.git import fields, git
 from stateguard_adapters.fs.stamps import stamp
@@ -17,6 +17,7 @@ from stateguard_adapters.workspace.git_undoing import GitUndo
 from stateguard_adapters.workspace.history import History
 from stateguard_adapters.workspace.intervening import look_now, recorded
 from stateguard_adapters.workspace.kept import Kept
+from stateguard_adapters.workspace.looking import Look
 from stateguard_adapters.workspace.records import UNPROVEN, Call, Change, Version
 from stateguard_adapters.workspace.repository import State, name_in
 from stateguard_adapters.workspace.restoring import checked_out
@@ -83,7 +84,7 @@ def undoable(history: History, folder: str) -> Iterator[tuple[Call, list[Change]
 
 
 def _is_near(folder: str, path: str) -> bool:
-    return kinds.is_within(folder, kinds.as_places([path])) or kinds.is_within(path, kinds.as_places([folder]))
+    return kinds.is_within(folder, [path]) or kinds.is_within(path, [folder])
 
 
 def chosen(history: History, folder: str, name: str | None, *, turn: bool) -> list[Call]:
@@ -202,6 +203,9 @@ def apply(history: History, undo: Undo) -> Call:
         if stamp(write.path, follow=False) != write.stamp:
             writing.apply(write)  # which refuses
     with recorded(history, "undo", list(undo.repositories), undo.writes) as record:
+        for top, repository in undo.repositories.items():
+            if State.load(history, Look(history, Kept()).project(top).state).local() != repository.present.local():
+                raise StateChanged([], f"{top} has changed since it was compared, and was left alone; try again")
         record.command = " ".join(call.id for call in undo.calls[-1:])
         record.targets = list(undo.writes)[:100]
         history.save_call(record)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from stateguard.adapter import digest
+from stateguard_adapters.fs.git import top_of
+from stateguard_adapters.fs.privacy import is_secret_like
+from stateguard_adapters.fs.stamps import stamp
 from stateguard_adapters.workspace import databases, kinds
 from stateguard_adapters.workspace.authorship import Authorship, Work
 from stateguard_adapters.workspace.history import History
@@ -67,6 +70,14 @@ class Versions:
             self._ignored |= {path: path in found for path in asked}
         return {path for path in paths if self._ignored[path]}
 
+    def private(self, paths: Collection[str]) -> set[str]:
+        """Those of the files that may hold secrets, as `File.is_private` has it, with one question to git for all."""
+        tops = {folder: top_of(folder) for folder in set(map(os.path.dirname, paths))}
+        inside: dict[str | None, list[str]] = {}
+        for path in paths:
+            inside.setdefault(tops[os.path.dirname(path)], []).append(path)
+        return set(filter(is_secret_like, paths)).union(*(self.ignored(top, own) for top, own in inside.items() if top))
+
     def outputs(self, files: Collection[tuple[str, str]]) -> set[str]:
         """Those of the files, each given by its project and path, that are nobody's work as tools make them again."""
         found, doubtful = set(), dict[str, list[str]]()
@@ -84,6 +95,13 @@ class Versions:
             is_inside = len(folder) > len(top) and folder != (parent := os.path.dirname(folder))
             self._tagged[folder] = is_inside and (has_tag(folder) or self._is_tagged(parent, top))
         return self._tagged[folder]
+
+    def copies(self, wanted: str, by: str) -> Iterator[str]:
+        """The files with this digest that an agent has made, as by copying or moving, and that still have it."""
+        for entry in self.history.entries_with(wanted)[:_MOST_STEPS]:
+            is_its = [change.author for change in self.history.changes_of(entry.path)[-1:]] == [by]
+            if is_its and entry.stamp.startswith(stamp(entry.path, follow=False) or "gone"):
+                yield entry.path
 
     def work(self, top: str, path: str, version: Version, head: str, but: str, before: int | None = None) -> Work:
         """The uncommitted work in a version, of all authors but one. `before` is the change that replaced it."""

@@ -65,7 +65,7 @@ class Watcher:
         self._followed.add(path)
 
     def distrust(self) -> None:
-        """What was taken may not have been stored, so the next look is a whole one."""
+        """See `Watch`."""
 
     def receive(self) -> None:
         """Take in the events that wait."""
@@ -229,7 +229,7 @@ def _file_system(path: str) -> str:
     with contextlib.suppress(OSError), open("/proc/self/mounts", "rb") as mounts:
         for _, escaped, name, *_ in map(bytes.split, mounts):
             place = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped))
-            if kinds.is_within(path, kinds.as_places([place])) and len(place) >= longest:
+            if kinds.is_within(path, [place]) and len(place) >= longest:
                 kind, longest = name.decode(), len(place)
     return kind
 
@@ -277,7 +277,7 @@ class WatchdogWatcher(Watcher):
         while self._arrived:
             path, _ = self._arrived.popitem()
             top = max((top for top in self.projects if path.startswith(top + os.sep)), key=len, default="")
-            if not kinds.is_within(path, kinds.as_places(list(self.projects.get(top, ())))):
+            if not kinds.is_within(path, self.projects.get(top, ())):
                 self._note_save(top, path)
 
     def _schedule(self, folder: str, *, recursive: bool) -> None:

@@ -97,6 +97,13 @@ def losses(call: Call, lost: Sequence[Loss]) -> tuple[str, str]:
     return model + order, f"{person}\nTo bring it back, run {command}. {remark}"
 
 
+def unjudged(call: Call) -> tuple[str, str]:
+    """For the model, and for the person."""
+    text = f"{visible(call.tool)} changed too many files to tell whether work was lost."
+    text += f" `stateguard undo {call.id}` takes it back."
+    return f"stateguard note: {text} Tell the user now.", f"stateguard: {text}"
+
+
 def _described(loss: Loss) -> str:
     name = f"{loss.change.top}: {loss.what}" if loss.what else loss.change.path
     return f"{name} (there is no copy: {loss.reason})" if loss.reason else name

@@ -40,6 +40,7 @@ MOST_ENTERED = 200
 #: Another agent's call that has not ended after this long is taken to be over.
 _PATIENCE_SECONDS = 3600
 _AIM_SECONDS = 120
+_LONGEST_RUN_SECONDS = 600
 _MOST_OUTPUTS_KEPT = 200
 _MOST_COMPARED = 30
 _LONGEST_COMMAND = 200
@@ -86,6 +87,8 @@ class Workspace:
     def close(self) -> None:
         """Whatever is written afterwards bears a later time than this step."""
         self.history.close()
+        if self._watch and self.history.has_failed:
+            self._watch.distrust()
         if not self._watch:  # a client that has to end takes longer than that
             time.sleep(min(max(self._moment + _TICK - time.time(), 0), _TICK))
 
@@ -100,7 +103,7 @@ class Workspace:
                     call.background, call.until = True, call.began + BACKGROUND_SECONDS
                     running.append(call)
                 else:
-                    call.abandoned = True
+                    _abandon(call)
                 self.history.save_call(call)
         return running
 
@@ -111,10 +114,8 @@ class Workspace:
             if not reach and not unattended:
                 return
             # A file tool's look spares git, unless the project is new to the history or there is a watcher to ask.
-            tops = (
-                [t for t in reach.tops if is_shell or self._watch or not self._look.project(t).looked] if reach else []
-            )
-            self._look.at_projects(tops)
+            is_whole, tops = is_shell or self._watch, reach.tops if reach else []
+            self._look.at_projects(top for top in tops if is_whole or not self._look.project(top).looked)
             self._look_after(unattended)
             if reach:
                 self._look_at_reach(reach, is_shell)
@@ -147,17 +148,17 @@ class Workspace:
 
     def _excuse_private(self, paths: Iterable[str]) -> list[File]:
         """No read may be asked for of a file for secrets, so its change is only told. Returns those changed unseen."""
-        found = []
+        changed = {}
         for path in dict.fromkeys(paths):
-            entry, file = self.history.entry(path), File(path)
-            view = self._guard.belief(file, turn=self._turn) if path in self._knowledge.known else None
-            if not (entry and view and view.seen and view.accepted):
-                continue
-            if view.seen.facets.get("content", "") != entry.version.digest and file.is_private():
-                found.append(file)
-                if not view.accepted.matches(now := file.snapshot()):
-                    self._guard.absorb(file, view.accepted, now)
-                    self.history.leave_note(self._guard.scope, wording.private_change(path))
+            view = self._guard.belief(File(path), turn=self._turn) if path in self._knowledge.known else None
+            entry = self.history.entry(path) if view else None
+            if entry and view and view.seen and view.seen.facets.get("content", "") != entry.version.digest:
+                changed[path] = view.accepted
+        found = [File(path) for path in sorted(self._versions.private(changed))]
+        for file in found:
+            if (accepted := changed[file.path]) and not accepted.matches(now := file.snapshot()):
+                self._guard.absorb(file, accepted, now)
+                self.history.leave_note(self._guard.scope, wording.private_change(file.path))
         return found
 
     def begin(self, name: str, tool: str, kind: CallKind, plan: Plan, reach: Reach, command: str) -> None:
@@ -167,6 +168,7 @@ class Workspace:
             call.command = masked([command[: 2 * _LONGEST_COMMAND]])[0][:_LONGEST_COMMAND]
         call.tops, call.targets, call.spelled = list(self._look.projects), reach.targets, reach.spelled
         call.destroys, call.scripts, call.moves, call.merges = reach.destroys, reach.scripts, reach.moves, plan.merges
+        call.named = reach.named
         with self.history:
             if kind not in ("tool", "edit"):
                 self._tell_of_unkept()
@@ -211,7 +213,7 @@ class Workspace:
             calls = self._open_calls()
             self._look_after(calls)
             for call in calls:
-                call.abandoned = True
+                _abandon(call)
             self._settle(calls, closing=False)
 
     def enter(self, command: str, output: str, *, showing: bool) -> None:
@@ -254,8 +256,9 @@ class Workspace:
         self._look.at_projects(top for call in shells for top in call.tops)
         self._look.at_files(path for call in calls for path in call.targets if path)
         if shells:
-            self._look.at_files(entry.path for entry in self.history.entries("").values())
+            places = [place for call in shells for place in (*call.destroys, *call.moves, *call.named)]
             self._look.at_files(self._knowledge.known)
+            self._look.at_files((e.path for place in places for e in self.history.entries_within(place)), named=False)
         for folder in (to for call in calls for to in call.moves.values() if os.path.isdir(to)):
             self._look_into(folder)
 
@@ -266,7 +269,6 @@ class Workspace:
             self._look_into(folder)
         if is_shell:
             self._look.at_files([*self._knowledge.known, *self._worth_keeping(reach.named, ())])
-            self._look.at_files(entry.path for entry in self.history.entries("").values())
 
     def _look_into(self, folder: str) -> None:
         """Keep the files in a folder, as far as the look at a project has not."""
@@ -276,7 +278,7 @@ class Workspace:
         self._look.at_files(listed, named=False, urgent=True)
         if repository_of(folder) == folder:
             self._look.at_projects([folder])
-        elif not project or project.trouble or kinds.is_within(folder, kinds.as_places(project.skipped)):
+        elif not project or project.trouble or kinds.is_within(folder, project.skipped):
             listing = Listing(project.top if project else os.path.dirname(folder))
             listing.walk(folder, outputs=True)
             self._look.at_projects(listing.nested)
@@ -375,6 +377,8 @@ class Workspace:
 
     def _enter(self, command: str = "", *, showing: bool = False, most: int | None = None) -> None:
         changes, self._settled = sorted(self._settled, key=lambda change: (change.path, change.number)), []
+        if _MOST_COMPARED < len(changes) <= (most or MOST_ENTERED):
+            self._versions.private({change.path for change in changes})  # git is asked once, and not for each
         for _, group in groupby(changes, key=lambda change: change.path):
             own = list(group)
             if len(changes) <= (MOST_ENTERED if most is None else most) or any(change.verdict for change in own):
@@ -415,6 +419,12 @@ class Workspace:
             for_model, self.warning = wording.unkept(news)
             self.history.leave_note(scope, for_model)
             self._guard.referee.note("unkept", "warning", scope=scope, uris=[File(p).uri for p in sorted(news)[:100]])
+
+
+def _abandon(call: Call) -> None:
+    """It has stopped at some time, or never ran. What a person does long afterwards is not laid at its door."""
+    call.abandoned = True
+    call.until = call.until or (call.since + _LONGEST_RUN_SECONDS if call.since else call.began + _AIM_SECONDS)
 
 
 def _is_during(runs: Iterable[tuple[float, float]], moment: float) -> bool:

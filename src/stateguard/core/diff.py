@@ -26,6 +26,7 @@ _STEPS_PER_LINE = 5
 def hunks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[Hunk]:
     """Where two lists of lines differ, in order, as (old start, old end, new start, new end)."""
     found: list[Hunk] = []
+    anchors: list[tuple[int, int]]
     spans = [((0, len(old), 0, len(new)), 0)]
     steps = limits.DIFF_STEPS + _STEPS_PER_LINE * (len(old) + len(new))
     while spans:

@@ -15,7 +15,7 @@ from stateguard.core.compare import Change
 from stateguard.core.errors import Misuse, Refusal, Unverifiable
 from stateguard.core.guarding.referee import Mode, Referee, timed
 from stateguard.core.refusal import unverified
-from stateguard.core.resource import Resource, identity, is_private, observe, observe_all
+from stateguard.core.resource import Resource, identity, observe, observe_all
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.audit import AuditLog, Sink
 from stateguard.core.system.clock import as_ordered, ordered_time
@@ -150,9 +150,9 @@ class ToolGuard:
         recorder = Recorder(self.referee, self._ledger(self.scope), self.scope, None)
         recorder.show(resource, snapshot, ordered_time(), ordered_time(), read=False)
 
-    def may_show(self, resource: Resource) -> bool:
-        """Whether the model may get a diff of a file: it has read it, and the file is not one for secrets."""
-        return self._ledger(self.scope).get(resource).read and not is_private(resource)
+    def has_read(self, resource: Resource) -> bool:
+        """Whether the agent has been shown content of a thing. To write, copy or run a file is not to read it."""
+        return self._ledger(self.scope).get(resource).read
 
     def written_at(self, resource: Resource) -> float:
         """When the agent last wrote to a thing through a guarded tool. 0 if it never has."""

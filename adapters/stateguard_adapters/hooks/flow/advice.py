@@ -19,15 +19,16 @@ _MOST_PAGES = 6
 _CONTEXT = 3
 
 
-def reads_to_make(agent: type[Event], path: str, spans: Sequence[Span] | None) -> tuple[str, bool]:
+def reads_to_make(agent: type[Event], path: str, spans: Sequence[Span] | None, *, again: bool) -> tuple[str, bool]:
     """The order to the model, and whether the output of those reads will show all of `spans` (None: of the file).
 
     If it will not, as for a binary file, the caller must take the read on trust, or nothing could clear the refusal.
+    `again` says that the agent has read the file before.
     """
     lines = file_lines(path)
     glance = f"Run `head -c 2000 {shell_word(path)}`"
     if lines is None:
-        return (glance, False) if os.path.isfile(path) else (_order(agent, path, [None]), True)
+        return (glance, False) if os.path.isfile(path) else (_order(agent, path, [None], again), True)
     whole = _pages(lines, [(0, len(lines))])
     pages = whole if not spans or len(whole) < 2 else _pages(lines, spans)
     shown = [line for start, end in pages[:_MOST_PAGES] for line in lines[start:end]]
@@ -35,7 +36,9 @@ def reads_to_make(agent: type[Event], path: str, spans: Sequence[Span] | None) -
         return glance, False
     complete = len(pages) <= _MOST_PAGES
     plain = all("\ufffd" not in line and line.rstrip("\r").replace("\t", "").isprintable() for line in shown)
-    return _order(agent, path, [None] if len(whole) < 2 else pages if complete else pages[:1]), complete and plain
+    return _order(
+        agent, path, [None] if len(whole) < 2 else pages if complete else pages[:1], again
+    ), complete and plain
 
 
 def _pages(lines: Sequence[str], spans: Sequence[Span]) -> list[Span]:
@@ -56,7 +59,7 @@ def _pages(lines: Sequence[str], spans: Sequence[Span]) -> list[Span]:
     return pages
 
 
-def _order(agent: type[Event], path: str, pages: Sequence[Span | None]) -> str:
+def _order(agent: type[Event], path: str, pages: Sequence[Span | None], again: bool) -> str:
     quoted = shell_word(path)
     commands = [f"`sed -n '{page[0] + 1},{page[1]}p' {quoted}`" if page else f"`cat {quoted}`" for page in pages]
     calls = [
@@ -65,8 +68,9 @@ def _order(agent: type[Event], path: str, pages: Sequence[Span | None]) -> str:
     run = " and ".join(commands) + (", each as a call of its own" if len(pages) > 1 else "")
     if not calls[0]:
         return f"Run {run}"
-    # The reading tools turn some files down: ignored ones, those outside the project, those they deem unchanged.
-    return f"Call {_escaped(' and '.join(map(str, calls)))} (if that shows nothing, run {run})"
+    order = f"Call {_escaped(' and '.join(map(str, calls)))}"
+    # The reading tools turn down a file that they deem unchanged. One that was never read may be under a deny rule.
+    return f"{order} (if that shows nothing, run {run})" if again else order
 
 
 def _escaped(call: str) -> str:

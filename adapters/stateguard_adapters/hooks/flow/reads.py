@@ -49,7 +49,9 @@ class Reads:
         """The reads that would clear a refusal over a file."""
         from stateguard_adapters.hooks.flow.advice import reads_to_make
 
-        order, provable = reads_to_make(type(self._event), File(path).path, spans)
+        order, provable = reads_to_make(
+            type(self._event), File(path).path, spans, again=self._guard.has_read(File(path))
+        )
         if not provable:
             self._trusted[os.path.realpath(path)] = stamp(path)
         return order

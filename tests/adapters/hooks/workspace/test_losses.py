@@ -262,6 +262,25 @@ def test_a_command_whose_after_hook_never_came_is_still_compared(claude, edited)
     assert LOST in do(claude, "ls")
 
 
+def test_what_a_person_discards_long_after_turning_a_command_down_is_not_told(claude, edited, monkeypatch):
+    edited(claude)
+    monkeypatch.setattr(workspace, "_AIM_SECONDS", -1)
+    claude.on_approval = lambda arguments: False
+    do(claude, OVERWRITE)
+    del claude.on_approval
+    git(claude.folder, "checkout", ".")
+    quiet(claude, "ls")
+
+
+def test_the_same_text_in_another_project_is_no_copy(claude, edited, tmp_path):
+    work, project = (file := edited(claude)).read_text(), claude.folder
+    claude.folder = tmp_path / "tmp"
+    (claude.folder / "same.py").write_text(work)
+    do(claude, "ls")
+    claude.folder = project
+    assert LOST in do(claude, OVERWRITE) and file.read_text() != work
+
+
 def test_observe_mode_keeps_copies_too(claude, edited):
     work = (file := edited(claude)).read_bytes()
     (claude.folder / "stateguard.toml").write_text('mode = "observe"\n')

@@ -1,8 +1,10 @@
 """`stateguard restore`, and the log's link to each copy."""
 
+import contextlib
 import json
 import os
 import shutil
+import sqlite3
 import time
 from pathlib import Path
 
@@ -184,3 +186,18 @@ def test_the_log_and_its_page_link_a_loss_to_its_copy(claude, lost):
     command(claude, "log", "--html", "../page.html")
     page = (claude.folder / "../page.html").read_text()
     assert f'href="{Path(version["copy"]).as_uri()}"' in page and f"stateguard restore {version['id']}" in page
+
+
+def test_a_history_of_version_1_is_read_and_a_newer_one_is_refused_and_left_alone(claude):
+    sample = ROOT / "tests/fixtures/formats/history-1"
+    shutil.copytree(sample / "copies", state(claude) / "displaced/copies")
+    with contextlib.closing(sqlite3.connect(file := state(claude) / "displaced/history.db")) as database:
+        database.executescript((sample / "history.sql").read_text())
+    (version,) = losses(claude)
+    assert version["path"] == "/project/plan.md" and Path(version["copy"]).read_text() == "by a person\n"
+    assert version["command"] == "perl -e 'unlink <*.md>'"
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        database.execute("PRAGMA user_version = 2")
+    before = file.read_bytes()
+    status, printed = command(claude, "restore", "--list")
+    assert status == 2 and "upgrade stateguard" in printed and file.read_bytes() == before

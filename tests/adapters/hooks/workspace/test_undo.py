@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from stateguard_adapters.workspace import looking
+from stateguard_adapters.workspace import judging, looking
 from tests.support.agent_steps import TEN, do, passes
 from tests.support.programs import stateguard
 from tests.support.repositories import LOST, command, git
@@ -80,6 +80,29 @@ def test_a_conflict_stops_it_before_anything_is_touched(claude, app, call, later
     before = everything(claude.folder)
     status, printed = command(claude, "undo", "--yes")
     assert status == 1 and "nothing was changed" in printed and everything(claude.folder) == before
+
+
+@pytest.mark.parametrize("meanwhile", ["echo more >> app.py", "echo x > theirs; git stash -qu -- theirs"])
+def test_what_happens_while_it_asks_stops_it(claude, app, monkeypatch, meanwhile):
+    passes(claude, f"{OWN}; git stash -q; echo x >> app.py")
+    states = []
+
+    def confirm(question):
+        by_person(claude, meanwhile)
+        states.append(everything(claude.folder))
+        return True
+
+    monkeypatch.setattr("stateguard.cli.undo.confirm", confirm)
+    status, printed = command(claude, "undo")
+    assert status == 1 and "has changed since" in printed and [everything(claude.folder)] == states
+
+
+def test_a_call_with_too_many_changes_to_judge_is_told_and_can_be_undone(claude, app, monkeypatch):
+    app.write_text(TEN)
+    monkeypatch.setattr(judging, "PATIENCE_SECONDS", 0)
+    assert "too many files" in do(claude, "perl -e 'unlink <*.py>'")
+    undo(claude)
+    assert app.read_text() == TEN
 
 
 def test_it_does_not_replace_what_it_cannot_keep(claude, app, monkeypatch):
