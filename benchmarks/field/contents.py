@@ -11,7 +11,7 @@ import zipfile
 #: What differs between any two runs, each with its stand-in.
 _NOISE = {
     "<id>": r"(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{24,}\b",
-    "<time>": r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d(:?\d\d)?(\.\d+)?(Z|[+-]\d\d:\d\d)?|\b1\d{9}(\d{3})?(\.\d+)?\b",
+    "<time>": r"\d{4}-?\d\d-?\d\d[T ]\d\d[:-]?\d\d([:-]?\d\d)?(\.\d+)?(Z|[+-]\d\d:\d\d)?|\b1\d{9}(\d{3})?(\.\d+)?\b",
     "<address>": r"127\.0\.0\.1:\d+",
     "<folder>": r"/[\w/]*/bench-\w+",
 }

@@ -40,7 +40,11 @@ class World:
     def put(self, path, value):
         holder = self.toolkit.db
         for step in path[:-1]:
-            holder = holder[step] if isinstance(holder, dict | list) else getattr(holder, step)
+            # The tools let an order share a product's dict of options, and a change is to one place only.
+            inner = holder[step] if isinstance(holder, dict | list) else getattr(holder, step)
+            if step == "options":
+                holder.options = inner = dict(inner)
+            holder = inner
         if isinstance(holder, dict | list):
             holder[path[-1]] = value
         else:

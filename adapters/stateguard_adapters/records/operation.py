@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from stateguard_adapters.records import names
@@ -12,7 +13,7 @@ from stateguard_adapters.records.decoding import TEXT
 from stateguard_adapters.records.judging.places import Place, place_of
 from stateguard_adapters.records.keys import Key, KeyIndex, keys_of
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, vocabulary, words
-from stateguard_adapters.records.trees import Path
+from stateguard_adapters.records.trees import At, Path
 from stateguard_adapters.records.values import is_leaf, leaves, spelled, words_in
 
 #: `add` makes a comment or a child, and `extend` adds to a thing's own text.
@@ -191,6 +192,15 @@ class Operation:
         given = [path for path, leaf in self._given if not isinstance(leaf, bool) and not has(path[-1], _MODIFIERS)]
         is_nested = any(len(path) > 1 and path[-2] in holders for path in given)
         return all(map(is_shown, given)) and (is_nested or any(map(self.sets, shown)))
+
+    def gives_the_list(self, at: At) -> bool:
+        """Whether it gives all the rows of a list on the way to a place anew."""
+        lists = (
+            name for name, rows in self.call.values.items() if isinstance(rows, list) and not all(map(is_leaf, rows))
+        )
+        return self.effect == "set" and any(
+            name == step and isinstance(row, int) for name in lists for step, row in pairwise(at)
+        )
 
     def leaves_alone(self, path: Path) -> bool:
         """Whether the tool has an argument of its own for a field, which this call does not give."""

@@ -291,7 +291,7 @@ class Addresses:
             if is_in_a_record:
                 return Standing.TARGET
             return (
-                Standing.TARGET
+                (Standing.GROUND if place.survey.request.others else Standing.TARGET)
                 if not place.survey.is_a_listing and self.write.effect in ("delete", "act")
                 else self._in_another_read(place.survey, hits)
             )
@@ -302,7 +302,10 @@ class Addresses:
             if hit.at[:-1] == at[: fork - 1] or (not is_in_a_record and isinstance(at[fork - 1], int))
         ]
         if siblings and at:
-            return Standing.TARGET if _continues_a_line(place.survey, at[:fork], siblings) else Standing.ELSEWHERE
+            if _continues_a_line(place.survey, at[:fork], siblings):
+                return Standing.TARGET
+            counts = self.write.effect in ("delete", "act") and _is_a_summary(place.survey, at[:fork], siblings[0])
+            return Standing.AROUND if counts else Standing.ELSEWHERE
         if is_in_a_record:
             return Standing.AROUND
         is_in_a_thing = any(
@@ -353,6 +356,13 @@ def _continues_a_line(survey: Survey, at: At, subjects: list[Hit]) -> bool:
     subject = max(above, key=lambda hit: hit.at[-1])
     start = int(subject.at[-1])
     return not any(_is_a_peer(row, rows[start], subject.key, survey) for row in rows[start + 1 : index + 1])
+
+
+def _is_a_summary(survey: Survey, at: At, subject: Hit) -> bool:
+    """Whether an item of a text is no row like the subject's, but fields about them all, such as their counts."""
+    row = dict(way_to(survey.tree, at)).get(at)
+    has_no_key = isinstance(row, dict) and at[-2:-1] == (ITEMS,) and not (own_keys(row) or text_keys(row))
+    return has_no_key and not _is_a_peer(row, value_at(survey.tree, subject.at), subject.key, survey)
 
 
 def _is_a_peer(row: Any, subject: Any, key: Key, survey: Survey) -> bool:

@@ -97,11 +97,12 @@ class Choice(Generic[S]):
         forms: set[tuple[str, frozenset[str]]] = set()
         for source, survey in self._surveys.items():
             hits = self.addresses.subjects_in(survey)
-            shown = {(hit.key.text, _form(value_at(survey.tree, hit.at))) for hit in hits if hit.at}
+            asked = {hit.key.text for hit in survey.asked}
+            shown = {(hit.key.text, _form(value_at(survey.tree, hit.at)) | asked) for hit in hits if hit.at}
             is_asked_for = any(not hit.at for hit in hits) and not survey.request.others
             if is_asked_for and survey.is_a_listing and not shown:
                 shown = {(source.call.tool, frozenset(hit.key.text for hit in hits))}
-            elif is_asked_for:
+            elif is_asked_for or (shown and survey.asked and not (survey.request.others or survey.is_a_listing)):
                 shown.add((source.call.key, frozenset()))
             if not shown <= forms:
                 found.append(source)

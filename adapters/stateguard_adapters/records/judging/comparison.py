@@ -249,6 +249,19 @@ class Case:
         }
         return any(at in picked for at, _ in self._way) if picked else None
 
+    @property
+    def is_of_a_picked_item(self) -> bool:
+        """Whether it is in another read's entry for an item that the write picks, by its id, from its own thing."""
+        keys = {hit.key for hit in self._hits if hit.key.is_an_id and hit.key.name in self.write.call.values}
+        ids = {key.text for key in keys if len(self.write.index.find(key.value)) == 1}  # it may be the new one too
+        its_own = (other.before for other in self._given.comparisons if other is not self.comparison)
+        return any(
+            hit.key.text in ids and hit.key.is_listed and hit.is_row
+            for survey in its_own
+            if survey.asked and not (survey.is_a_listing or survey.request.others)
+            for hit in survey.hits
+        )
+
     @cached_property
     def is_the_subject(self) -> bool:
         """Whether it is the very thing that the write names, and not something in it."""
@@ -284,7 +297,8 @@ class Case:
     @property
     def is_read_by_itself(self) -> bool:
         """Whether another read shows the subjects of this difference, as the agent saw them and now."""
-        wanted = {hit.key.text for hit in self._hits if hit.is_own and hit.at}
+        keys = [hit.key for hit in self._hits if hit.is_own and hit.at]
+        wanted = {key.text for key in [key for key in keys if key.is_an_id] or keys}
         others = (
             other
             for other in self._given.comparisons
@@ -297,9 +311,14 @@ class Case:
             if not other.before.is_a_listing
             or (self.difference.old is None and other.source.answered > self.comparison.source.answered)
         )
-        return any(
-            hit.is_own and hit.key.text in wanted for other in sure for hit in (*other.before.asked, *other.before.hits)
+        # A row in another thing, such as a flight in a reservation, is that thing's copy of it.
+        shown = (
+            hit
+            for other in sure
+            for hit in (*other.before.asked, *other.before.hits)
+            if other.before.is_a_listing or not hit.is_row
         )
+        return any(hit.is_own and hit.key.text in wanted for hit in shown)
 
     @property
     def is_in_a_list_that_is_added_to(self) -> bool:
@@ -322,8 +341,8 @@ class Case:
             ):
                 continue
             is_alike = other.source.call.tool == self.read.tool
-            if rows and (same := [row for _, row in objects(other.old) if identity(row) == rows[-1]]):
-                yield same[0], is_alike
+            if rows and (same := self._same_row(rows[-1], other)):
+                yield same, is_alike
             elif not rows or self._is_directly_in_a_subject:
                 things = [(hit, thing) for hit, thing in self._given.things(other) if hit.key.text in subjects]
                 yield from (
@@ -333,6 +352,16 @@ class Case:
                 )
                 if not self.addresses.subjects and is_alike:
                     yield other.old, True
+
+    def _same_row(self, key: str, other: Comparison) -> Any:
+        """A row as another read shows it. A copy in another thing is not it, such as a flight in another booking."""
+        holders = {hit.key.text for hit in self.comparison.before.asked if not self.comparison.before.is_a_listing}
+        is_of_the_same_holder = holders <= {hit.key.text for hit in other.before.asked}
+        for at, row in objects(other.old):
+            is_the_reply = not other.before.is_a_listing and not any(isinstance(step, int) for step in at)
+            if identity(row) == key and (is_the_reply or is_of_the_same_holder):
+                return row
+        return None
 
     @property
     def _is_directly_in_a_subject(self) -> bool:

@@ -14,7 +14,13 @@ from stateguard_adapters.records import names
 from stateguard_adapters.records.decoding import PLACE, RAW, TEXT
 from stateguard_adapters.records.judging.addresses import Standing
 from stateguard_adapters.records.judging.comparison import Case
-from stateguard_adapters.records.judging.moving import is_a_count_of, is_a_time_of_access, is_an_age, is_signed_anew
+from stateguard_adapters.records.judging.moving import (
+    is_a_count_of,
+    is_a_time_of_access,
+    is_an_age,
+    is_only_a_stamp,
+    is_signed_anew,
+)
 from stateguard_adapters.records.names import has, last_word, vocabulary
 from stateguard_adapters.records.operation import DISCUSSION, STATES
 from stateguard_adapters.records.trees import Difference, covers, fields_of, identity, objects, text_of, value_at
@@ -176,8 +182,15 @@ def _is_beside_the_write(case: Case) -> bool:
     is_a_field = bool(difference.path or (write.effect == "extend" and difference.new_at))
     if not is_a_field or (difference.is_a_whole_row and case.is_the_subject) or _was_copied(case):
         return False
+    if case.standing is Standing.GROUND and case.is_of_a_picked_item:
+        return True  # the thing has its own copy, at its own price
     if case.standing is Standing.GROUND:
-        return not (_is_a_term(case) or (case.is_overwritten and write.place is None and not case.is_in_a_row))
+        return not (
+            _is_a_term(case)
+            or (case.is_overwritten and case.is_in_a_named_thing and not (write.place or case.is_in_a_row))
+        )
+    if write.gives_the_list(difference.new_at):
+        return False
     if _is_a_state(difference) or (write.changes_state and _is_discussion(case)):
         return False
     if (
@@ -221,6 +234,8 @@ def is_bookkeeping(difference: Difference) -> bool:
     old, new = difference.texts
     if difference.path[-1:] == (TEXT,):
         return unstamped(old) == unstamped(new) and has(new, _BOOKKEEPING)
+    if any(names.words(step)[:1] == ("last",) for step in difference.path[-1:]) and is_only_a_stamp(difference):
+        return True
     is_a_mark = all(re.search(r"\d", text) and len(text) < 80 for text in (old, new) if text)
     return any(
         has(step, _BOOKKEEPING) and (is_a_mark or has(step, vocabulary("by last"))) for step in difference.path[-2:]

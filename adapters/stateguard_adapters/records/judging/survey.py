@@ -228,7 +228,9 @@ class Survey:
         """The fields by which a write could name an object."""
         yield from own.items()
         yield from ((KEYS, key) for key in text_keys(item))
-        has_a_plain_id = any(names_an_id(name) and not kinds_of(name) for name in own)
+        # Beside the id that a thing was asked for by, or a plain `id`, any other is that of something else.
+        asked_by = {key.name for key in self.request.others if not is_row}
+        has_a_plain_id = any(names_an_id(name) and (name in asked_by or not kinds_of(name)) for name in own)
         for index, (name, value) in enumerate(item.items()):
             if name in own or not could_be_a_key(value) or name == RAW:
                 continue
@@ -315,6 +317,8 @@ class Survey:
                 return False
             return key.is_an_id or bool(key.leads_to) or (not is_text and last_word(key.name) != "title")
         if not key.is_listed or not self.request.asked or write.effect in ("delete", "add"):
+            return True
+        if key.is_rare and key.is_an_id and key.kinds:
             return True
         is_its_kind = not key.kinds and bool(set(write.call.name.nouns[-1:]) & set(self._read.name.nouns))
         return write.verb not in ("set", "") and (
