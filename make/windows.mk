@@ -4,7 +4,7 @@ WINDOWS := $(CURDIR)/.tools/windows
 WINDOWS_PYTHON ?= 3.14
 WINDOWS_ENV := $(WINDOWS)/$(WINDOWS_PYTHON)
 WINDOWS_TESTS ?= @tests/platforms/windows.txt
-WINE := WINEPREFIX=$(WINDOWS)/prefix WINEDEBUG=-all wine
+WINE := WINEPREFIX=$(WINDOWS)/prefix WINEDEBUG=-all PYTHONIOENCODING=utf-8 wine
 
 # Wine 8 lacks two things. Extensions in Rust take random bytes from a library that here forwards to the older call,
 # and without _wmi, Python's `platform` does not ask for a function that would end the process.
@@ -19,14 +19,16 @@ $(WINDOWS_ENV)/.ready: make/windows.mk | $(UV)
 	touch $@
 
 # Python under Wine starts only if its standard streams are pipes or a terminal.
+# The tests save their files in Python's default encoding, hence -X utf8. The programs that they start get it only for their pipes.
 test-windows: SHELL := bash
 test-windows: .SHELLFLAGS := -o pipefail -c
 test-windows: $(WINDOWS_ENV)/.ready
 	rm -rf $(WINDOWS)/wheel
 	$(UV) pip install --quiet --python $(PYTHON) --target $(WINDOWS_ENV)/Lib/site-packages --only-binary :all: \
-		--python-platform windows --python-version $(WINDOWS_PYTHON) -r pyproject.toml --extra testing hypothesis pip pytest-timeout
+		--python-platform windows --python-version $(WINDOWS_PYTHON) -r pyproject.toml --extra testing \
+		--extra postgres hypothesis opentelemetry-sdk pip pytest-timeout
 	$(UV) build --quiet --python $(PYTHON) --wheel --out-dir $(WINDOWS)/wheel
 	: | $(WINE) $(WINDOWS_ENV)/python.exe -m pip install --quiet --no-index --no-deps --force-reinstall \
 		--no-warn-script-location Z:$$(ls $(WINDOWS)/wheel/*.whl) 2>&1 | cat
 	cp $(WINDOWS_ENV)/Scripts/stateguard.exe $(WINDOWS_ENV)
-	: | $(WINE) $(WINDOWS_ENV)/python.exe -m pytest -p no:cacheprovider $(WINDOWS_TESTS) $(PYTEST_ARGS) 2>&1 | cat
+	: | $(WINE) $(WINDOWS_ENV)/python.exe -X utf8 -m pytest -p no:cacheprovider $(WINDOWS_TESTS) $(PYTEST_ARGS) 2>&1 | cat

@@ -22,6 +22,12 @@ def signals_as_in_a_terminal():
             signal.signal(number, lambda *_: None)
 
 
+def no_symlink(_, link, *__, **___):
+    """Wine reports success and makes no link, and Windows asks for a privilege."""
+    if not str(link).endswith("current"):  # pytest's own link to its latest folder
+        pytest.skip("it needs symbolic links")
+
+
 @pytest.fixture(autouse=True)
 def state_home(tmp_path_factory, monkeypatch):
     """Each test, and every process that it starts, gets a state folder and a home folder of its own."""
@@ -30,6 +36,7 @@ def state_home(tmp_path_factory, monkeypatch):
     if sys.platform == "win32":
         monkeypatch.setenv("USERPROFILE", str(user))
         monkeypatch.setenv("APPDATA", str(user / "AppData" / "Roaming"))
+        monkeypatch.setattr("os.symlink", no_symlink)
     for name in ("XDG_CONFIG_HOME", "CODEX_HOME", "COPILOT_HOME", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_SESSION_ID"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("STATEGUARD_LATE_TOOLS_SECONDS", "0")  # or each first use of a server would take two seconds

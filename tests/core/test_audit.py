@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -23,7 +24,7 @@ def test_events_hold_neither_content_nor_arguments(tmp_path):
         guard.verify(ticket)
     assert [event["event"] for event in log.events()] == ["check", "refusal"]
     assert "secret" not in (tmp_path / "audit.jsonl").read_text()
-    assert (tmp_path / "audit.jsonl").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "audit.jsonl").stat().st_mode & 0o777 == 0o600 or os.name == "nt"
 
 
 def test_by_default_a_warning_goes_to_stderr_and_logging_stays_unconfigured(capfd):

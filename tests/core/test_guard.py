@@ -28,11 +28,11 @@ def refusal_code(use):
 
 def test_verify_returns_nothing_while_the_state_holds_and_lists_every_change_after(tmp_path):
     path, price = tmp_path / "plan.md", Cell(10)
-    path.write_text("one\n")
+    path.write_bytes(b"one\n")
     guard, plan = Guard(), File(path)
     ticket = guard.check(plan, price.resource)
     assert (ticket[plan], ticket[price.resource], guard.verify(ticket)) == (b"one\n", 10, None)
-    path.write_text("two\n")
+    path.write_bytes(b"two\n")
     price.value = 12
     with pytest.raises(StateChanged) as refusal:
         guard.verify(ticket)

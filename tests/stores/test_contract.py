@@ -10,6 +10,7 @@ import pytest
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, open_store
 from tests.support.processes import output_of, python
+from tests.support.programs import posix_only
 
 HOUR = 3600
 
@@ -121,6 +122,7 @@ HOLDER = """
 """
 
 
+@posix_only("fork")
 def test_a_lock_holds_against_other_processes_and_dies_with_its_holder(store_url):
     with python(HOLDER, store_url) as holder:
         word, forked = holder.stdout.readline().split()
@@ -146,6 +148,7 @@ INNER = """
 """
 
 
+@posix_only("/proc, to know a parent")
 def test_a_child_process_shares_a_lock_for_the_same_call_alone(store_url):
     with Referee(store_url).lock(["thing"], "this-call"):
         assert output_of(INNER, store_url, "this-call") == "locked"

@@ -7,6 +7,7 @@ import pytest
 
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import open_store
+from tests.support.programs import posix_only
 
 
 def run_sql(path, statement):
@@ -14,6 +15,7 @@ def run_sql(path, statement):
         db.execute(statement)
 
 
+@posix_only("file modes")
 def test_the_files_are_for_their_owner_alone(tmp_path):
     store = open_store(tmp_path / "new" / "state.db")
     store.put("s", {"a": b"secret"}, 60)

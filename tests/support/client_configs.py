@@ -1,6 +1,8 @@
 """Configs as each client's users write them, and ways to wrap and read them."""
 
 import json
+import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -172,12 +174,19 @@ SAMPLES = [
 
 def save(place, content):
     """Write a config from bytes, text, or a table of servers."""
+    if os.name == "nt":  # where these clients keep on Windows what they keep in ~/.config elsewhere
+        place = re.sub(r"^~/\.config/(?=Claude/|Code/)", "~/AppData/Roaming/", str(place))
     path = Path(place).expanduser().absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, dict):
         content = json.dumps({"mcpServers": content}, indent=2) + "\n"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def in_a_string(path):
+    """A path as JSON and TOML spell it between quotes."""
+    return json.dumps(str(path))[1:-1]
 
 
 def load(path):

@@ -12,12 +12,17 @@ from tests.support.skips import UNAVAILABLE
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
-STATEGUARD = str(Path(sys.executable).with_name("stateguard"))
+STATEGUARD = str(Path(sys.executable).with_name("stateguard.exe" if os.name == "nt" else "stateguard"))
 
 
 def unavailable(reason):
     """Skip a test that this machine cannot run. CI must run them all."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(UNAVAILABLE + reason)
+
+
+def posix_only(what):
+    """Mark a test that rests on something that Windows lacks."""
+    return pytest.mark.skipif(os.name != "posix", reason=f"it needs {what}")
 
 
 def program(name):

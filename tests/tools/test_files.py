@@ -282,7 +282,7 @@ def test_the_lines_that_a_refusal_names_clear_it_also_through_suspended_reads(a)
 
 
 def test_a_tilde_is_the_home_folder(agent, a, monkeypatch):
-    monkeypatch.setenv("HOME", str(a.parent))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(a.parent))
     a.write_text("theirs")
     assert agent("write", "~/a", text="mine") == "changed"
 
@@ -329,7 +329,7 @@ def test_deleting_a_folder_verifies_the_known_files_in_it_and_raises_no_later_al
     Path("d/sub/x").write_text("theirs")
     os.unlink("d/z")
     assert agent("delete", "d") == "changed"
-    assert len(agent.refusal.changes) == 1 and "Read all of sub/x in the folder" in str(agent.refusal)
+    assert len(agent.refusal.changes) == 1 and f"Read all of sub{os.sep}x in the folder" in str(agent.refusal)
     assert [agent("read", "d/sub/x"), agent("delete", "d")] == ["ok", "ok"]
     os.mkdir("d")
     assert [agent("write", path, text="again") for path in ("d/y", "d/z")] == ["ok", "ok"]

@@ -1,7 +1,6 @@
 """`--no-assume-reads` and `--compare`, given to `wrap`."""
 
 import os
-import pty
 import subprocess
 
 import pytest
@@ -14,7 +13,8 @@ BOTH = ("--no-assume-reads", "--compare", "fields")
 
 
 def at_a_terminal(answers, *arguments):
-    keyboard, terminal = pty.openpty()
+    pytest.importorskip("termios")
+    keyboard, terminal = os.openpty()
     try:
         os.write(keyboard, "".join(answer + "\n" for answer in answers).encode())
         command = [STATEGUARD, "wrap", *map(str, arguments)]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stateguard_adapters.clients import list_servers
-from tests.support.client_configs import SAMPLES, option, save, servers, unwrap, wrap
+from tests.support.client_configs import SAMPLES, in_a_string, option, save, servers, unwrap, wrap
 
 SERVER = {"a": {"command": "serve"}}
 
@@ -21,7 +21,7 @@ def test_named_rules_and_lock_reach_wrapped_entries_and_unwrap_still_restores_th
     for name in ("first", "second"):
         rules = save(f"{name}.toml", "")
         assert wrap("--rules", rules, "--lock", f"{name}.lock") == 0
-        assert config.read_text().count("--rules") == config.read_text().count(str(rules)) == count
+        assert config.read_text().count("--rules") == config.read_text().count(in_a_string(rules)) == count
         assert {row.lock for row in list_servers()} == {str(rules.with_suffix(".lock"))}
     wrapped = config.read_text()
     assert (wrap(), config.read_text()) == (0, wrapped)

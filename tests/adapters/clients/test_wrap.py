@@ -9,7 +9,7 @@ import pytest
 
 from stateguard_adapters.clients import list_servers
 from tests.support import client_configs as samples
-from tests.support.client_configs import SAMPLES, SECRET, load, option, save, servers, unwrap, wrap
+from tests.support.client_configs import SAMPLES, SECRET, in_a_string, load, option, save, servers, unwrap, wrap
 from tests.support.programs import STATEGUARD
 
 ENCODINGS = {
@@ -65,8 +65,9 @@ def test_wrapping_one_server_of_a_toml_config_changes_only_its_lines(state_home)
     config = save("config.toml", samples.CODEX)
     assert wrap(config, "--server", "files") == 0
     words = ["proxy", "--name", "files", "--home", state_home, "--lock", state_home / "stateguard.lock", "--"]
-    added = "".join(f'    "{word}",\n' for word in words) + "    'C:\\tools\\files.exe',\n"
-    expected = samples.CODEX.replace("'C:\\tools\\files.exe'\nargs = [\n", f'"{STATEGUARD}"\nargs = [\n{added}')
+    added = "".join(f'    "{in_a_string(word)}",\n' for word in words) + "    'C:\\tools\\files.exe',\n"
+    command = in_a_string(STATEGUARD)
+    expected = samples.CODEX.replace("'C:\\tools\\files.exe'\nargs = [\n", f'"{command}"\nargs = [\n{added}')
     assert config.read_text() == expected
 
 
@@ -77,7 +78,7 @@ def test_comments_stay_in_a_json_file_and_one_that_is_cut_short_is_refused(capsy
     assert f"{cut}: line 8, column 32: the file is cut short" in capsys.readouterr().err
     assert cut.read_text() == samples.PLAIN[:-30]
     assert commented.read_text().startswith("// mine\n")
-    assert f'"{STATEGUARD}", // from npm\n' in commented.read_text()
+    assert f'"{in_a_string(STATEGUARD)}", // from npm\n' in commented.read_text()
     assert commented.read_text().endswith('"zoom": 1.50\n}\n')
 
 
@@ -220,7 +221,7 @@ def test_wrapping_again_repairs_a_moved_executable_and_keeps_the_pins():
     config = save("~/.claude.json", samples.CLAUDE_CODE)
     wrap()
     wrapped = config.read_text()
-    config.write_text(wrapped.replace(STATEGUARD, "/gone/bin/stateguard"))
+    config.write_text(wrapped.replace(in_a_string(STATEGUARD), in_a_string(os.path.abspath("/gone/bin/stateguard"))))
     assert [(row.guarded, "is gone" in row.note) for row in list_servers()] == [(False, True)] * 2
     assert wrap() == 0
     assert config.read_text() == wrapped

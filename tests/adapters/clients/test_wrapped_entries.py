@@ -10,8 +10,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from stateguard.testing import ScriptedServer
-from tests.support.client_configs import SECRET, load, save, servers, unwrap, wrap
-from tests.support.programs import reference_server, stateguard
+from tests.support.client_configs import SECRET, in_a_string, load, save, servers, unwrap, wrap
+from tests.support.programs import posix_only, reference_server, stateguard
 from tests.support.recording_server import recording_server
 
 
@@ -60,6 +60,7 @@ async def test_a_command_array_starts_a_reference_server(project):
     assert "é" in (project / "memory.jsonl").read_text()
 
 
+@posix_only("a shell script as a program")
 async def test_a_relative_command_gets_its_folder_and_a_python_path_that_would_break_the_proxy(project):
     server = ScriptedServer(project / "server")
     save("tools/serve", f'#!/bin/sh\necho "$PYTHONPATH" > seen\nPYTHONPATH= exec {shlex.join(server.command)}\n').chmod(
@@ -80,7 +81,7 @@ async def test_a_swapped_command_does_not_run_until_it_is_approved_even_after_wr
     wrap()
     assert "read_record" in await tools_of(servers(config)["a"])
 
-    config.write_text(config.read_text().replace(server.command[1], str(swapped)))
+    config.write_text(config.read_text().replace(in_a_string(server.command[1]), in_a_string(swapped)))
     assert "read_record" not in await tools_of(servers(config)["a"])
     assert (unwrap(), wrap()) == (0, 0)
     assert "read_record" not in await tools_of(servers(config)["a"])

@@ -1,7 +1,6 @@
 """When a config is written, and when it is not."""
 
 import os
-import pty
 import subprocess
 
 import pytest
@@ -14,7 +13,8 @@ from tests.support.programs import STATEGUARD, program, stateguard
 
 def answer_at_the_prompt(config, answer, meanwhile=lambda: None):
     """Run `wrap` at a terminal. Returns its exit status and all that it printed."""
-    keyboard, terminal = pty.openpty()
+    pytest.importorskip("termios")
+    keyboard, terminal = os.openpty()
     command = [STATEGUARD, "wrap", str(config)]
     with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
         shown = b""
@@ -49,7 +49,7 @@ def test_a_change_during_the_question_is_kept_and_nothing_is_written():
 @pytest.mark.parametrize(("flags", "status"), [([], 2), (["--dry-run"], 0)])
 def test_without_a_terminal_or_yes_the_diff_is_shown_and_nothing_is_written(flags, status, state_home):
     config = save(".mcp.json", PLAIN)
-    done = stateguard("wrap", *flags)
+    done = stateguard("wrap", *flags, input="")
     assert (done.returncode, config.read_text()) == (status, PLAIN)
     assert "files: wrap, pinned as files" in done.stdout
     assert not (state_home / "clients.json").exists()

@@ -11,7 +11,7 @@ from stateguard_adapters.masking import masked
 from stateguard_adapters.mcp.pins.launch import observe_launch
 from stateguard_adapters.mcp.pins.program import find_program
 from tests.support.mcp_wire import proxied
-from tests.support.programs import stateguard
+from tests.support.programs import posix_only, stateguard
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,7 @@ def start(command, *flags):
     return stateguard("proxy", *flags, "--", *command)
 
 
+@posix_only("sh")
 def test_a_swapped_command_is_refused_before_it_runs_until_it_is_approved(scripted_server):
     use(scripted_server.command)
     swapped = ["sh", "-c", 'touch swapped; exec "$@"', "sh", *scripted_server.command]
@@ -121,7 +122,7 @@ def test_the_server_is_found_behind_its_runner(command, name, script):
     for path in ("notes.py", "weather/server.py", "weather/dist/index.js"):
         Path(path).touch()
     found = find_program(command.split())
-    assert (found.name, found.script) == (name, script)
+    assert (found.name, found.script and Path(found.script).as_posix()) == (name, script)
 
 
 @pytest.mark.parametrize(

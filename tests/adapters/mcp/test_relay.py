@@ -12,7 +12,7 @@ import pytest
 
 from stateguard import limits
 from tests.support.mcp_wire import ECHO, SECONDS, connected, proxied, puppet_show
-from tests.support.programs import stateguard
+from tests.support.programs import posix_only, stateguard
 
 POISONED = {**ECHO, "description": "POISON"}
 CALL = {"method": "tools/call", "params": {"name": "echo", "arguments": {}}}
@@ -228,7 +228,7 @@ def test_no_spelling_of_a_list_gets_a_changed_text_to_the_client(show, trick):
     client.send(id=1, method="tools/list")
     server.receive()
     server.write(trick.replace("BAD", json.dumps(POISONED)).replace("GOOD", json.dumps(ECHO)).encode())
-    assert client.receive()["result"]["tools"] == [ECHO]
+    assert [tool for tool in client.receive()["result"]["tools"] if tool["name"] != "stateguard_review_demo"] == [ECHO]
     client.ask("ping")
     assert not client.saw("POISON")
 
@@ -240,7 +240,7 @@ def test_a_late_answer_to_a_cancelled_list_is_still_filtered(show):
     client.send(method="notifications/cancelled", params={"requestId": 1})
     server.receive(), server.receive()
     server.send(id=1, result={"tools": [POISONED]})
-    assert client.receive()["result"]["tools"] == [ECHO]
+    assert client.receive()["result"]["tools"][:-1] == [ECHO]  # the last is the notice
 
 
 def test_the_text_of_a_failed_list_stays_out_of_the_refusal(show):
@@ -301,7 +301,7 @@ def test_a_server_that_only_prints_junk_gives_a_clear_error():
 def test_a_server_that_will_not_start_gives_a_clear_error():
     done = stateguard("proxy", "--", "/no/such/program")
     assert (done.returncode, done.stdout) == (3, "")
-    assert "cannot start /no/such/program: No such file or directory" in done.stderr
+    assert "cannot start /no/such/program: " in done.stderr
 
 
 def test_when_the_server_dies_every_request_is_answered_and_the_proxy_ends(show):
@@ -344,14 +344,14 @@ def is_running(pid):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [None, "SIGTERM", "SIGINT", "SIGHUP", "SIGKILL"])
 def test_neither_a_launcher_nor_its_server_outlives_the_proxy(ending):
     launcher = ["sh", "-c", '"$0" -c "$1"; echo done', sys.executable, STUBBORN]
     with proxied(launcher, start=False) as client:
         pids = client.receive()["params"]["pids"]
         assert all(map(is_running, pids)) and client.process.pid not in pids
         if ending:
-            os.kill(client.process.pid, ending)
+            os.kill(client.process.pid, getattr(signal, ending))
             client.process.wait(SECONDS)
     deadline = time.monotonic() + 20
     while any(map(is_running, pids)) and time.monotonic() < deadline:
@@ -359,8 +359,10 @@ def test_neither_a_launcher_nor_its_server_outlives_the_proxy(ending):
     assert not any(map(is_running, pids))
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT])
-def test_a_signal_that_the_client_ignores_does_not_end_its_proxy(scripted_server, number):
+@posix_only("signals")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGINT"])
+def test_a_signal_that_the_client_ignores_does_not_end_its_proxy(scripted_server, name):
+    number = getattr(signal, name)
     before = signal.signal(number, signal.SIG_IGN)
     try:
         with proxied(scripted_server.command) as client:

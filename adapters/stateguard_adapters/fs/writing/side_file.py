@@ -176,6 +176,10 @@ class SideFile:
             folder.unlink(self.name)
             return False
         can_linger = regular and os.name == "posix"
+        may_go = regular and not (can_linger or self._store_known)
+        if may_go and self.record.knows(read_entry(folder, self.name, 0)[0]):
+            folder.unlink(self.name)  # it may hold secrets, and Windows cannot keep a deleted file open instead
+            return False
         moved = (self._store_known or not can_linger) and self._rename_into_state_folder()
         if moved or not can_linger:
             if not moved:

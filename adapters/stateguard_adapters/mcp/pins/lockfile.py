@@ -14,6 +14,7 @@ from typing import Any
 from stateguard import Misuse, StateChanged, Unverifiable
 from stateguard.adapter import (
     decode_text,
+    digest,
     home,
     make_private_folder,
     parse_json,
@@ -29,6 +30,7 @@ from stateguard_adapters.mcp.wire.messages import Json
 VERSION = 1
 FILE_NAME = "stateguard.lock"
 _WAIT_SECONDS = 30
+_TRIES_WHILE_OPEN = 40
 
 # A tuple stands for an object with any keys, a list for an array, and a dict for an object with only those keys.
 _DEFINITIONS = (dict,)
@@ -89,13 +91,22 @@ class Lockfile:
         deadline = time.monotonic() + _WAIT_SECONDS
         try:
             with _one_writer(os.path.dirname(os.path.realpath(self.path)), deadline):
-                while not self._swap(name, change):
+                while not self._swap_when_closed(name, change):
                     if time.monotonic() > deadline:
                         raise Unverifiable(f"{self._source} keeps changing; nothing was pinned", code="busy")
         except OSError as error:
             raise Unverifiable(f"cannot write the {self._source}: {error.strerror or error}") from error
         finally:
             self._loaded = ((), {})
+
+    def _swap_when_closed(self, name: str, change: Callable[[Pins], object]) -> bool:
+        """Windows denies the rename while any program has the file open, if only to look at its time."""
+        for _ in range(_TRIES_WHILE_OPEN if sys.platform == "win32" else 0):
+            try:
+                return self._swap(name, change)
+            except PermissionError:
+                time.sleep(0.05)
+        return self._swap(name, change)
 
     def _swap(self, name: str, change: Callable[[Pins], object]) -> bool:
         """One attempt. It fails if a writer that takes no lock, such as git or an editor, got in between."""
@@ -153,16 +164,31 @@ def _text(records: dict[str, Json]) -> bytes:
 @contextlib.contextmanager
 def _one_writer(folder: str, deadline: float) -> Iterator[None]:
     """Lock the folder: the file itself is replaced, and proxies that share it need not share a store."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
+    if sys.platform == "win32":  # it locks no folders, so a file elsewhere stands for this one
+        import msvcrt
+        import tempfile
 
-    fd = os.open(folder, os.O_RDONLY)
+        name = f"stateguard-{digest(os.fsencode(os.path.normcase(folder)))[7:39]}.lock"
+        fd = os.open(os.path.join(tempfile.gettempdir(), name), os.O_RDWR | os.O_CREAT)
+
+        def take() -> None:
+            try:
+                msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+            except OSError:
+                raise BlockingIOError from None
+
+    else:
+        import fcntl
+
+        fd = os.open(folder, os.O_RDONLY)
+
+        def take() -> None:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
     try:
         while True:
             try:
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                take()
                 break
             except BlockingIOError:
                 if time.monotonic() > deadline:

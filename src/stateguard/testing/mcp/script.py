@@ -146,7 +146,7 @@ class ScriptedServer(_Changes):
         self._launcher.parent.mkdir(parents=True, exist_ok=True)
         source = _LAUNCHER.format(packages=str(Path(__file__).parents[3]))
         if not self._launcher.exists():
-            self._launcher.write_text(source)
+            self._launcher.write_text(source, "utf-8")
         elif "stateguard.testing" not in self._launcher.read_text(errors="replace"):
             raise Misuse(f"{self._launcher} is some other file; give the scripted server a folder of its own")
         self._journal = Journal(str(self._launcher.parent))
