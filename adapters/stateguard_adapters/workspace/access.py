@@ -87,6 +87,10 @@ class Plan:
         self.commits: list[str] = []
         self.stages: list[Callable[[], list[str]]] = []
         self.commits_named = False
+        #: The real paths of the folders that it copies others to.
+        self.fills: list[str] = []
+        #: It runs a formatter, or a linter that fixes.
+        self.tidies = False
         #: It has git put other commits' lines into files.
         self.merges = False
         #: The git commands so far, each with its options and operands.

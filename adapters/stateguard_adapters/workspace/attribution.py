@@ -113,7 +113,10 @@ class Evidence:
             return True
         if old is None or new is None or new.startswith(databases.MAGIC) or not is_text(new):
             return not kinds.is_typed(change.path) or self._is_named(change)
-        unexplained = Difference(old, new).new_words() - self.words
+        difference = Difference(old, new)
+        if self._call.tidies and not difference.has_new_line():
+            return True
+        unexplained = difference.new_words() - self.words
         if not unexplained or unexplained <= _of_templates(change.path) or b"\n<<<<<<< " in b"\n" + new:
             return True
         is_its_file = self._is_named(change) and not self._versions.work_before(change, self._call.conversation)
@@ -134,6 +137,8 @@ class Evidence:
         """For a new file."""
         name = change.path[len(change.top) + 1 :]
         is_batch = self._new_in_folder[os.path.dirname(change.path)] >= _BATCH
+        if kinds.is_within(change.path, self._call.fills) or 0 < _written_at(change.path) < self._call.began - 1:
+            return True  # a file out of an archive bears an older time than a save would
         return is_batch or not kinds.is_typed(name) or kinds.is_output(name) or self._is_named(change)
 
     def _is_named(self, change: Change) -> bool:
@@ -188,6 +193,10 @@ class Evidence:
         for change in self._files:
             if left.get(change.new.digest, change.path) != change.path:
                 change.source = left[change.new.digest]
+
+
+def _written_at(path: str) -> float:
+    return os.lstat(path).st_mtime if os.path.lexists(path) else 0
 
 
 def _name(path: str) -> bytes:

@@ -14,6 +14,7 @@ from stateguard_adapters.workspace.records import SOMEONE
 
 Words = frozenset[bytes]
 _WORD = re.compile(rb"[\w\x80-\xff]+")
+_LETTERS = re.compile(rb"[a-z\x80-\xff]+")
 _SHORTEST_KEY = 6
 
 
@@ -43,8 +44,14 @@ class Difference:
         """The words in the added lines that were not in the removed ones."""
         return words_of(b" ".join(self.added)) - words_of(b" ".join(self.removed))
 
+    def has_new_line(self) -> bool:
+        """Whether most words of some added line were in no removed one. Formatters respell numbers and change case."""
+        before = set(_LETTERS.findall(b" ".join(self.removed).lower()))
+        lines = (set(_LETTERS.findall(line.lower())) for line in self.added)
+        return any(2 * len(words & before) < len(words) for words in lines)
+
     def is_mostly_replaced(self) -> bool:
-        old, new = (Counter(_WORD.findall(text)) for text in self._texts)
+        old, new = (Counter(_WORD.findall(text.lower())) for text in self._texts)
         return 2 * (old & new).total() < old.total()
 
     def revises(self, line: bytes, typed: Words) -> bool:
@@ -103,6 +110,8 @@ class Authorship:
         self._claims: dict[bytes, dict[str, Words]] = {}
         self._cuts: dict[bytes, str] = {}
         self._rearranged: set[str] = set()
+        #: The lines that have words from the author of an earlier one.
+        self._inherited: set[bytes] = set()
 
     def commit(self, text: bytes) -> None:
         """Take note of a version that git has, whose lines are nobody's unless they have an author already."""
@@ -127,15 +136,19 @@ class Authorship:
                     if (who := owners.get(word, author)) is not None:
                         claims.setdefault(who, set()).add(word)
                 self._claims[line] = {owner: frozenset(words) for owner, words in claims.items()}
+                self._inherited |= {line} if claims.keys() - {author} else set()
         if not (layout or difference.added or difference.removed or old == new):
             self._rearranged.add(author)
 
     def work(self, text: bytes, committed: bytes, but: str) -> Work:
         """The work in a version, of all authors but one. A line of unknown origin is someone's."""
         work, difference = Work(), Difference(committed, text)
+        replaced = words_of(b" ".join(difference.removed))
         for line in difference.added:
             claims = self._claims.get(line, {SOMEONE: words_of(line)})
-            if others := [(owner, words) for owner, words in claims.items() if owner != but and words]:
+            # What they typed and have since committed is no longer at stake when the line is revised.
+            held = replaced if line in self._inherited else frozenset()
+            if others := [(owner, words - held) for owner, words in claims.items() if owner != but and words - held]:
                 work.lines[line] = max(others, key=lambda claim: len(claim[1]))
         cuts = {line: self._cuts.get(line, but) for line in difference.removed if _WORD.search(line)}
         work.cuts = {line: author for line, author in cuts.items() if author != but}

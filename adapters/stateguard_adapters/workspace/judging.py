@@ -129,7 +129,8 @@ class Judge:
         if is_seen and not difference.is_mostly_replaced():
             return Work()
         gone = discarded(work, difference, renamed=self._evidence.words, keys=is_secret_like(path))
-        if gone and same_code(path, old_text, new_text, brackets=False):
+        is_tidied = self._call.tidies and not (difference.has_new_line() or 2 * change.new.size < change.old.size)
+        if gone and (is_tidied or same_code(path, old_text, new_text, brackets=False)):
             return Work()
         return gone if self._is_strict(change) else self._surely_gone(change, work, gone, difference, base)
 
@@ -243,12 +244,17 @@ class Judge:
             work.claim(before, after)
         if not after.common:
             lost = self._of_deleted(top, before, work)
-        elif before.common and (is_certain or self._evidence.uses_git):
-            pushes = b"push" in self._evidence.words
-            tips, amended = before.tips(remotes=pushes), before.head * (before.branch == after.branch)
-            lost = [wording.commit(commit) for commit in work.dropped(tips, after.tips(), after.head, amended=amended)]
-            self._lose_files(work, work.carried(tips, after.tips(), after.head))
-            lost += self._of_stashes(work, before, after) + self._of_index(work, before, after)
+        elif before.common:
+            # What a person may have done meanwhile is told only if it has left work nowhere.
+            tips = before.tips(remotes=is_certain and b"push" in self._evidence.words)
+            amended = before.head * (is_certain and before.branch == after.branch)
+            dropped = work.dropped(tips, after.tips(), after.head, amended=amended)
+            added = commits(top, [after.head], before.tips()) if dropped and after.head else None
+            rewritten = {commit.origin for commit in added or []}
+            lost = [wording.commit(commit) for commit in dropped if is_certain or commit.origin not in rewritten]
+            self._lose_files(work, work.carried(tips, after.tips(), after.head), is_certain)
+            lost += self._of_stashes(work, before, after, is_certain)
+            lost += self._of_index(work, before, after) if is_certain else []
         else:
             lost = []
         if lost:
@@ -264,13 +270,13 @@ class Judge:
         has_unpushed = before.stashes or not set(before.tips(remotes=False)) <= set(before.pushed())
         return ["the repository, with what no remote has"] if has_unpushed and before.packs else []
 
-    def _of_stashes(self, work: GitWork, before: State, after: State) -> list[str]:
+    def _of_stashes(self, work: GitWork, before: State, after: State, is_certain: bool) -> list[str]:
         lost = []
         for stash, message in before.stashes:
             if any(stash == other for other, _ in after.stashes):
                 continue
-            files = self._lose_files(work, work.stashed(stash))
-            if not work.is_own(stash) and (files or not self._knowledge.was_shown(stash[:7])):
+            files = self._lose_files(work, work.stashed(stash), is_certain)
+            if not work.is_own(stash) and (files or (is_certain and not self._knowledge.was_shown(stash[:7]))):
                 lost.append(wording.stash(message))
         return lost
 
@@ -289,12 +295,12 @@ class Judge:
                 lost.append(wording.staged(name))
         return lost
 
-    def _lose_files(self, repository: GitWork, files: Iterable[HeldFile]) -> list[HeldFile]:
+    def _lose_files(self, repository: GitWork, files: Iterable[HeldFile], is_certain: bool) -> list[HeldFile]:
         """Of the files that git has let go of, report and return those whose work is now nowhere."""
         lost = [file for file in files if not self._is_safe(repository, file.path, file.content, file.work)]
         for file in lost:
             if file.path not in self._lost:
-                self._lose_blob(repository.top, file.path, file.content, file.base)
+                self._lose_blob(repository.top, file, is_certain)
         return lost
 
     def _is_safe(self, repository: GitWork, path: str, content: bytes, work: Work) -> bool:
@@ -306,14 +312,13 @@ class Judge:
             return True
         return repository.holds(self._holders(repository.top), path, digest(content), work)
 
-    def _lose_blob(self, top: str, path: str, content: bytes, base: bytes) -> None:
+    def _lose_blob(self, top: str, file: HeldFile, is_certain: bool) -> None:
         """Put a version on record that only git had, so that `restore` finds it."""
         with contextlib.suppress(OSError):
-            version = Version(stat.S_IFREG | 0o644, self._versions.kept.add(content), len(content))
-            change = Change(
-                path, top, self._changes[-1].time, version, version, author=self._me, call=self._call.number
-            )
-            self._lose(change, base, True, False)
+            version = Version(stat.S_IFREG | 0o644, self._versions.kept.add(file.content), len(file.content))
+            change = Change(file.path, top, self._changes[-1].time, version, version, author=self._me)
+            change.call = self._call.number
+            self._lose(change, file.base, is_certain, False)
 
     def _lose(self, change: Change, base: bytes, is_certain: bool, is_seen: bool) -> None:
         kept = self._versions.kept

@@ -121,8 +121,11 @@ class Call:
     moves: dict[str, str] = field(default_factory=dict)
     #: The other files that it gives to a program.
     named: list[str] = field(default_factory=list)
-    #: It has git put other commits' lines into files.
+    #: The folders that it copies others to.
+    fills: list[str] = field(default_factory=list)
+    #: It has git put other commits' lines into files, and it runs a formatter or a linter that fixes.
     merges: bool = False
+    tidies: bool = False
     #: The call that has taken it back.
     undone_by: int = 0
     id: str = field(default_factory=new_id)

@@ -34,17 +34,28 @@ def effects(history: History, call: Call) -> list[Change]:
     for change in history.changes("call = ?", call.number):
         if change.old != change.new:
             by_path.setdefault(change.path, []).append(change)
-    found = []
     may_be_its = call.kind == "program" and not (call.abandoned or call.is_open)
-    for changes in by_path.values():
-        lost = [change for change in changes if change.verdict in ("lost", "recovered") and not change.is_of_git]
-        own = [change for change in changes if change.author != UNPROVEN or change.verdict]
-        if taken := lost[-1:] or own or (changes if may_be_its and not changes[0].is_of_git else []):
-            first = changes[0] if changes[0].is_of_git else taken[0]
-            last = max(taken[-1], *own, first, key=lambda change: change.number)
-            found.append(Change(first.path, first.top, last.time, first.old, last.new, author=last.author))
-            found[-1].verdict = next((change.verdict for change in changes if change.verdict), "")
+    has_committed = any(change.new.commit for changes in by_path.values() for change in changes)
+    found = [
+        effect
+        for changes in by_path.values()
+        if (effect := _effect(changes, may_be_its and (has_committed or not changes[0].is_of_git)))
+    ]
     return _real(Versions(history, Kept()), found)
+
+
+def _effect(changes: Sequence[Change], with_unproven: bool) -> Change | None:
+    """The changes of one path as one. If a save during the call was lost, it starts from that save."""
+    taken = [change for change in changes if change.author != UNPROVEN or change.verdict or with_unproven]
+    if not taken:
+        return None
+    first, last = changes[0] if changes[0].is_of_git else taken[0], taken[-1]
+    lost = [change for change in taken if change.verdict in ("lost", "recovered")]
+    saves = [c for c in changes if lost and c.number < lost[-1].number and c.author == UNPROVEN and not c.is_of_git]
+    author = UNPROVEN if not lost and any(change.author == UNPROVEN for change in taken) else ""
+    effect = Change(first.path, first.top, last.time, saves[-1].new if saves else first.old, last.new, author=author)
+    effect.verdict = "lost" if lost else ""
+    return effect
 
 
 def _real(versions: Versions, changes: Sequence[Change]) -> list[Change]:

@@ -168,7 +168,7 @@ class Workspace:
             call.command = masked([command[: 2 * _LONGEST_COMMAND]])[0][:_LONGEST_COMMAND]
         call.tops, call.targets, call.spelled = list(self._look.projects), reach.targets, reach.spelled
         call.destroys, call.scripts, call.moves, call.merges = reach.destroys, reach.scripts, reach.moves, plan.merges
-        call.named = reach.named
+        call.named, call.fills, call.tidies = reach.named, plan.fills, plan.tidies
         with self.history:
             if kind not in ("tool", "edit"):
                 self._tell_of_unkept()

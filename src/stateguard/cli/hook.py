@@ -87,7 +87,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from stateguard.core.text import visible
-    from stateguard_adapters.hooks import agents
+    from stateguard_adapters.hooks import agents, client
     from stateguard_adapters.hooks.installing.settings import install, problem, settings_path, uninstall
 
     path = args.settings or settings_path(args.agent, project=args.project)
@@ -98,6 +98,7 @@ def run(args: argparse.Namespace) -> int:
         ready = f"Restart {kind.title} to load it. {kind.next_step}".strip()
         print(f"Nothing is guarded yet: {visible(trouble)}." if trouble else ready)
     elif uninstall(args.agent, path):
+        client.ask("stop")  # the next hook of any other agent starts the watcher again
         print(f"Removed the hook from {visible(path)}. Restart any session that is running.")
     else:
         print(f"There is no hook in {visible(path)}.")

@@ -23,6 +23,8 @@ _CHECKS = """ava, cargo check, cargo clippy, cargo test, ctest, dotnet test, esl
     vitest, yarn test"""
 # An option with one of these in it makes such a program rewrite files after all.
 _REWRITING = ("fix", "update", "write", "bless", "accept", "regen", "snapshot", "noqa")
+_FORMATTERS = "autoflake autopep8 biome black clang-format gofmt goimports isort pre-commit prettier rustfmt shfmt yapf"
+_TIDYING = ("fmt", "format", "fix")
 # The module that follows each program. Only the one that is needed is imported.
 _MODULES = {
     "readers": "awk bat batcat cat echo gawk head less mawk more nl printf pwd sed gsed tail",
@@ -39,6 +41,7 @@ def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Str
     path = shell.path(name) if "/" in name else _known_on_path(shell, name)
     if path:
         shell.access(path, "use")
+    shell.plan.tidies |= _tidies(program, arguments)
     if _only_checks(program, arguments) and not (path and os.path.realpath(path) in shell.known):
         shell.plan.checks = True
         return [None]
@@ -63,6 +66,17 @@ def _only_checks(program: str, arguments: list[Word]) -> bool:
     if "-u" in options or any(part in option.lower() for option in options for part in _REWRITING):
         return False
     return any(words[: len(check)] == check for check in map(str.split, _CHECKS.split(",")))
+
+
+def _tidies(program: str, arguments: list[Word]) -> bool:
+    """As `black`, `python -m black`, `cargo fmt`, `npm run lint:fix` and `eslint . --fix` do."""
+    if program in (*_INERT.split(), *_FILTERS.split(), "git") or any(
+        program in names.split() for names in _MODULES.values()
+    ):
+        return False
+    words = [os.path.basename(word).removesuffix(".cjs") for word in (program, *arguments[:2]) if word]
+    is_named = any(word in _FORMATTERS.split() or word.rpartition(":")[2] in _TIDYING for word in words)
+    return is_named or "--fix" in arguments
 
 
 def _follower(module: str) -> Follow:

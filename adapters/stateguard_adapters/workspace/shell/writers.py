@@ -135,6 +135,7 @@ def _copy(shell: Shell, program: str, options: dict[str, list[Word]], operands: 
             move(shell, source, destination)
         elif path and os.path.isdir(path) and program != "ln":
             root = os.path.realpath(destination)
+            shell.plan.fills.append(root)
             inside = shell.below(root)
             shell.plan.discards += (known := [f for f in inside if os.path.isfile(path + f.removeprefix(root))])
             endanger(shell, known)

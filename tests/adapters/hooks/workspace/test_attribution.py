@@ -7,6 +7,7 @@ from stateguard_adapters.workspace.authorship import Authorship, Difference, dis
 from tests.support.agent_scenarios import FORMATTER, REFUSED
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, git, losses, restore
+from tests.support.workspace_cases import by_person
 
 LONG = "".join(f"value_{number}  =  {number}\n" for number in range(200))
 
@@ -121,6 +122,14 @@ def test_a_person_who_rewrites_their_own_line_during_a_test_run_loses_nothing(cl
     assert LOST in during(claude, "pytest", file.unlink)
     restore(claude, "app.py")
     assert "BY_A_PERSON = False" in file.read_text()
+
+
+@pytest.mark.parametrize("run", ["pytest", "perl -e 1"])
+@pytest.mark.parametrize("act", ["git commit -q --amend -m Better", "git stash pop -q", "git commit -qam Next"])
+def test_a_persons_own_use_of_git_during_a_command_is_no_loss(claude, edited, run, act):
+    edited(claude)
+    by_person(claude, "git commit -qam Theirs; echo more >> other.txt; git stash -q; echo x >> app.py")
+    assert LOST not in during(claude, run, lambda: by_person(claude, act)) and not claude.told
 
 
 def test_a_linter_that_fixes_is_not_taken_to_leave_sources_alone(claude, app):

@@ -24,7 +24,7 @@ from tests.support.programs import program
 from tests.support.repositories import LOST, losses, repository, state
 from tests.support.repositories import command as person_runs
 from tests.support.simulated_agents import SIMULATED
-from tests.support.workspace_cases import DATABASE, NESTED, SECRET, by_person, everything, sql
+from tests.support.workspace_cases import DATABASE, NESTED, RUFF, SECRET, by_person, everything, sql
 
 FULL = bool(os.environ.get("STATEGUARD_FULL_TRIALS"))
 SEED = int(os.environ.get("STATEGUARD_SEED", 1))
@@ -124,7 +124,6 @@ def test_each_destructive_command_is_refused_or_told_and_brought_back(tmp_path, 
     assert ends["refused"] < count / 2
 
 
-RUFF = shlex.quote(str(Path(sys.executable).with_name("ruff")))
 GENERATOR = """import sys
 count = int(sys.argv[1])
 open("generated.py", "w").write("".join(f"FIELD_{n} = {n * count}\\n" for n in range(count)))
