@@ -25,17 +25,15 @@ MOST_BYTES = limits.COPIES_BYTES
 FILE_BYTES = limits.VERSIONS_OF_ONE_FILE_BYTES
 _MOST_CHANGES = 100_000
 _TRIM_SECONDS = 600
-_TRIM_BYTES = 16 << 20
 _BLOCK = 4096
 
 
 def trim_if_due(history: History, kept: Kept) -> None:
-    """Trim now and then, and after much has been written."""
-    mark = home("displaced", "trimmed")
+    """Trim now and then, and by chance about once for every 16 MiB that are written, as a hook cannot count."""
+    mark, written, kept.written = home("displaced", "trimmed"), kept.written, 0
     with contextlib.suppress(OSError):
-        if kept.written < _TRIM_BYTES and abs(time.time() - os.path.getmtime(mark)) < _TRIM_SECONDS:
+        if written <= int.from_bytes(os.urandom(3)) and abs(time.time() - os.path.getmtime(mark)) < _TRIM_SECONDS:
             return
-    kept.written = 0
     with contextlib.suppress(OSError):
         os.close(os.open(mark, os.O_CREAT | os.O_WRONLY, 0o600))
         os.utime(mark)
