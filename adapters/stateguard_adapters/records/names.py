@@ -126,7 +126,9 @@ def described_verb(description: str) -> str:
     """The known verb with which a description begins, after any label such as `[beta]`, `Wiki |` or `Description:`."""
     text = re.split(r"(?i)\bdescription:", description[:1000], maxsplit=1)[-1]
     text = re.sub(r"^\s*(?:\[[^\]]*\]|\w+ [|:-]|\w+:)?\s*", "", text)
-    if re.match(r"(?i)(?:checks? (?:if|whether)|returns?|gives?|provides?|prints?)\b", text):
+    if text.startswith(_LOOKS_IN_OTHER_SCRIPTS) or re.match(
+        r"(?i)(?:checks? (?:if|whether)|returns?|gives?|provides?|prints?)\b", text
+    ):
         return "get"
     first = last_word(text.partition(" ")[0])
     return first if first in LOOKS or first in WRITES else ""

@@ -88,7 +88,7 @@ class Operation:
             )
         if self.call.selector and names.DELETES.intersection(verbs):
             return "delete"
-        is_either = verbs[0] in names.ADDS and "or" in words(self.call.tool)
+        is_either = verbs[0] in names.ADDS and "or" in words(self.call.tool) and len(verbs) > 1
         return "replace" if is_either else verbs[0]
 
     @cached_property

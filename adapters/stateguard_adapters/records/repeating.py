@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from stateguard_adapters.records import names
@@ -132,11 +133,15 @@ def _looks(call: Call) -> bool:
 
 def _does_more(call: Call) -> bool:
     """Whether its name holds a second deed, as `find_and_flag`, `get_or_create` and `list_add_item` do."""
-    verbs = tool_name(call.tool).verbs
-    if any(word in ("and", "or") for word in words(call.tool)) and not (
-        len(verbs) > 1 and names.LOOKS.issuperset(verbs)
-    ):
-        return True
+    verbs, parts = tool_name(call.tool).verbs, words(call.tool)
+    for index, (joint, word) in enumerate(pairwise(parts)):
+        # After a noun comes another noun, as in `get_story_or_task`, unless that is a known verb.
+        follows_a_noun = index > 0 and parts[index - 1] not in verbs and word not in names.WRITES
+        is_a_thing = follows_a_noun and (
+            joint == "or" or call.name.is_plural or sum(word in words(tool) for tool in call.manifest.tools) > 1
+        )
+        if joint in ("and", "or") and not (is_a_thing or word in names.LOOKS):
+            return True
     return bool(verbs) and verbs[0] in _ALSO_NOUNS and not _PLAIN_WRITES.isdisjoint(verbs)
 
 

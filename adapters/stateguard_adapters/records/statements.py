@@ -25,8 +25,16 @@ _START = re.compile(
     r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*(?:(?:select|with|begin|start\s+transaction)\b"
     r"|(?:insert|replace|merge)\s+(?:\w+\s+){0,2}into\b"
     r"|update\s+\S+.{0,80}\bset\b|delete\s+from\b"
-    r"|(?:create|drop|alter)\s+(?:\w+\s+){0,2}(?:table|view|index)\b|truncate\s)"
+    r"|(?:create|drop|alter)\s+(?:\w+\s+){0,2}(?:table|view|index)\b|truncate\s|(?:show|describe|desc|explain|pragma)\s)"
 )
+_SHOWS_THE_SCHEMA = re.compile(
+    r"(?i)\s*(?:(?:show|describe|desc)(?P<shown>(?:\s+[\w.`\"'%]+){1,8})"
+    r"|pragma\s+(?:table_x?info|table_list|index_list|foreign_key_list)(?P<asked>\s*\([\w.`\"' ]+\))?)\s*;?\s*"
+)
+_SCHEMA_WORDS = vocabulary(
+    "table tables full columns fields index indexes keys create from in like databases schemas all"
+)
+_EXPLAINS = re.compile(r"(?is)\s*explain\s+(?:query\s+plan\s+)?select\b[^;]*;?\s*")
 # sqlglot knows the standard functions, and none but these changes anything or gives another answer each time.
 _IMPURE = vocabulary("next_value_for rand randn uuid")
 # Of those that it does not know, only these are taken to be harmless.
@@ -79,6 +87,15 @@ def looks_like_sql(text: str) -> bool:
 @lru_cache(maxsize=256)
 def parse(text: str) -> tuple[Statement, ...]:
     """The statements of a text."""
+    if _EXPLAINS.fullmatch(text):
+        return (Statement("read", ("(plan)",)),)  # no write rests on a plan
+    if (
+        (schema := _SHOWS_THE_SCHEMA.fullmatch(text[:1000]))
+        and len(text) < 1000
+        and not re.search(r"(?i)analy[sz]e", text)
+    ):
+        named = re.findall(r"\w+", (schema["shown"] or schema["asked"] or "").lower())
+        return (Statement("read", tuple(word for word in named if word not in _SCHEMA_WORDS)),)
     import sqlglot
     from sqlglot import exp
 
@@ -145,7 +162,7 @@ def _statement(tree: Any) -> Statement:
     if isinstance(tree, exp.Query):
         is_plain = len(tables) == 1 and not any(alias.this.find(exp.Column) for alias in tree.find_all(exp.Alias))
         return (
-            Statement("read", tables, conditions, (), is_plain, is_plain and tree.is_star)
+            Statement("read", tables or ("(none)",), conditions, (), is_plain, is_plain and tree.is_star)
             if _only_reads(tree)
             else Statement("replace", tables)
         )

@@ -49,7 +49,7 @@ class Difference(NamedTuple):
     @property
     def is_a_whole_row(self) -> bool:
         """Whether a row, or the whole reply, has come or gone."""
-        is_one_sided = self.old is None or self.new is None
+        is_one_sided = None in (self.old, self.new) or (not self.new_at and "" in (self.old, self.new))
         return is_one_sided and (
             not self.new_at or isinstance(self.new_at[-1], int) or not is_leaf(self.old or self.new)
         )
@@ -142,6 +142,8 @@ def identity(row: Any) -> str | None:
         return None
     if "id" in row and is_leaf(row["id"]):  # the usual case, without a look at every field
         return spelled(row["id"])
+    if len(row) == 1 and isinstance(inner := next(iter(row.values())), dict):  # as in {"Bug": {"id": 7}}
+        return identity(inner)
     return next(map(spelled, own_keys(row).values()), None)
 
 

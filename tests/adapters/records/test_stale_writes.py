@@ -24,7 +24,7 @@ def is_caught(read, before, after, write, *, marked=True, description=None):
     return outcomes[2]
 
 
-@pytest.mark.parametrize("read", ["cat", "table_record_search", "get_file", "records-list"])
+@pytest.mark.parametrize("read", ["cat", "table_record_search", "get_file", "records-list", "get_files_or_folders"])
 def test_an_unmarked_read_guards_a_write(read):
     write = ("save", {"path": "a.txt", "text": "mine"})
     assert is_caught((read, {"path": "a.txt"}), "one", "theirs", write, marked=None)
@@ -103,6 +103,37 @@ CASES = {
         {"id": "t7", "section": "Done"},
         ("add_task_to_section", {"task_id": "t7", "section_id": "s2"}),
     ),
+    "a search that found nothing": (
+        ("search_mail", {"query": "is:sent"}),
+        "",
+        "ID: m7",
+        ("send_mail", {"body": "Pay."}),
+    ),
+    "a search that said so": (("search_tasks", {"q": "open"}), "No tasks.", "7: Tea", ("clear_board", {"id": "b1"})),
+    "a search for its key": (
+        ("search_mail", {"query": "label:Label_13"}),
+        "ID: m6",
+        "ID: m6\n\nID: m7",
+        ("delete_label", {"id": "Label_13"}),
+    ),
+    "a kind in the plural": (
+        ("get", {"resourceType": "deployments"}),
+        "NAME   IMAGE\nweb    web:1\napi    api:1",
+        "NAME   IMAGE\nweb    web:2\napi    api:1",
+        ("patch", {"resourceType": "deployment", "name": "web", "image": "web:3"}),
+    ),
+    "rows that refer to it": (
+        ("run_sql", {"sql": "SELECT count(*) FROM orders WHERE customer_id = 3"}),
+        "0",
+        "1",
+        ("run_statement", {"sql": "DELETE FROM customers WHERE id = 3"}),
+    ),
+    "the schema": (
+        ("run_sql", {"sql": "DESCRIBE orders"}),
+        "Field,Type\nnote,varchar(20)",
+        "Field,Type\nnote,varchar(900)",
+        ("run_statement", {"sql": "ALTER TABLE orders MODIFY note VARCHAR(20) DEFAULT ''"}),
+    ),
     "a commit": (
         ("git_status", {"path": "/app"}),
         {"staged": ["a"]},
@@ -115,6 +146,44 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_write_is_caught_however_it_names_what_it_rests_on(case):
     assert is_caught(*CASES[case])
+
+
+def html(*rows):
+    return (
+        "<table>\n"
+        + "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>\n" for row in rows)
+        + "</table>"
+    )
+
+
+NEIGHBOURS = {
+    "a table in HTML": (
+        ("read_sheet", {"sheet": "Costs"}),
+        lambda mine, other: html(["", "A"], [1, mine], [2, other]),
+        ("write_sheet", {"sheet": "Costs", "range": "A1:A1", "values": [[5]]}),
+    ),
+    "CSV with a stray comma": (
+        ("run_sql", {"sql": "SELECT * FROM goods"}),
+        lambda mine, other: f"sku,name,stock\nCID-1,Cider, dry,{other}\nJAM-2,Jam,{mine}",
+        ("run_statement", {"sql": "UPDATE goods SET stock = 5 WHERE sku = 'JAM-2'"}),
+    ),
+    "wrapped rows from a tool that is named in the singular": (
+        ("get_bug", {"workspace_id": 9}),
+        lambda mine, other: {"data": [{"Bug": {"id": 1, "n": mine}}, *({"Bug": {"id": n}} for n in range(2, other))]},
+        ("update_bug", {"workspace_id": 9, "id": 1, "n": 5}),
+    ),
+    "a notice that is given once": (
+        ("get_bug", {"id": 1}),
+        lambda mine, other: ("A newer release of this server is out now.", {"n": mine})[other - 3 :],
+        ("delete_bug", {"id": 1}),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", NEIGHBOURS)
+def test_the_thing_is_told_from_what_stands_beside_it(case):
+    read, show, write = NEIGHBOURS[case]
+    assert is_caught(read, show(3, 3), show(4, 3), write) and not is_caught(read, show(3, 3), show(3, 4), write)
 
 
 @pytest.mark.parametrize("line", ["{0},{1}", "| {0} | {1} |", "- id: {0}\n  note: {1}", "{0}: {1}"])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from stateguard_adapters.records.decoding.data import split_data
-from stateguard_adapters.records.decoding.tables import table_at
+from stateguard_adapters.records.decoding.tables import split_html_tables, table_at
 
 #: The line that an item consists of, or begins with.
 TEXT = "(text)"
@@ -61,7 +61,8 @@ def titled(node: Node) -> Node:
 
 def _lines(text: str) -> Iterator[_Line]:
     is_fenced, failed_tables = False, 0
-    for part in split_data(text):
+    parts = (split_html_tables(part) if isinstance(part, str) else [part] for part in split_data(text))
+    for part in chain.from_iterable(parts):
         if not isinstance(part, str):
             yield _Line(1 << 16, "", part)
             continue

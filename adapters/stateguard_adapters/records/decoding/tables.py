@@ -1,4 +1,4 @@
-"""Tables in a text: with bars, with columns of fixed width, or with a separator."""
+"""Tables in a text: in HTML, with bars, with columns of fixed width, or with a separator."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ Rows = list[dict[str, str]]
 _RULER = re.compile(r"[\s|+:=\u2500-\u257f-]*[=\u2500-][\s|+:=\u2500-\u257f-]*")
 _BAR = re.compile(r"(?<!\\)[|\u2502]")
 _COLUMN = re.compile(r"\S+(?: \S+)*")
+_HTML_ROW = re.compile(r"<tr\b[^<>]*>")
+_HTML_CELL = re.compile(r"<t[hd]\b[^<>]*>")
+_HTML_END = re.compile(r"</t[rhd]>|</?t(?:head|body|foot)>")
 _HEADING = re.compile(r"[A-Za-z_#@][\w .()/#%-]{0,39}")
 
 
@@ -39,13 +42,31 @@ def table_at(lines: Sequence[str], start: int) -> tuple[Rows, int] | None:
             return None
     else:
         return None
+    rows = _named(cells)
+    return (rows, len(taken)) if rows else None
+
+
+def split_html_tables(text: str) -> list[Any]:
+    """The tables of a text, each as its rows, and the texts around them."""
+    *closed, rest = text.split("</table>")
+    parts: list[Any] = []
+    for piece in closed:
+        before, opening, table = piece.rpartition("<table")
+        cells = [_HTML_CELL.split(_HTML_END.sub("", row))[1:] for row in _HTML_ROW.split(table)[1:]]
+        is_plain = opening and "<caption" not in table and (rows := _named(cells))
+        parts += [before, rows] if is_plain else [piece + "</table>"]
+    return [*parts, rest]
+
+
+def _named(cells: list[list[str]]) -> Rows | None:
+    """The rows below the first, if that is one of headings."""
     names = [name.strip().strip("*`") for name in cells[0]] if cells else []
     names = [name or "#" for name in names]
     if len(cells) < 2 or len(set(names)) < len(names) or not all(map(_HEADING.fullmatch, names)):
         return None
     if any(len(row) != len(names) for row in cells):
         return None
-    return [{name: cell.strip() for name, cell in zip(names, row, strict=True)} for row in cells[1:]], len(taken)
+    return [{name: cell.strip() for name, cell in zip(names, row, strict=True)} for row in cells[1:]]
 
 
 def with_rows(tree: Any, depth: int = 2) -> Any:

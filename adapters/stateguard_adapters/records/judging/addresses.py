@@ -56,7 +56,9 @@ class Addresses:
 
     def __init__(self, write: Operation, surveys: Iterable[Survey]) -> None:
         self.write = write
-        relevant = [survey for survey in surveys if not survey.is_of_something_else]
+        relevant = [
+            survey for survey in surveys if not (survey.is_of_something_else or survey.request.is_of_another_table)
+        ]
         fitting = [hit.key for survey in relevant for hit in (*survey.asked, *survey.hits) if hit.is_own and hit.fits]
         self._fitting = {key.text for key in fitting}
         self._has_found_itself = any(map(self._is_its_own_kind, fitting))
@@ -79,7 +81,7 @@ class Addresses:
         place = self.located(survey)
         return (
             []
-            if survey.is_of_something_else
+            if survey.is_of_something_else or survey.request.is_of_another_table
             else [hit for hit in (*place.asked, *place.hits) if hit.is_own and hit.key.text in self.subjects]
         )
 
@@ -114,6 +116,9 @@ class Addresses:
             hit.is_own and self._is_what_was_made(hit, old) for hit in hits
         ):
             return Standing.ELSEWHERE
+        if old.request.is_of_another_table:
+            refers = old.request.asks_for_what_refers_to_it or any(hit.key is MATCHING_ROWS for hit in hits)
+            return Standing.TARGET if refers else Standing.ELSEWHERE
         if self.write.call.conditions and self.is_of_its_table(old):
             return self._by_filter(difference, sides, hits)
         if not self.subjects:
@@ -129,6 +134,8 @@ class Addresses:
             for hit in place.hits
         ):
             return self._beside_a_subject(difference, sides, hits)
+        if self.write.effect in ("delete", "act") and old.found_nothing and not old.request.others:
+            return Standing.TARGET  # the agent may have made sure that there was nothing
         is_of_its_kind = not set(self.write.call.name.nouns).isdisjoint(old.request.read.name.nouns[-1:])
         if (
             is_of_its_kind

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from stateguard import limits
+from stateguard_adapters.records.calls import QUERIES
 from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.survey import Request, Source, Survey
 from stateguard_adapters.records.keys import Key
+from stateguard_adapters.records.names import has
 from stateguard_adapters.records.operation import Operation
 from stateguard_adapters.records.trees import identity, value_at
 from stateguard_adapters.records.values import could_be_a_key, fold, is_leaf, spelled
@@ -70,11 +73,20 @@ class Choice(Generic[S]):
             if could_be_a_key(value)
         }
         aliases = {text: key for text, key in aliases.items() if not text.isdigit() and not write.index.find(text)}
-        for source in sources if aliases else ():
-            if known := [
-                key.text for key in source.keys if key.text in aliases and (key.is_required or key.identifies)
-            ]:
-                write.aliases |= {text: aliases[text] for text in known}
+        # Before a delete or an act, a search for `label:customers` may have been a look at what it concerns.
+        terms = aliases | {key.text: key for key in wanted if key.is_rare} if write.effect in ("delete", "act") else {}
+        for source in sources if aliases or terms else ():
+            known = {
+                key.text: aliases[key.text]
+                for key in source.keys
+                if key.text in aliases and (key.is_required or key.identifies)
+            }
+            for key in (key for key in source.keys if terms and has(key.name, QUERIES)):
+                named = (terms[term] for term in map(fold, re.split(r"[\s:=\"']+", str(key.value))) if term in terms)
+                if ours := next(named, None):
+                    known[key.text] = ours
+            if known:
+                write.aliases |= known
                 surveys[source] = Survey(Request(write, source), source.tree)
         return {source: surveys[source] for source in sources if source in surveys}
 
@@ -82,6 +94,8 @@ class Choice(Generic[S]):
         request = Request(self._write, source)
         if request.is_of_other_rows:
             return None
+        if request.is_of_another_table:
+            return Survey(request, source.tree) if request.asks_for_what_refers_to_it else None
         asked = {hit.key.text for hit, _ in request.asked}
         unasked = [key for key in wanted if key.text not in asked and not key.leads_to]
         if request.contradicted and not (source.call.is_a_listing or any(key.is_rare for key in unasked)):
@@ -117,7 +131,7 @@ class Choice(Generic[S]):
         found = []
         for source, survey in self._surveys.items():
             hits, request = addresses.subjects_in(survey), survey.request
-            is_a_part = any(not hit.at for hit in hits)
+            is_a_part = any(not hit.at for hit in hits) or request.is_of_another_table
             is_of_its_table = (
                 bool(write.call.conditions)
                 and addresses.is_of_its_table(survey)

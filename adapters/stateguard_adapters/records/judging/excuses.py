@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import Any
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.decoding import PLACE, RAW, TEXT
+from stateguard_adapters.records.decoding import ITEMS, PLACE, RAW, TEXT
 from stateguard_adapters.records.judging.addresses import Standing
 from stateguard_adapters.records.judging.comparison import Case
 from stateguard_adapters.records.judging.moving import (
@@ -46,6 +46,7 @@ _RANKS = names.POSITIONS | vocabulary("rank score relevance similarity distance 
 _TERMS = STATES | vocabulary(
     "price cost amount fee fare rate currency stock available availability balance active enabled option"
 )
+_JSON = re.compile(r'(?m)^[{\[][\s{]*"')
 _SUPPLIES = vocabulary("stock available availability balance")
 
 
@@ -62,6 +63,8 @@ def moves_by_itself(case: Case) -> Outcome | None:
         return Outcome.SETTLED
     if case.is_a_clock and not case.is_overwritten:
         return Outcome.SETTLED
+    if _is_a_notice(case):
+        return Outcome.NOTE
     if is_a_time_of_access(case.difference) and not case.is_overwritten:
         return Outcome.NOTE if case.write.effect not in ("act", "delete") or case.tells_the_time_of_a_read else None
     return None
@@ -90,6 +93,23 @@ def is_in_another_thing(case: Case) -> Outcome | None:
     return Outcome.NOTE if _is_only_background(case) else None
 
 
+def _is_a_notice(case: Case) -> bool:
+    """Whether it is a sentence before or after some JSON that the server gave once, such as a word about an update."""
+    difference, reply = case.difference, case.comparison.old
+    at, gone = difference.old_at, difference.old
+    if difference.new is not None or not at or at[:-1] not in ((), (ITEMS,)) or case.is_overwritten:
+        return False
+    parts = value_at(reply, at[:-1])
+    is_at_an_end = isinstance(parts, list) and at[-1] in (0, len(parts) - 1)
+    is_a_sentence = isinstance(gone, dict) and (TEXT in gone or RAW in gone) and difference.texts[0].count(" ") > 4
+    blocks = (block for block in (reply if isinstance(reply, list) else [reply]) if not is_leaf(block))
+    return (
+        is_at_an_end
+        and is_a_sentence
+        and any(RAW not in block or _JSON.search(text_of(block[RAW])) for block in blocks)
+    )
+
+
 def _is_only_background(case: Case) -> bool:
     """Whether it is an edit in a thing that the write does not name, and that it took nothing from."""
     write, difference = case.write, case.difference
@@ -113,8 +133,13 @@ def _is_only_background(case: Case) -> bool:
 def was_seen_since(case: Case) -> Outcome | None:
     """3. A later read has shown it."""
     difference = case.difference
-    if difference.is_a_whole_row and case.is_the_subject and case.comparison.new is not None and case.is_read_by_itself:
-        return Outcome.SILENCE  # it has only come onto a list, or left one
+    if difference.is_a_whole_row and case.is_the_subject and case.comparison.new is not None:
+        # To have left a search, such as that of the trash, says something of it that its own read may not show.
+        was_searched_for = any(isinstance(value, str) for value in case.read.arguments.values())
+        if not difference.texts[1] and was_searched_for and case.write.effect in ("delete", "act"):
+            return None
+        if case.is_read_by_itself:
+            return Outcome.SILENCE  # it has only come onto a list, or left one
     return Outcome.SETTLED if any(_shows(*sighting, difference) for sighting in case.later_sightings()) else None
 
 

@@ -16,12 +16,14 @@ from stateguard_adapters.records.judging.places import STRETCHES
 from stateguard_adapters.records.keys import Key
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_an_id, same_name
 from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import At, own_keys, text_keys
-from stateguard_adapters.records.values import could_be_a_key, is_leaf, look_of, spelled, words_in
+from stateguard_adapters.records.statements import Condition
+from stateguard_adapters.records.trees import At, identity, objects, own_keys, text_keys, text_of
+from stateguard_adapters.records.values import could_be_a_key, fold, is_leaf, look_of, spelled, words_in
 
 #: What the rows that meet a write's filter are known by.
 MATCHING_ROWS = Key("", None, "(rows)", is_named=True)
 
+_NOTHING = re.compile(r"(?i)(?<![\w.-])(?:no|none|nothing|empty|0)(?![\w.-])")
 _MOST_SEARCHED_KEYS = 64
 
 
@@ -70,7 +72,7 @@ class Request:
         self.asked: list[tuple[Hit, Key]] = []
         matched = set()
         for key in source.keys:
-            if not (key.is_required or key.identifies):
+            if not (key.is_required or key.identifies or key.text in write.aliases):
                 continue
             found = write.index.find_above(key) if key.leads_to else write.index.find(key.value)
             if not found and key.text in write.aliases:
@@ -103,10 +105,31 @@ class Request:
     @property
     def is_of_other_rows(self) -> bool:
         """Whether no row that the read selects can be one that the write does."""
-        write, read = self.write.call, self.read
-        if write.tables and read.tables and write.tables.isdisjoint(read.tables):
+        if self.is_of_another_table and not self.conditions:
             return True
-        return any(ours.excludes(theirs) for ours in write.conditions for theirs in read.conditions)
+        return any(ours.excludes(theirs) for ours in self.conditions for theirs in self.read.conditions)
+
+    @cached_property
+    def is_of_another_table(self) -> bool:
+        return bool(self.write.call.tables and self.read.tables) and self.write.call.tables.isdisjoint(self.read.tables)
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Those of the write, for the rows of this read. A deletion concerns the rows that refer to what it deletes."""
+        write = self.write.call
+        if not self.is_of_another_table:
+            return write.conditions
+        keys = (test for test in write.conditions if test.operator == "=" and names.names_a_key(test.column))
+        return tuple(
+            test._replace(column=column)
+            for test in (keys if self.write.effect == "delete" else ())
+            for table in write.tables
+            for column in (f"{last_word(table)}_{test.column}", *[test.column] * (test.column not in ("id", "name")))
+        )
+
+    @property
+    def asks_for_what_refers_to_it(self) -> bool:
+        return any(ours.column == theirs.column for ours in self.conditions for theirs in self.read.conditions)
 
 
 class Survey:
@@ -129,6 +152,12 @@ class Survey:
         is_a_record = bool(request.asked) and not self.is_a_listing
         if tree is not None and (self._write.index or self._write.call.conditions):
             self._walk(tree, (), (), frozenset(self._read.name.nouns), in_a_record=is_a_record, in_a_thing=False)
+        # `get_bug(status="new")` is a listing if the write's bug is one of its rows.
+        self.is_a_listing |= not any(map(self._is_its_own_id, request.source.keys)) and any(
+            hit.is_own and self._is_its_own_id(hit.key) and any(isinstance(step, int) for step in hit.at)
+            for hit in self.hits
+            if set(self._write.call.name.nouns[-1:]) & set(self._read.name.nouns[-1:])
+        )
         # Where data shows a small number as a key, the same number in the prose around it is a count.
         in_data = {hit.key.text for hit in self.hits if hit.is_own and hit.is_row and hit not in self._in_prose}
         self.hits = [hit for hit in self.hits if hit not in self._in_prose or hit.key.text not in in_data]
@@ -140,6 +169,19 @@ class Survey:
             if hit.key.text not in rows or not (key.is_listed or self._is_a_search_term(key))
         ]
 
+    def _is_its_own_id(self, key: Key) -> bool:
+        return key.is_an_id and key.kinds <= set(self._read.name.nouns)
+
+    @cached_property
+    def found_nothing(self) -> bool:
+        """Whether it is a list or a search without a single result."""
+        said = text_of(self.tree) if self._read.is_a_listing else "?"
+        return (
+            len(said) < 120
+            and (not said.strip() or bool(_NOTHING.search(said)))
+            and not any(identity(row) for _, row in objects(self.tree))
+        )
+
     def _is_a_search_term(self, key: Key) -> bool:
         is_an_alias = self.is_a_listing and key.text in self._write.aliases
         return is_an_alias or not (key.is_named or key.is_required)
@@ -148,7 +190,7 @@ class Survey:
     def is_of_something_else(self) -> bool:
         """Whether the arguments of the read rule out the write's thing, and its reply does not show it after all."""
         request = self.request
-        if request.is_of_other_rows or not request.contradicted:
+        if request.is_of_other_rows or request.is_of_another_table or not request.contradicted:
             return request.is_of_other_rows
         asked, may_move = {hit.key.text for hit in self.asked}, self._write.verb in ("move", "")
         for hit in self.hits:
@@ -195,7 +237,9 @@ class Survey:
             )
         named = [hit.key for hit in self.hits[count:] if hit.is_own and hit.at == at]
         self.aliases += [(value, key) for key in named if not key.leads_to for value in own.values()]
-        if is_row and self._write.call.conditions:
+        if is_row and self.request.conditions and isinstance(item.get(TEXT), str):  # a table that could not be decoded
+            self._apply_filter_to_cells([cell.strip() for cell in re.split(r"[,|\t]", item[TEXT])], at)
+        elif is_row and self.request.conditions:
             self._apply_filter(item, at)
         in_a_record, in_a_thing = in_a_record or bool(named), in_a_thing or any(map(names_an_id, own))
         is_a_map = not any(map(names_an_id, own)) and (TEXT not in item or self.is_a_listing)
@@ -294,7 +338,7 @@ class Survey:
         if any(not statement.has_plain_columns for statement in self._read.statements):
             return
         shown = {name.casefold(): value for name, value in row.items()}
-        held = [test.may_hold(shown[test.column]) for test in self._write.call.conditions if test.column in shown]
+        held = [test.may_hold(shown[test.column]) for test in self.request.conditions if test.column in shown]
         if held and all(held):
             self.hits.append(Hit(at, MATCHING_ROWS, is_row=True))
         elif held and not any(isinstance(value, list) and not all(map(is_leaf, value)) for value in row.values()):
@@ -304,7 +348,7 @@ class Survey:
         """A row that has every column, but not their names, fails a filter whose value is in none of its cells."""
         if self._read.statements and all(statement.has_every_column for statement in self._read.statements):
             equalities = (test for test in self._write.call.conditions if test.operator == "=")
-            if not all(test.may_hold(cells) for test in equalities):
+            if len(cells) > 1 and not all(test.may_hold(cells) for test in equalities):
                 self.excluded.add(at)
 
     def _may_pick_a_row(self, key: Key, in_a_record: bool, *, is_text: bool) -> bool:
@@ -342,7 +386,13 @@ def is_surely_another(key: Key, text: str) -> bool:
     ours, theirs = words_in(spelled(key.value)), words_in(text)
     is_deeper = last_word(key.name) == "path" and "/" in text.removeprefix("./") and text[0] not in "/~"
     is_a_part = (ours < theirs or theirs < ours) and "/" not in key.text and not is_deeper
-    return look_of(spelled(key.value)) == look_of(text) and not is_a_part and spelled(key.value) != text
+    short, long = sorted((key.text, fold(text)), key=len)
+    is_shortened = last_word(key.name) in ("type", "kind", "resource") and long.startswith(
+        short.removesuffix("y")
+    )  # `deploy`, `deployments`
+    return (
+        look_of(spelled(key.value)) == look_of(text) and not (is_a_part or is_shortened) and spelled(key.value) != text
+    )
 
 
 def _is_an_entry(name: str, value: dict[str, Any], holder: dict[str, Any]) -> bool:
