@@ -166,6 +166,7 @@ def main() -> None:
         return
     path, folder = home("watcher", "socket"), os.open(make_private_folder(home("watcher")), os.O_RDONLY)
     os.fchmod(folder, 0o700)
+    make_private_folder(home("approvals"))  # the shell prefix takes an empty one to mean that there is nothing to check
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
     with socket.socket(socket.AF_UNIX) as listener:

@@ -17,9 +17,15 @@ _SCRIPT = """\
 #!/bin/sh
 # Verifies a Claude Code command again after its approval. `stateguard hook uninstall claude-code` removes it.
 {mark}
-{shortcut}case $1 in *"eval "*)
+{shortcut}# A command that relies on nothing has left no note, and is spared the start of Python.
+may_be_noted() {{
+    set -- "${{STATEGUARD_HOME:-${{XDG_STATE_HOME:-$HOME/.local/state}}/stateguard}}/approvals"
+    set -- "$1" "$1"/*
+    [ ! -d "$1" ] || [ -e "$2" ]
+}}
+case $1 in *"eval "*)
     # If stateguard is gone, so are its hooks, and the shell must go on working.
-    if [ -n "$CLAUDE_CODE_SESSION_ID" ] && [ -x {program} ]; then
+    if [ -n "$CLAUDE_CODE_SESSION_ID" ] && [ -x {program} ] && may_be_noted; then
         printf %s "$1" | {quick} hook claude-code --approved ||
             case $? in 126 | 127) ;; *) exit 2 ;; esac
     fi
