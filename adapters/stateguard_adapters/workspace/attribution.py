@@ -15,6 +15,7 @@ from functools import cached_property
 from stateguard_adapters.fs.privacy import TEMPLATES
 from stateguard_adapters.workspace import databases, kinds
 from stateguard_adapters.workspace.authorship import Difference, Words, words_of
+from stateguard_adapters.workspace.history import History
 from stateguard_adapters.workspace.kept import content_of
 from stateguard_adapters.workspace.likeness import is_text, same_code
 from stateguard_adapters.workspace.looking import CLOCK_TICK
@@ -44,6 +45,21 @@ def covers(call: Call, change: Change) -> bool:
     # A file that a folder's move has brought bears an older time than the call.
     waited = call.since is not None and call.began - CLOCK_TICK <= change.time < call.since - CLOCK_TICK
     return not waited and (not change.top or kinds.is_within(change.top, call.tops))
+
+
+class Runs:
+    """The times at which a conversation's commands ran. Ask with `moment in runs`."""
+
+    def __init__(self, history: History, conversation: str) -> None:
+        self._history, self._conversation = history, conversation
+
+    @cached_property
+    def _spans(self) -> list[tuple[float, float]]:
+        calls = [c for c in self._history.calls_of(self._conversation) if c.kind in ("program", "check", "command")]
+        return [(call.since or call.began, call.until or time.time()) for call in calls if not call.abandoned]
+
+    def __contains__(self, moment: float) -> bool:
+        return any(start <= moment <= end for start, end in self._spans)
 
 
 class Evidence:

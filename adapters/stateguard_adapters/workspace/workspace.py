@@ -20,28 +20,25 @@ from stateguard.adapter import refused
 from stateguard.tools import ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.masking import masked
-from stateguard_adapters.workspace import kinds, upkeep, wording
+from stateguard_adapters.workspace import upkeep, wording
 from stateguard_adapters.workspace.access import Plan
-from stateguard_adapters.workspace.attribution import Evidence, aims_at, covers
 from stateguard_adapters.workspace.history import History
+from stateguard_adapters.workspace.keeping import Keeper
 from stateguard_adapters.workspace.kept import Kept
 from stateguard_adapters.workspace.knowledge import Knowledge
-from stateguard_adapters.workspace.listing import MOST_FILES, Listing, repository_of
-from stateguard_adapters.workspace.looking import Look, Watch, changed_at
+from stateguard_adapters.workspace.looking import Look, Watch
 from stateguard_adapters.workspace.reach import Reach
-from stateguard_adapters.workspace.records import SOMEONE, UNPROVEN, Call, CallKind, Change, Version
-from stateguard_adapters.workspace.repository import State, git_folders
+from stateguard_adapters.workspace.records import UNPROVEN, Call, CallKind, Change
+from stateguard_adapters.workspace.repository import State
+from stateguard_adapters.workspace.settling import Settlement
 from stateguard_adapters.workspace.versions import Versions
 
 #: No hook says when a background job ends. Without a bound, one dev server would excuse every change from then on.
 BACKGROUND_SECONDS = 60
 #: With more changes than this, the ledger learns of each only when a call relies on its file.
 MOST_ENTERED = 200
-#: Another agent's call that has not ended after this long is taken to be over.
-_PATIENCE_SECONDS = 3600
-_AIM_SECONDS = 120
-_LONGEST_RUN_SECONDS = 600
-_MOST_OUTPUTS_KEPT = 200
+#: How long a call whose end was not seen may have changed things: if it is known to have started, and if not.
+_STARTED_SECONDS, _ASKED_SECONDS = 600, 120
 _MOST_COMPARED = 30
 _LONGEST_COMMAND = 200
 #: A file can bear a time this much earlier than its save.
@@ -116,9 +113,9 @@ class Workspace:
             # A file tool's look spares git, unless the project is new to the history or there is a watcher to ask.
             is_whole, tops = is_shell or self._watch, reach.tops if reach else []
             self._look.at_projects(top for top in tops if is_whole or not self._look.project(top).looked)
-            self._look_after(unattended)
+            self._keeper.after(unattended)
             if reach:
-                self._look_at_reach(reach, is_shell)
+                self._keeper.before(reach, is_shell)
             self._settle(unattended)
             self._enter()
             self.catch_up(relies_on)
@@ -180,7 +177,7 @@ class Workspace:
         """Look again once the person has approved a command. What was saved meanwhile is not its doing."""
         with self.history:
             for call in self._open_calls(name):
-                self._look_after([call])
+                self._keeper.after([call])
                 call.after, call.since = self.history.last_number(), self._moment
                 self.history.save_call(call)
 
@@ -203,7 +200,7 @@ class Workspace:
                 own.background = background and own.kind != "command"
                 own.until = self._moment + BACKGROUND_SECONDS if own.background else None
             if calls:
-                self._look_after(calls)
+                self._keeper.after(calls)
                 self._settle(calls, own, command)
                 upkeep.trim_if_due(self.history, self._kept)
 
@@ -211,10 +208,10 @@ class Workspace:
         """For a person who asks while calls are open: settle what those have done so far, and leave them open."""
         with self.history:
             calls = self._open_calls()
-            self._look_after(calls)
+            self._keeper.after(calls)
             for call in calls:
                 _abandon(call)
-            self._settle(calls, closing=False)
+            self._settle(calls, ends=False)
 
     def enter(self, command: str, output: str, *, showing: bool) -> None:
         """Let the ledger learn of the call's changes. With `showing`, a note will reach the model with its result."""
@@ -250,130 +247,18 @@ class Workspace:
         calls = self.history.calls("open")
         return [call for call in calls if call.scope == self._guard.scope and name in (None, call.name)]
 
-    def _look_after(self, calls: Sequence[Call]) -> None:
-        """Look wherever these calls may have changed something."""
-        shells = [call for call in calls if call.kind not in ("tool", "edit")]
-        self._look.at_projects(top for call in shells for top in call.tops)
-        self._look.at_files(path for call in calls for path in call.targets if path)
-        if shells:
-            places = [place for call in shells for place in (*call.destroys, *call.moves, *call.named)]
-            self._look.at_files(self._knowledge.known)
-            self._look.at_files((e.path for place in places for e in self.history.entries_within(place)), named=False)
-        for folder in (to for call in calls for to in call.moves.values() if os.path.isdir(to)):
-            self._look_into(folder)
+    @property
+    def _keeper(self) -> Keeper:
+        return Keeper(self._look, self._versions, self._me, self._knowledge.known)
 
-    def _look_at_reach(self, reach: Reach, is_shell: bool) -> None:
-        files = [path for path in dict.fromkeys([*reach.targets, *reach.destroys]) if path and not os.path.isdir(path)]
-        self._look.at_files(self._worth_keeping(files, reach.targets), urgent=True)
-        for folder in filter(os.path.isdir, [*reach.destroys, *reach.moves]):
-            self._look_into(folder)
-        if is_shell:
-            self._look.at_files([*self._knowledge.known, *self._worth_keeping(reach.named, ())])
-
-    def _look_into(self, folder: str) -> None:
-        """Keep the files in a folder, as far as the look at a project has not."""
-        projects = [project for project in self._look.projects.values() if folder.startswith(project.top + os.sep)]
-        project = max(projects, key=lambda project: len(project.top), default=self._look.projects.get(folder))
-        listed = [entry.path for entry in self.history.entries_within(folder) if entry.version.reason]
-        self._look.at_files(listed, named=False, urgent=True)
-        if repository_of(folder) == folder:
-            self._look.at_projects([folder])
-        elif not project or project.trouble or kinds.is_within(folder, project.skipped):
-            listing = Listing(project.top if project else os.path.dirname(folder))
-            listing.walk(folder, outputs=True)
-            self._look.at_projects(listing.nested)
-            files = self._worth_keeping(listing.by_worth(listing.files), ())
-            self._look.at_files(files[:MOST_FILES], named=False, urgent=True)
-            if len(files) > MOST_FILES or (not listing.complete and len(files) > _MOST_OUTPUTS_KEPT):
-                self._look.unkept[folder] = f"it has more than {MOST_FILES} files"
-
-    def _worth_keeping(self, paths: Sequence[str], written: Collection[str]) -> list[str]:
-        """Of what tools rebuild, only a little that the agent did not build itself, in case it is misnamed."""
-        tops = sorted(self._look.projects, key=len, reverse=True)
-        top_of = {path: next((top for top in tops if path.startswith(top + os.sep)), "") for path in paths}
-        outputs = self._versions.outputs([(top_of[path], path) for path in paths if path not in written])
-        runs = self._runs() if outputs else []
-        small = [p for p in paths if p in outputs and os.path.isfile(p) and os.path.getsize(p) < 1 << 18]
-        others = [path for path in small if not kinds.is_scratch(path) and not _is_during(runs, changed_at(path))]
-        return [path for path in paths if path not in outputs] + others[:_MOST_OUTPUTS_KEPT]
-
-    def _runs(self) -> list[tuple[float, float]]:
-        """From when until when the conversation's commands ran."""
-        calls = [call for call in self.history.calls_of(self._me) if call.kind in ("program", "check", "command")]
-        return [(call.since or call.began, call.until or time.time()) for call in calls if not call.abandoned]
-
-    def _settle(self, calls: Sequence[Call], own: Call | None = None, command: str = "", closing: bool = True) -> None:
-        """Give each change to the call that was running, or else to someone else, and judge those of `calls`."""
-        self._claim_discovered()
-        self._claim_written()
-        numbers = {call.number for call in calls}
-        others = [c for c in self.history.calls("open") if c.number not in numbers]
-        others = [call for call in others if self._moment - call.began < _PATIENCE_SECONDS]
-        assigned: dict[int, list[Change]] = {}
-        for change in self.history.changes("author IS NULL"):
-            covering = [call for call in (*calls, *others) if covers(call, change)]
-            if not covering or (change.path in self._logs and not any(change.path in c.destroys for c in covering)):
-                is_own = change.path in self._logs or self._knowledge.wrote(change.path, change.new)
-                change.author = self._me if is_own else SOMEONE
-                self.history.save(change)
-                continue
-            call = max(covering, key=lambda c: (self._aims(c, change), c is own, c.number in numbers))
-            assigned.setdefault(call.number, []).append(change)
-        for call in calls:
-            if changes := assigned.get(call.number):
-                self._judge(call, changes, command if call is own else call.command)
-            if closing:
-                call.is_open = call.background and (call.until or 0) > self._moment
-                call.until = call.until or self._moment
-                self.history.save_call(call)
-
-    def _aims(self, call: Call, change: Change) -> bool:
-        return not call.abandoned and change.time - call.began < _AIM_SECONDS and aims_at(call, change.path)
-
-    def _judge(self, call: Call, changes: Sequence[Change], command: str) -> None:
-        from stateguard_adapters.workspace.judging import Judge
-
-        evidence = Evidence(self._versions, call, changes, command)
-        evidence.settle()
-        for change in changes:
-            self.history.save(change)
-        Judge(self._versions, self._knowledge, call, changes, evidence).judge()
-        for change in changes:
-            is_accepted = change.author == self._me or (change.author == UNPROVEN and call.kind == "program")
-            is_accepted &= call.kind in ("program", "check") and not call.abandoned
-            if change.path in self._knowledge.known and (is_accepted or change.verdict):
-                change.waiting = True
-                self._settled.append(self.history.save(change))
-
-    def _claim_written(self) -> None:
-        """Another agent's hook cannot know what this one's other tools and its background jobs have written."""
-        last = self.history.last_call_of(self._me)
-        for change in self.history.changes("number > ? AND author = '' AND NOT call", last.after) if last else ():
-            if change.path in self._logs or self._knowledge.wrote(change.path, change.new):
-                change.author = self._me
-                self.history.save(change)
-
-    def _claim_discovered(self) -> None:
-        """What is first looked at is someone's, unless it was made while one of the agent's commands ran."""
-        found, repositories = self._look.discovered, self._look.new_repositories
-        runs = self._runs() if found or repositories else []
-        for entry in found:
-            moment = changed_at(entry.path)
-            if _is_during(runs, moment) or self._knowledge.wrote(entry.path, entry.version):
-                origins = self.history.changes(
-                    "number > ? AND author IS NULL", self.history.last_number() - MOST_ENTERED
-                )
-                source = next((c.path for c in origins if c.old.digest == entry.version.digest), "")
-                head = self._look.project(entry.top).head
-                change = Change(entry.path, entry.top, moment, Version(commit=head), entry.version, head, self._me)
-                change.source = source
-                self.history.save(change)
-        made = [
-            top for top in repositories if _is_during(runs, changed_at(os.path.join(git_folders(top)[1], "config")))
-        ]
-        self.history.mark(self._me, ["made " + top for top in made])
-        found.clear()
-        repositories.clear()
+    def _settle(self, calls: Sequence[Call], own: Call | None = None, command: str = "", *, ends: bool = True) -> None:
+        """With `ends`, the calls are closed, unless one goes on in the background."""
+        settlement = Settlement(self._look, self._versions, self._knowledge, self._me, self._logs)
+        self._settled += settlement.settle(calls, own, command)
+        for call in calls if ends else ():
+            call.is_open = call.background and (call.until or 0) > self._moment
+            call.until = call.until or self._moment
+            self.history.save_call(call)
 
     def _enter(self, command: str = "", *, showing: bool = False, most: int | None = None) -> None:
         changes, self._settled = sorted(self._settled, key=lambda change: (change.path, change.number)), []
@@ -424,8 +309,4 @@ class Workspace:
 def _abandon(call: Call) -> None:
     """It has stopped at some time, or never ran. What a person does long afterwards is not laid at its door."""
     call.abandoned = True
-    call.until = call.until or (call.since + _LONGEST_RUN_SECONDS if call.since else call.began + _AIM_SECONDS)
-
-
-def _is_during(runs: Iterable[tuple[float, float]], moment: float) -> bool:
-    return any(start <= moment <= end for start, end in runs)
+    call.until = call.until or (call.since + _STARTED_SECONDS if call.since else call.began + _ASKED_SECONDS)

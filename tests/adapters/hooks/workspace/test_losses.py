@@ -264,7 +264,7 @@ def test_a_command_whose_after_hook_never_came_is_still_compared(claude, edited)
 
 def test_what_a_person_discards_long_after_turning_a_command_down_is_not_told(claude, edited, monkeypatch):
     edited(claude)
-    monkeypatch.setattr(workspace, "_AIM_SECONDS", -1)
+    monkeypatch.setattr(workspace, "_ASKED_SECONDS", -1)
     claude.on_approval = lambda arguments: False
     do(claude, OVERWRITE)
     del claude.on_approval
