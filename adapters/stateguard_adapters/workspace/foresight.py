@@ -139,7 +139,9 @@ class Foresight:
             return None
         content = content_of(path) or b""
         is_readable = self._advice and with_order and as_text(content) == content and not File(path).is_private()
-        return Danger(what, self._advice(path) if self._advice and is_readable else "", path=path)
+        # A read by the name that the call uses also settles a link on the way that has changed.
+        named = next((access.path for access in plan.accesses if os.path.realpath(access.path) == path), path)
+        return Danger(what, self._advice(named) if self._advice and is_readable else "", path=path)
 
     def _is_held(self, plan: Plan, entry: Entry, work: Work, places: set[str]) -> bool:
         """Whether the work will still be somewhere: in the file's new text, in another file, or in git."""
