@@ -6,7 +6,9 @@ pypi.atlassian := mcp-atlassian==0.23.1
 pypi.chroma := chroma-mcp==0.2.6 pydantic==2.11.10
 pypi.duckdb := mcp-server-duckdb==1.1.0 mcp==1.30.0 duckdb==1.5.6
 pypi.excel := excel-mcp-server==2.2.2
+pypi.freshdesk := freshdesk-mcp==1.2.0 mcp==1.30.0
 pypi.grafana := mcp-grafana==2.1.1
+pypi.hass := hass-mcp==0.6.1
 pypi.iam := awslabs-iam-mcp-server==1.1.2
 pypi.joplin := joplin-mcp==0.10.0
 pypi.jupyter := jupyter-mcp-server==2.2.4 jupyterlab==4.7.0 jupyter-collaboration==5.0.4 ipykernel==7.4.0 httpx==0.28.1
@@ -25,15 +27,19 @@ npm.airtable := airtable-mcp-server@1.14.0
 npm.argocd := argocd-mcp@0.9.0
 npm.backlog := backlog.md@1.52.0
 npm.caldav := caldav-mcp@0.10.0
+npm.chatwork := @chatwork/mcp-server@0.0.4
 npm.commander := @wonderwhy-er/desktop-commander@0.2.52
+npm.coolify := @masonator/coolify-mcp@3.5.0
 npm.dbhub := @bytebase/dbhub@1.4.0
 npm.github := @modelcontextprotocol/server-github@2025.4.8
 npm.gitlab := @zereight/mcp-gitlab@2.1.64
 npm.gmail := @gongrzhe/server-gmail-autoauth-mcp@1.1.11
+npm.karakeep := @karakeep/mcp@0.33.1
 npm.kubectl := mcp-server-kubernetes@4.1.7
 npm.kubernetes := kubernetes-mcp-server@0.0.67
 npm.mongodb := mongodb-mcp-server@3.0.4
 npm.notion := @notionhq/notion-mcp-server@2.5.2
+npm.paperless := @baruchiro/paperless-mcp@2.2.1
 npm.sheets := @negokaz/excel-mcp-server@0.12.0
 npm.shortcut := @shortcut/mcp@0.25.0
 npm.shrimp := mcp-shrimp-task-manager@1.0.21
@@ -55,7 +61,7 @@ $(UV):
 	.tools/uv/bin/pip install --quiet uv==0.13.8
 
 # What needs a newer Python than the project does.
-NEWER_PYTHON := .tools/field/tapd/.ready
+NEWER_PYTHON := .tools/field/tapd/.ready .tools/field/hass/.ready
 $(NEWER_PYTHON): private PYTHON = $(realpath .tools/field/python/bin/python)
 $(NEWER_PYTHON): | .tools/field/python/.ready
 

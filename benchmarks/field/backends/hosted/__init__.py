@@ -1,0 +1,1 @@
+"""Parts that the fakes of several hosted services have in common."""

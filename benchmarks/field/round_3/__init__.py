@@ -1,0 +1,1 @@
+"""The third round of servers whose flows were frozen before the guard met them."""
