@@ -147,7 +147,7 @@ def measure(title, target, calls, rounds, change=""):
             after, children = at_rest(proxy.pid), descendants(proxy.pid)
             ticks = sum(map(int, Path(f"/proc/{proxy.pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
         orphans = sum(Path("/proc", pid).exists() for pid in children)
-    lost, settled = calls - tally.total(), memory[(rounds - 1) // 4]
+    lost, settled = calls - tally.total(), memory[0]
     sound = not (lost or tally["crossed"] or tally["refused"] or orphans)
     met = sound and memory[-1] <= settled * (1 + MOST_GROWTH) and after[0] <= before[0] and after[1] <= before[1]
     cells = [
@@ -176,7 +176,7 @@ def main():
     rows.append(measure("stdio", ["--", *SERVER], *size))
     print(f"""## Load over HTTP
 
-Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its settled size, and no descriptor
+Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its size after the first round, and no descriptor
 or process left over.
 
 {HEADER.format("server")}
@@ -185,8 +185,8 @@ or process left over.
 {CLIENTS} clients call at once through one proxy with default settings and a SQLite store, half in each protocol era.
 Of ten calls one is a guarded write, one a remembered read, and eight depend on no read; the manifest is listed again
 for each. All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
-in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after about a third of
-the rounds and after the last. Descriptors and child processes are counted at rest after the first round and after the
+in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first of
+{ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the first round and after the
 last, and processes once more after the proxy has stopped.
 
 ### What the sockets buy
