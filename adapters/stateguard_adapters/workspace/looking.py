@@ -5,10 +5,11 @@ Nothing here depends on what a command means, or on who made a change. So whatev
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -103,6 +104,7 @@ class Look:
         self._ours = os.path.realpath(home())
         self._stored: dict[str, Project] = {}
         self._done: set[str] = set()
+        self._reported: Mapping[str, float] = {}
         self.projects: dict[str, Project] = {}
         #: The files of which nothing was known before, and the repositories.
         self.discovered: list[Entry] = []
@@ -139,6 +141,11 @@ class Look:
                 self._compare(project := self._around(path, entry), path, entry, named=named, urgent=urgent)
                 if self._watch and self._kept.copying and urgent and named and not project.top:
                     self._watch.follow(path)
+
+    def at_saves(self, saves: Mapping[str, float]) -> None:
+        """Look at the files that a watcher has reported, each with the time of the report."""
+        self._reported = saves
+        self.at_files(saves, named=False)
 
     def project(self, top: str) -> Project:
         """What is known of a project."""
@@ -254,7 +261,7 @@ class Look:
             if entry and listed is None and new[:2] == entry.version[:2]:
                 new = entry.version
         old = entry.version if entry else project.unlisted(path)
-        if not entry and listed is None and status and old and changed_at(path) < project.looked - CLOCK_TICK:
+        if not entry and listed is None and status and old and self._was_there(project, path):
             old = new = new if _may_be_unlisted(project.top, path) else new._replace(commit=project.head)
         is_same = bool(entry and entry.stamp.rstrip("?") == now and (entry.stamp == now or not new.mode))
         if old is not None and not is_same and _differ(old, new):
@@ -270,6 +277,17 @@ class Look:
             self.discovered.append(present)
         if new.reason and not new.commit:
             self.unkept[path] = new.reason
+
+    def _was_there(self, project: Project, path: str) -> bool:
+        """Whether a file is as it was at the last whole look. One that came with a moved folder keeps its old times."""
+        if changed_at(path) >= project.looked - CLOCK_TICK or self._reported.get(path, 0) > project.looked:
+            return False
+        with contextlib.suppress(OSError):
+            while len(path := os.path.dirname(path)) > len(project.top) > 0:
+                status = os.lstat(path)
+                if status.st_ctime > max(status.st_mtime, project.looked):
+                    return False
+        return True
 
     def _needs_a_copy(self, version: Version, listed: bool | None, urgent: bool, full: bool) -> bool:
         if not (self._checking and version.mode and version.size <= LARGEST):

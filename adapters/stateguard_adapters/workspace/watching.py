@@ -44,7 +44,7 @@ class Watcher:
         self.projects: dict[str, set[str]] = {}
         #: The files outside any project whose saves are kept.
         self._followed: set[str] = set()
-        self._saved: dict[str, None] = {}
+        self._saved: dict[str, float] = {}
         self._period, self._counts = 0.0, Counter[str]()
         self._kept = Kept()
         #: Why a project is not wholly watched.
@@ -83,20 +83,19 @@ class Watcher:
         if not 0 <= time.monotonic() - self._period < _PERIOD_SECONDS:
             self._period, self._counts = time.monotonic(), Counter()
         due = [path for path in self._saved if self._counts[path] < _MOST_SAVES_OF_ONE_FILE]
-        for path in due:
-            del self._saved[path]
+        reported = {path: self._saved.pop(path) for path in due}
         due.sort(key=lambda path: not kinds.is_typed(path))
         due = [path for path in due if _is_small_file(path)][: max(_MOST_SAVES - self._counts.total(), 0)]
         self._counts.update(due)
         if due:
             with history:
-                Look(history, self._kept).at_files(due, named=False)
+                Look(history, self._kept).at_saves({path: reported[path] for path in due})
                 upkeep.trim_if_due(history, self._kept)
 
     def _note_save(self, top: str, path: str) -> None:
         is_wanted = top not in self._digests_only and not kinds.is_output(path[len(top) + 1 :])
         if path in self._followed or (top and is_wanted):
-            self._saved[path] = None
+            self._saved[path] = time.time()
 
 
 def _is_small_file(path: str) -> bool:

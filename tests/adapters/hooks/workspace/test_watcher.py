@@ -8,6 +8,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from stateguard_adapters.hooks import client, watcher
 from stateguard_adapters.workspace import watching
 from stateguard_adapters.workspace.history import History
 from stateguard_adapters.workspace.kept import Kept
-from stateguard_adapters.workspace.looking import Look
+from stateguard_adapters.workspace.looking import CLOCK_TICK, Look
 from tests.support import agent_scenarios as scenarios
 from tests.support.agent_steps import do, passes, saving_during
 from tests.support.programs import program
@@ -71,6 +72,16 @@ def test_so_does_a_file_in_a_new_folder_and_a_target_outside_the_project(codex, 
     assert LOST in saving_during(codex, f"sh ../tmp/pause.sh; rm {name}", save)
     restore(codex, name)
     assert (codex.folder / name).read_text() == "an idea\n"
+
+
+def test_a_folder_that_is_moved_has_not_lost_its_files_although_they_keep_their_old_times(codex, app):
+    (notes := codex.folder / "data/notes.md").parent.mkdir()
+    notes.write_text("an idea\n")
+    while time.time() < notes.stat().st_ctime + 2 * CLOCK_TICK:
+        passes(codex, "true")
+    assert LOST not in saving_during(codex, "mv data moved; sh ../tmp/pause.sh", lambda: codex.ask_watcher("status"))
+    assert command(codex, "undo", "--yes")[0] == 0
+    assert notes.read_text() == "an idea\n" and not (codex.folder / "moved/notes.md").exists()
 
 
 def test_the_sessions_go_the_same_way_through_it(claude):
