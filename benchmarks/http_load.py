@@ -176,8 +176,8 @@ def main():
     rows.append(measure("stdio", ["--", *SERVER], *size))
     print(f"""## Load over HTTP
 
-Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its size after the first round, and no descriptor
-or process left over.
+Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its size after the first round,
+and no descriptor or process left over.
 
 {HEADER.format("server")}
 {chr(10).join(rows)}
@@ -186,8 +186,8 @@ or process left over.
 Of ten calls one is a guarded write, one a remembered read, and eight depend on no read; the manifest is listed again
 for each. All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
 in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first of
-{ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the first round and after the
-last, and processes once more after the proxy has stopped.
+{ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the same two
+rounds, and processes once more after the proxy has stopped.
 
 ### What the sockets buy
 

@@ -93,7 +93,9 @@ class WireClient(End):
         """Every tool of every page."""
         tools, params = [], {}
         while True:
-            page = self.ask("tools/list", **params)["result"]
+            answer = self.ask("tools/list", **params)
+            assert "result" in answer, answer["error"]["message"]
+            page = answer["result"]
             tools += page["tools"]
             if "nextCursor" not in page:
                 return tools

@@ -20,6 +20,7 @@ from stateguard_adapters.fs.writing.leases import has_writer
 from stateguard_adapters.fs.writing.renames import SPARE
 
 _WRITER_SECONDS = 1.0
+_READER_SECONDS = 3.0
 _LINGER_SECONDS = 5.0
 _MOST_LINGERING = 128
 
@@ -62,6 +63,16 @@ class Retired:
             if self._fd is not None:
                 os.close(self._fd)
                 self._fd = None
+
+
+def _unlink_when_closed(folder: Folder, name: str) -> None:
+    """Windows keeps every name of a file that is open, and a second name would stop all later writes of it."""
+    deadline = time.monotonic() + _READER_SECONDS
+    while os.name == "nt" and time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return folder.unlink(name)
+        time.sleep(0.005)
+    return folder.unlink(name)
 
 
 def _wait_for_writer(fd: int) -> None:
@@ -168,7 +179,7 @@ class SideFile:
         if folder.status(self.name + SPARE):  # an exchange in pieces was cut short
             if status is None:
                 return True  # the sweep fetches it
-            folder.unlink(self.name + SPARE)
+            _unlink_when_closed(folder, self.name + SPARE)
         if status is None:
             return os.path.lexists(self.record.recent)
         regular = stat.S_ISREG(status.st_mode)
