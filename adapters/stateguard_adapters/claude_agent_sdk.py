@@ -11,8 +11,10 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.claude.built_in import hooks_and_variables
 from stateguard_adapters.frameworks.claude.outside_servers import proxied, servers_in
 from stateguard_adapters.frameworks.claude.own_servers import OwnServers, own_servers_of
+from stateguard_adapters.frameworks.frame import StoreUrl
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.internals import require_release
+from stateguard_adapters.frameworks.named_reads import Reads
 
 __all__ = ["protect"]
 
@@ -20,10 +22,17 @@ _ASKING = {"PreToolUse", "PermissionRequest"}
 
 
 def protect(
-    options: ClaudeAgentOptions, guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True
+    options: ClaudeAgentOptions,
+    guard: ToolGuard | None = None,
+    *,
+    reads: Reads = (),
+    store: StoreUrl = None,
+    root: Root = None,
+    mcp: bool = True,
 ) -> ClaudeAgentOptions:
     """A copy of the options in which the built-in tools, your own and those of MCP servers are guarded.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     `guard` and `root`, the folder in which a rule's relative paths start, are for your own tools. `mcp=False`
     leaves the servers that run outside this process as they are.
     """
@@ -32,7 +41,7 @@ def protect(
     require_release("claude-agent-sdk")
     if own_servers_of(options):
         return options
-    integration = Integration("claude-agent-sdk", guard, root, mcp)
+    integration = Integration("claude-agent-sdk", guard, root, mcp, reads, store)
     theirs = options.hooks or {}
     may_ask = options.can_use_tool or options.permission_prompt_tool_name or theirs.keys() & _ASKING
     own = OwnServers(integration, may_ask=bool(may_ask))
@@ -42,6 +51,7 @@ def protect(
             servers[name] = own.guarded(name, config)
         else:
             servers[name] = proxied(name, config, integration) if mcp else config
+    integration.set_up(own.tools.values())
     hooks, variables = hooks_and_variables(options)
     hooks["PreToolUse"].append(HookMatcher("^mcp__", [own.before_tool], on_failure="block"))
     hooks["PostToolBatch"].append(HookMatcher(None, [own.after_turn]))

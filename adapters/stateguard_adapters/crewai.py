@@ -15,14 +15,15 @@ from typing import Any, TypeVar
 from crewai import Agent, Crew
 
 from stateguard import Misuse, Refusal
-from stateguard.adapter import TELL_THE_USER, submit, unverified
+from stateguard.adapter import TELL_THE_USER, digest, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
-from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.internals import internals_of, require_release
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
+from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.frameworks.recent import Recent
 
 with internals_of("crewai"):
@@ -47,23 +48,47 @@ class _Call:
 
 _call: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("stateguard_crewai_call", default=None)
 _turns: Recent[str, str] = Recent()
+#: A checkpoint keeps an agent's fingerprint and not its class. The mark in it is `KIND/ID`, and holds no setting.
+_MARK, _DEFAULTS = "stateguard", "defaults"
+#: By mark, and the latest of each kind.
+_integrations: Recent[str, Integration] = Recent()
 
 
-def protect(target: T, guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True) -> T:
+def protect(
+    target: T,
+    guard: ToolGuard | None = None,
+    *,
+    reads: Reads = (),
+    store: StoreUrl = None,
+    root: Root = None,
+    mcp: bool = True,
+) -> T:
     """Guard the tool calls of an agent, or of all the agents of a crew. They are changed in place.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
     the state of MCP servers to a proxy.
     """
     require_release("crewai")
-    integration = Integration("crewai", guard, root, mcp)
-    for agent in agents_of(target):
+    integration = Integration("crewai", guard, root, mcp, reads, store)
+    settings = [guard is not None, store is not None, integration.reads.names, root and os.fspath(root), mcp]
+    kind = _DEFAULTS if settings == [False, False, [], None, True] else digest(ascii(settings).encode())[7:23]
+    mark = f"{kind}/{os.urandom(8).hex()}"
+    _protect(target, _integrations.put(mark, _integrations.put(kind, integration)), mark)
+    return target
+
+
+def _protect(target: object, integration: Integration, mark: str) -> None:
+    for agent in (agents := agents_of(target)):
         if not isinstance(agent, Agent):
             raise Misuse(f"protect takes a crewai.Agent, or a Crew of them, not {type(agent).__name__}")
-        if integration_of(agent) is None:
+        if not hasattr(type(agent), "stateguard_integration"):
             object.__setattr__(agent, "__class__", _protected_class(type(agent), integration))
+            agent.security_config.fingerprint.metadata[_MARK] = mark
     _register_hooks()
-    return target
+    tools = [tool for agent in agents for tool in tools_of(agent, getattr(target, "tasks", ()))]
+    integration.shared_tools |= integration.plain(tools)
+    integration.set_up(tools, are_all=bool(tools) and not any(agent.mcps for agent in agents))
 
 
 def agents_of(target: Any) -> list[Any]:
@@ -74,10 +99,24 @@ def agents_of(target: Any) -> list[Any]:
     return list({id(agent): agent for agent in agents if agent is not None}.values())
 
 
-def integration_of(agent: object) -> Integration | None:
-    """None for an agent that is not protected."""
-    found = getattr(type(agent), "stateguard_integration", None)
-    return found() if found else None
+def integration_of(agent: Any) -> Integration | None:
+    """None for an agent that is not protected. One that a checkpoint has brought back is protected again."""
+    if not hasattr(type(agent), "stateguard_integration"):
+        if (mark := _mark_of(agent)) is None:
+            return None
+        kind = mark.partition("/")[0]
+        known = _integrations.get(mark) or _integrations.get(kind)
+        if known is None and kind != _DEFAULTS:
+            return None
+        crew = agent.crew if isinstance(agent.crew, Crew) else agent
+        for target in (crew, agent):
+            _protect(target, known := known or Integration("crewai", None, None, True), mark)
+    found: Integration = type(agent).stateguard_integration()
+    return found
+
+
+def _mark_of(agent: Any) -> str | None:
+    return agent.security_config.fingerprint.metadata.get(_MARK) if isinstance(agent, Agent) else None
 
 
 def _protected_class(kind: Any, integration: Integration) -> type:
@@ -85,6 +124,7 @@ def _protected_class(kind: Any, integration: Integration) -> type:
 
     def get_mcp_tools(agent: Any, mcps: Any) -> list[Any]:
         tools = kind.get_mcp_tools(agent, mcps)
+        integration.reads.match(list(map(described, tools)), are_all=False)
         hidden = _wait(partial(integration.withheld, map(described, tools)))
         return [tool for tool in tools if tool.name not in hidden]
 
@@ -114,25 +154,30 @@ def _register_hooks() -> None:
 
 def _before_model(context: Any) -> None:
     if integration_of(context.agent):
+        scope_for(f"crewai/{context.agent.id}")  # tells an enclosing tool that it has started an agent
         _turns.put(str(context.agent.id), os.urandom(8).hex())
 
 
 def _before_tool(context: Any) -> bool | None:
     _call.set(None)
-    if (integration := integration_of(context.agent)) is None or context.tool is None:
+    if (integration := integration_of(context.agent)) is None and _mark_of(context.agent):
+        cause = "its agent comes from a checkpoint, and has not been given to stateguard's `protect` again"
+        _call.set(_Call(None, refusal=str(unverified(context.tool_name, cause, advice=TELL_THE_USER))))
+        return False
+    if integration is None or context.tool is None:
         return None
     _call.set(call := _Call(tool := _original(context.tool)))
     try:
-        agent = str(context.agent.id)
-        frame = Frame(
-            integration.guard, scope_for(f"crewai/{agent}"), _turns.get(agent), os.urandom(8).hex(), tool.name
-        )
+        agent, crew = str(context.agent.id), getattr(context.agent.crew, "id", None)
+        scope = scope_for(f"crewai/{agent}")
+        family = family_for(scope, crew and f"crewai/{crew}")
+        frame = Frame(integration.guard, scope, _turns.get(agent), os.urandom(16).hex(), tool.name, family=family)
         siblings = partial(tools_of, context.agent, [context.task] if context.task else [])
         call.invocation = partial(Invocation, integration, frame, described(tool), siblings=siblings)
         _guard_in_place(tool, context.tool)
         point = InterceptionPoint.PRE_TOOL_CALL
         if len(get_global_hook_list(point)) > 1 or get_scoped_hooks(point):  # another hook may ask a person
-            call.refusal = _wait(call.invocation(context.tool_input).before_approval)
+            call.refusal = _wait(call.invocation(context.tool_input).abefore_approval)
     except Exception as error:  # CrewAI would swallow it, and run the tool unguarded
         call.refusal = str(unverified(context.tool_name, error, advice=TELL_THE_USER))
     return False if call.refusal else None
@@ -208,7 +253,7 @@ def described(tool: Any) -> AgentTool:
     function = tool.func if hasattr(tool, "func") else tool._run
     function = function.function if isinstance(function, _Guarded) else function
     schema = LazySchema(tool.args_schema.model_json_schema if tool.args_schema else dict)
-    return AgentTool(tool.name, tool.description, schema, [function], _remote(tool))
+    return AgentTool(tool.name, tool.description, schema, [function], _remote(tool), shown=str)
 
 
 @internals_of("crewai")
@@ -237,3 +282,6 @@ def _remote(tool: Any) -> Remote | None:
 
 def _outcome(result: object) -> Outcome:
     return Outcome(detect_tool_failure(result) is None, result if isinstance(result, str) else None)
+
+
+_register_hooks()  # for agents that a checkpoint brings back before anything has been protected

@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeVar
 from stateguard import Misuse
 from stateguard.adapter import off_loop, suggestion
 from stateguard.tools import Call, Depends, ToolGuard
+from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.declaring import touches
 from stateguard_adapters.frameworks.declaring.declarations import (
     ATTRIBUTE,
@@ -254,6 +255,7 @@ def _prepare(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         id=frame.id or os.urandom(8).hex(),
         shows=shown,
         depends=needed,
+        relatives=functools.partial(family.relatives, frame),
     )
     touched = touches.of_declarations(shown, needed)
     covered |= {cover for item in needed for cover in (_cover(item), (item.resource.uri, False))}
@@ -268,7 +270,9 @@ def _cover(item: Depends) -> tuple[str, bool]:
 
 def _frame() -> Frame:
     if frame := current():
-        return frame.delegated() if frame.foreign() else frame
+        if frame.foreign():
+            family.join(frame := frame.delegated())
+        return frame
     if frame := lost_conversation():
         return frame
     warnings.warn(

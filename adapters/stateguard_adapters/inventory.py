@@ -13,7 +13,6 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.collecting import Found, collect
 from stateguard_adapters.frameworks.declaring.declarations import Declared, declared_on, require_no_bypass
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.mcp import records
 from stateguard_adapters.frameworks.mcp.clients import listed
 from stateguard_adapters.records.catalog import Catalog
 from stateguard_adapters.records.repeating import kind_of
@@ -21,7 +20,7 @@ from stateguard_adapters.records.reports import coverage
 
 __all__ = ["Inventory", "ListedTool", "ainventory", "inventory"]
 
-_UNDECLARED = "no @depends and no rule; if it only reads, give it @shows or `read_only = true`"
+_UNDECLARED = "no @depends and no rule; if it only reads, give it @shows or name it in reads=[...]"
 
 
 class ListedTool(NamedTuple):
@@ -138,15 +137,23 @@ def _of_rule(rule: Mapping[str, Any], tool: AgentTool) -> tuple[str, str]:
 async def _inferred(integration: Integration, tools: Sequence[AgentTool]) -> dict[str, tuple[str, str]]:
     """What the guard of server state makes of the tools of each MCP server, and of the Python tools."""
     rules = integration.guard.rules
+    integration.reads.match(tools, are_all=False)
     verdicts: dict[str, tuple[str, str]] = {}
-    if plain := integration.record_tools(lambda: tools):
-        verdicts |= dict(_covers(Catalog(rules, records.SERVER, records.definitions(plain), {})))
+    if plain := integration.plain(tools):
+        covers = dict(_covers(integration.functions.catalog(integration.shared_tools | plain)))
+        verdicts |= {name: covers[name] for name in plain}
     servers: dict[str, dict[str, tuple[str, str]]] = {}
     for tool in tools:
         if tool.remote and (integration.mcp or tool.remote.is_proxied):
             name = tool.remote.pin_name(integration.framework)
             if name not in servers:
-                servers[name] = dict(_covers(Catalog(rules, name.partition("@")[0], *await listed(tool.remote))))
+                servers[name] = dict(
+                    _covers(
+                        Catalog(
+                            rules, name.partition("@")[0], *await listed(tool.remote), is_named_read=integration.reads
+                        )
+                    )
+                )
             verdicts[tool.name] = servers[name].get(tool.remote.tool, ("unguarded", "its server no longer lists it"))
     return verdicts
 

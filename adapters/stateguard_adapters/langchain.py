@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,15 +23,17 @@ from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Frame, entered, scope_for
+from stateguard_adapters.frameworks.frame import Frame, StoreUrl, entered, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.langchain.approvals import Refusals, join_approvers
+from stateguard_adapters.frameworks.langchain.approvals import Refusals, agent_being_built, join_approvers
 from stateguard_adapters.frameworks.langchain.files import file_tool
 from stateguard_adapters.frameworks.langchain.injection import injected
 from stateguard_adapters.frameworks.langchain.subagents import Subagents, delegates, foreign_tool_node
-from stateguard_adapters.frameworks.langchain.tools import described
+from stateguard_adapters.frameworks.langchain.tools import described, message_in, messages_of
 from stateguard_adapters.frameworks.lineage import ModelCall
+from stateguard_adapters.frameworks.named_reads import Reads
 
 __all__ = ["StateGuard"]
 
@@ -45,24 +48,36 @@ class _State(AgentState[Any]):
 class StateGuard(AgentMiddleware[Any, Any, Any]):
     """Guards the agent's tool calls, wherever it stands in the list of middleware.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
     the state of MCP servers to a proxy.
     """
 
     state_schema = _State
 
-    def __init__(self, guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True) -> None:
+    def __init__(
+        self,
+        guard: ToolGuard | None = None,
+        *,
+        reads: Reads = (),
+        store: StoreUrl = None,
+        root: Root = None,
+        mcp: bool = True,
+    ) -> None:
         super().__init__()
-        self._integration = Integration("langchain", guard, root, mcp)
+        self._integration = Integration("langchain", guard, root, mcp, reads, store)
         self._guard = self._integration.guard
         self._subagents = Subagents(self)
         self._refusals = Refusals()
         self._approved: set[str] = set()
+        self._naming = threading.Lock()
 
     @property
     def name(self) -> str:
-        """`create_agent` asks for this, which is the one chance to learn which tools need approval."""
-        self._approved |= join_approvers()
+        """`create_agent` asks for this, which is the one chance to learn the tools, and which need approval."""
+        if built := agent_being_built():
+            self._approved |= join_approvers(built.middleware)
+            self._integration.set_up(map(self._described, built.tools), are_all=built.has_all_tools)
         return super().name
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
@@ -83,24 +98,24 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         """Bind each call as the model makes it: any middleware may go on to ask for approval."""
         response = handler(request)
         for message, call, invocation in self._note_reply(request, response):
-            if call.tool in self._approved and (refusal := invocation.precheck()):
-                self._refusals.add(message, call.id, refusal)
-            else:
+            if call.tool not in self._approved:
                 invocation.bind()
+            elif refusal := invocation.before_approval():
+                self._refusals.add(message, call.id, refusal)
         return response
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         """The async twin."""
-        if hidden := await self._integration.withheld(_described(request.tools)):
+        if hidden := await self._integration.withheld(self._all_described(request.tools)):
             request = request.override(tools=[t for t in request.tools if getattr(t, "name", None) not in hidden])
         response = await handler(request)
         for message, call, invocation in await off_loop(lambda: list(self._note_reply(request, response))):
-            if call.tool in self._approved and (refusal := await invocation.aprecheck()):
-                self._refusals.add(message, call.id, refusal)
-            else:
+            if call.tool not in self._approved:
                 await invocation.abind()
+            elif refusal := await invocation.abefore_approval():
+                self._refusals.add(message, call.id, refusal)
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]) -> _Result:
@@ -109,7 +124,7 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
             return _refused(request.tool_call, stale)
         frame = self._frame(request)
         if request.tool is None:  # middleware further in supplies it
-            return self._run(frame, None, request.tool_call, request.runtime, lambda _: handler(request))
+            return self._run(frame, None, request.tool_call, request.runtime, lambda: handler(request))
         with entered(frame):
             try:
                 return handler(self._with_guarded_tools(request, frame))
@@ -124,19 +139,19 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
             return _refused(request.tool_call, stale)
         frame = self._frame(request)
         if request.tool is None:
-            return await self._arun(frame, None, request.tool_call, request.runtime, lambda _: handler(request))
+            return await self._arun(frame, None, request.tool_call, request.runtime, lambda: handler(request))
         with entered(frame):
             try:
                 return await handler(self._with_guarded_tools(request, frame))
             except Refusal as refusal:
                 return _refused(request.tool_call, refusal)
 
-    def _scope(self, state: Mapping[str, Any]) -> str:
-        if scope := state.get("stateguard_scope"):
+    def _scope(self, state: Any) -> str:
+        if isinstance(state, Mapping) and (scope := state.get("stateguard_scope")):
             return str(scope)
         if (thread := _thread()) is not None:
             return f"langchain/{thread}"
-        messages = state["messages"]
+        messages = messages_of(state)
         last = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
         reply = lineage.find(self._guard, [call for message in messages for call in _calls(message)], _names(last))
         return reply.scope if reply else lineage.new_scope("langchain")
@@ -161,7 +176,7 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
                     call.id,
                     request.runtime.store,
                 )
-                frame = Frame(self._guard, scope, lineage.turn_of(calls), call.id, call.tool)
+                frame = self._frame_of(call, scope, lineage.turn_of(calls), request.state)
                 yield (
                     message,
                     call,
@@ -169,11 +184,43 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
                 )
 
     def _frame(self, request: ToolCallRequest) -> Frame:
-        call = request.tool_call
-        replies = (_calls(message) for message in reversed(request.state["messages"]))
+        call, state = request.tool_call, request.state
+        replies = (_calls(message) for message in reversed(messages_of(state)))
         calls: Sequence[ModelCall] = next(filter(None, replies), ())
-        scope, turn = self._scope(request.state), lineage.turn_of(calls)
-        return Frame(self._guard, scope, turn, call["id"] or "", call["name"], foreign=foreign_tool_node())
+        if isinstance(state, Mapping) and "stateguard_scope" in state:
+            scope = self._scope(state)
+        else:
+            scope = self._scope_in_a_tool_node(request, calls)
+        frame = self._frame_of(ModelCall(call["id"] or "", call["name"]), scope, lineage.turn_of(calls), state)
+        return replace(frame, foreign=foreign_tool_node())
+
+    def _scope_in_a_tool_node(self, request: ToolCallRequest, calls: Sequence[ModelCall]) -> str:
+        """No other hook of the middleware runs there."""
+        self._integration.set_up(self._all_described(request.runtime.tools))
+        with self._naming:  # the calls of one reply must not each begin a conversation
+            scope = self._scope(request.state)
+            if _thread() is None:
+                lineage.record(self._guard, scope, calls)
+        return scope_for(scope)
+
+    def _frame_of(self, call: ModelCall, scope: str, turn: str, state: Any) -> Frame:
+        messages = messages_of(state)
+        return Frame(
+            self._guard,
+            scope,
+            turn,
+            call.id,
+            call.tool,
+            family=family_for(scope, _graph(messages)),
+            history=lambda: answered_before(call.id, map(_message, reversed(messages))),
+            needs_approval=call.tool in self._approved,
+        )
+
+    def _described(self, tool: BaseTool) -> AgentTool:
+        return replace(described(tool), needs_approval=True) if tool.name in self._approved else described(tool)
+
+    def _all_described(self, tools: Iterable[object]) -> Iterator[AgentTool]:
+        return (self._described(tool) for tool in tools if isinstance(tool, BaseTool))
 
     def _invocation(
         self, frame: Frame, tool: BaseTool | None, given: Any, runtime: object, siblings: Iterable[object]
@@ -182,9 +229,9 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         return Invocation(
             self._integration,
             frame,
-            described(tool) if tool else AgentTool(frame.tool or ""),
+            self._described(tool) if tool else AgentTool(frame.tool or ""),
             arguments,
-            siblings=partial(_described, siblings),
+            siblings=partial(self._all_described, siblings),
             context=runtime,
             injected=injected,
             file_tool=file_tool(tool, arguments),
@@ -200,24 +247,14 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
                 actual = self._subagents.guarded(tool) if delegates(tool) else tool
                 if not _is_call(input):
                     return actual.invoke(input, *args, **kwargs)
-                return self._run(
-                    named,
-                    tool,
-                    input,
-                    request.runtime,
-                    lambda call: _watched(actual, call).invoke(input, *args, **kwargs),
-                )
+                return self._run(named, tool, input, request.runtime, partial(actual.invoke, input, *args, **kwargs))
 
             async def ainvoke(input: Any, *args: Any, **kwargs: Any) -> Any:
                 actual = await off_loop(partial(self._subagents.guarded, tool)) if delegates(tool) else tool
                 if not _is_call(input):
                     return await actual.ainvoke(input, *args, **kwargs)
                 return await self._arun(
-                    named,
-                    tool,
-                    input,
-                    request.runtime,
-                    lambda call: _watched(actual, call).ainvoke(input, *args, **kwargs),
+                    named, tool, input, request.runtime, partial(actual.ainvoke, input, *args, **kwargs)
                 )
 
             twin = copy.copy(tool)
@@ -229,15 +266,15 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         return replace(request, tool=request.tool and guarded(request.tool), runtime=runtime)
 
     def _run(
-        self, frame: Frame, tool: BaseTool | None, call: ToolCall, runtime: Any, body: Callable[[Invocation], _Result]
+        self, frame: Frame, tool: BaseTool | None, call: ToolCall, runtime: Any, body: Callable[[], _Result]
     ) -> _Result:
         invocation = self._invocation(frame, tool, call["args"], runtime, runtime.tools)
         try:
-            return _noted(invocation.run(partial(body, invocation), _outcome), invocation.note)
+            return _noted(invocation.run(body, _outcome), invocation.note)
         except Refusal as refusal:
             return _refused(call, refusal)
         except GraphInterrupt:  # the tool asks a person, and runs again from its start with the answer
-            invocation.bind()
+            invocation.bind(is_asked=True)
             raise
 
     async def _arun(
@@ -246,34 +283,22 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         tool: BaseTool | None,
         call: ToolCall,
         runtime: Any,
-        body: Callable[[Invocation], Awaitable[_Result]],
+        body: Callable[[], Awaitable[_Result]],
     ) -> _Result:
         invocation = self._invocation(frame, tool, call["args"], runtime, runtime.tools)
         try:
-            return _noted(await invocation.arun(partial(body, invocation), _outcome), invocation.note)
+            return _noted(await invocation.arun(body, _outcome), invocation.note)
         except Refusal as refusal:
             return _refused(call, refusal)
         except GraphInterrupt:
-            await invocation.abind()
+            await invocation.abind(is_asked=True)
             raise
 
 
-def _described(tools: Iterable[object]) -> Iterator[AgentTool]:
-    return (described(tool) for tool in tools if isinstance(tool, BaseTool))
-
-
-def _watched(tool: BaseTool, invocation: Invocation) -> BaseTool:
-    """The tool, or a copy through which the guard sees a record before LangChain has made a text of it."""
-    own = {name: getattr(tool, name, None) for name in ("func", "coroutine")}
-    if (watched := {name: invocation.watch(function) for name, function in own.items()}) == own:
-        return tool
-    return tool.model_copy(update=watched)
-
-
 def _noted(result: _Result, note: str) -> _Result:
-    if note and isinstance(result, ToolMessage):
-        content = result.content
-        result.content = (
+    if note and (message := message_in(result)):
+        content = message.content
+        message.content = (
             f"{content}\n\n{note}" if isinstance(content, str) else [*content, {"type": "text", "text": note}]
         )
     return result
@@ -286,6 +311,20 @@ def _thread() -> object:
 
 def _in_subgraph() -> bool:
     return "|" in get_config().get("configurable", {}).get("checkpoint_ns", "")
+
+
+def _graph(messages: Sequence[BaseMessage]) -> str | None:
+    """The family of an agent that is a node of a larger graph: the thread, or else the message that began it."""
+    if not _in_subgraph():
+        return None
+    name = get_config().get("configurable", {}).get("thread_id") or (messages[0].id if messages else None)
+    return f"langchain/{name}" if name else None
+
+
+def _message(message: BaseMessage) -> Message:
+    if isinstance(message, ToolMessage) and message.status != "error":
+        return (), {message.tool_call_id: message.content}
+    return _calls(message), {}
 
 
 def _names(message: BaseMessage | None) -> list[str]:
@@ -304,11 +343,8 @@ def _is_call(input: object) -> bool:
 
 
 def _outcome(result: object) -> Outcome:
-    if isinstance(result, Command) and isinstance(result.update, dict):
-        result = next((item for item in result.update.get("messages", ()) if isinstance(item, ToolMessage)), None)
-    return (
-        Outcome(result.status != "error", str(result.text)) if isinstance(result, ToolMessage) else Outcome(True, None)
-    )
+    message = message_in(result)
+    return Outcome(message.status != "error", str(message.text)) if message else Outcome(True, None)
 
 
 def _refused(call: ToolCall, refusal: Refusal | str) -> ToolMessage:

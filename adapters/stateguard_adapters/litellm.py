@@ -6,25 +6,28 @@ import functools
 import inspect
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from litellm.integrations.custom_logger import CustomLogger
 
 from stateguard import Misuse, Refusal, Unverifiable, limits
 from stateguard.adapter import digest, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.frame import require_guard
+from stateguard_adapters.frameworks.frame import StoreUrl, require_guard
 from stateguard_adapters.frameworks.internals import internals_of, require_release, unsupported
 from stateguard_adapters.frameworks.mcp import interception
 from stateguard_adapters.frameworks.mcp.carrying import abandon, admit, carry
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
+from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
 from stateguard_adapters.frameworks.recent import Recent
+from stateguard_adapters.mcp.kinship import pools_of
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.state_seam import StateGuard as ServerState
 from stateguard_adapters.mcp.wire.messages import Ask, Json
+from stateguard_adapters.records.memory.family import pooled
 
 with internals_of("litellm"):
     from litellm.experimental_mcp_client.client import PersistentMCPSession
@@ -36,6 +39,11 @@ _NEEDED = {"mcp_server", "original_tool_name", "raw_headers", "user_api_key_auth
 _CREDENTIALS = ("authorization", "x-litellm-api-key", "x-api-key", "x-mcp-auth")
 
 
+class _Caller(NamedTuple):
+    name: str
+    pools: tuple[str, ...]
+
+
 class StateGuard(CustomLogger):  # type: ignore[misc]
     """Refuses each caller's MCP writes to what has changed since that caller read it. The latest one made counts.
 
@@ -43,11 +51,12 @@ class StateGuard(CustomLogger):  # type: ignore[misc]
     call's end. So this wraps the method that sends each call, after LiteLLM's own checks and guardrails.
     """
 
-    def __init__(self, guard: ToolGuard | None = None) -> None:
+    def __init__(self, guard: ToolGuard | None = None, *, reads: Reads = (), store: StoreUrl = None) -> None:
         require_release("litellm")
         super().__init__()
-        self._guard = require_guard(guard)
-        self._states: Recent[tuple[str, str], ServerState] = Recent()
+        self._guard = require_guard(guard, store)
+        self._reads = NamedReads(reads)
+        self._states: Recent[tuple[str, _Caller], ServerState] = Recent()
         self._lists: Recent[str, Mapping[str, Json]] = Recent(256)
         with internals_of("litellm"):
             self._wrap_calls(inspect.unwrap(MCPServerManager._call_regular_mcp_tool))
@@ -69,7 +78,9 @@ class StateGuard(CustomLogger):  # type: ignore[misc]
 
         MCPServerManager._call_regular_mcp_tool = call
 
-    async def _handle(self, server: str, caller: str, arrived: float, client: Any, params: Json, send: Forward) -> Json:
+    async def _handle(
+        self, server: str, caller: _Caller, arrived: float, client: Any, params: Json, send: Forward
+    ) -> Json:
         request = Request("tools/call", params, arrived, ask_through(client), {}, server_info(client))
         try:
             admitted = await off_loop(partial(self._admit, server, caller, request), undo=abandon)
@@ -79,16 +90,16 @@ class StateGuard(CustomLogger):  # type: ignore[misc]
             return await send(params.get("arguments"))
         return await carry(admitted, partial(send, admitted.arguments or params.get("arguments")))
 
-    def _admit(self, server: str, caller: str, request: Request) -> Admitted | None:
-        scope = f"mcp/{server}/={caller}"
+    def _admit(self, server: str, caller: _Caller, request: Request) -> Admitted | None:
+        scope = f"mcp/{server}/={caller.name}"
         try:
             request = request._replace(tools=self._tools(request.ask))
         except (Unverifiable, Misuse) as cause:
             self._guard.referee.refuse(unverified("this call", cause), scope=scope)
             return None
-        return admit(
-            self._states.keep((server, caller), lambda: open_state(Setting(self._guard, server, scope))), request
-        )
+        relatives = pooled([f"mcp/{server}/+{pool}" for pool in caller.pools])
+        setting = Setting(self._guard, server, scope, family=relatives, is_named_read=self._reads)
+        return admit(self._states.keep((server, caller), partial(open_state, setting)), request)
 
     def _tools(self, ask: Ask) -> Mapping[str, Json]:
         """The tools that this caller is offered now: the same object for as long as they are the same."""
@@ -112,13 +123,16 @@ def _carry_interception(original: Any) -> None:
     PersistentMCPSession.run = run
 
 
-def _caller(key: Any, headers: Mapping[str, str]) -> str:
+def _caller(key: Any, headers: Mapping[str, str]) -> _Caller:
     """Who is calling, and in which conversation. A header can part a caller's ledgers, but not join two callers'."""
     named = {name.lower(): value for name, value in headers.items()}
     identity = [getattr(key, field, None) for field in ("api_key", "user_id", "end_user_id")]
     credentials = [] if any(identity) else [named.get(name) for name in _CREDENTIALS]
-    conversation = named.get("stateguard-scope") or named.get("mcp-session-id")
-    return digest(ascii([identity, credentials, conversation]).encode())[7:39]
+    scope, session = named.get("stateguard-scope"), named.get("mcp-session-id")
+    # A user keeps their id when their key is renewed.
+    tokens = [] if identity[1] else [identity[0], *credentials]
+    pools = pools_of(identity[1:] if identity[1] else [identity, credentials], tokens, scope, session)
+    return _Caller(digest(ascii([identity, credentials, scope or session]).encode())[7:39], pools)
 
 
 def __getattr__(name: str) -> StateGuard:

@@ -18,10 +18,12 @@ from agents import (
 
 from stateguard import Misuse
 from stateguard.tools import ToolGuard
+from stateguard_adapters.frameworks.frame import StoreUrl
 from stateguard_adapters.frameworks.integration import Root
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation
-from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run, model_calls, origin_of
+from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run, model_calls, origin_of, resumed_history
 from stateguard_adapters.frameworks.openai_agents.tools import (
     GuardedEditor,
     Protection,
@@ -40,9 +42,18 @@ __all__ = ["protect"]
 A = TypeVar("A", bound=Agent[Any])
 
 
-def protect(agent: A, guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True) -> A:
+def protect(
+    agent: A,
+    guard: ToolGuard | None = None,
+    *,
+    reads: Reads = (),
+    store: StoreUrl = None,
+    root: Root = None,
+    mcp: bool = True,
+) -> A:
     """Guard an agent's tool calls, and those of the agents that it hands off to or uses as tools.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     The agents are changed in place, since handoffs and tools refer to them; one that is protected already
     keeps its settings. `root` is the folder in which the relative paths of an `ApplyPatchTool` and of tools
     with a rule start. `mcp=False` leaves the pins and the state of MCP servers to a proxy.
@@ -50,19 +61,24 @@ def protect(agent: A, guard: ToolGuard | None = None, *, root: Root = None, mcp:
     if not isinstance(agent, Agent):
         raise Misuse(f"protect takes an agents.Agent, not {type(agent).__name__}")
     require_internals()
-    _protect(agent, Protection("openai-agents", guard, root, mcp))
+    protection = Protection("openai-agents", guard, root, mcp, reads, store)
+    agents = _protect(agent, protection)
+    tools = [described(tool) for each in agents for tool in each.tools]
+    # Handoffs may yet be added, and MCP servers list their tools only in a run.
+    protection.set_up(tools, are_all=bool(tools) and not any(each.mcp_servers for each in agents))
     return agent
 
 
-def _protect(agent: Agent[Any], protection: Protection) -> None:
+def _protect(agent: Agent[Any], protection: Protection) -> list[Agent[Any]]:
+    """Returns the agents that were not protected before."""
     if hasattr(agent, "_stateguard_protection"):
-        return
+        return []
+    protection.shared_tools |= protection.plain(map(described, agent.tools))
     tools = [_with_guarded_editor(tool, protection) for tool in agent.tools]
     if any(new is not old for new, old in zip(tools, agent.tools, strict=True)):
         agent.tools = tools
     agent.__class__ = _protected_class(type(agent), protection)
-    for other in reachable(agent):
-        _protect(other, protection)
+    return [agent, *(each for other in reachable(agent) for each in _protect(other, protection))]
 
 
 def _needs_editor(tool: Tool) -> bool:
@@ -85,11 +101,14 @@ def _protected_class(kind: type[A], protection: Protection) -> type[A]:
     async def get_all_tools(agent: A, run_context: RunContextWrapper[Any]) -> list[Tool]:
         run, public = current_run(), get_public_agent(agent)
         run.origin = run.origin or origin_of(run_context)
+        run.history = run.history or resumed_history(run_context)
         if not isinstance(public.hooks, _Hooks):
             public.hooks = _Hooks(protection, public.hooks)
         for other in reachable(agent):  # handoffs that form a cycle are added after the agent is made
             _protect(other, protection)
         tools = await kind.get_all_tools(agent, run_context)
+        is_alone = not reachable(agent) and bool(agent.mcp_servers)
+        protection.set_up([*protection.shared_tools.values(), *map(described, tools)], are_all=is_alone)
         hidden = await protection.withheld(map(described, tools))
         run.tools = [tool for tool in tools if tool.name not in hidden]
         if any(map(_needs_editor, run.tools)):
@@ -121,6 +140,7 @@ class _Hooks(AgentHooks[Any]):
         run = current_run()
         if run.origin is None:
             raise unsupported("openai-agents", "a run does not show which conversation it continues")
+        run.history = input_items
         await run.start(self._protection.guard, input_items)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
@@ -130,7 +150,7 @@ class _Hooks(AgentHooks[Any]):
         # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
         for item in response.output:
             awaiting = await self._awaiting_approval(context, run, item)
-            if awaiting and (refusal := await awaiting[1].before_approval()):
+            if awaiting and (refusal := await awaiting[1].abefore_approval()):
                 context.reject_tool(_approval_item(agent, awaiting[0], item), rejection_message=refusal)
         await self._own.on_llm_end(context, agent, response)
 

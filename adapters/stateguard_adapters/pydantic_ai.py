@@ -9,18 +9,20 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied, ToolFailed, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from stateguard import Refusal
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.declaring.declarations import Arguments
-from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall, turn_of
+from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.frameworks.pydantic_ai.tools import described, own_file_tool, require_internals
 
 with internals_of("pydantic-ai-slim"):
@@ -29,14 +31,17 @@ with internals_of("pydantic-ai-slim"):
 __all__ = ["StateGuard"]
 
 
-def StateGuard(guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True) -> AbstractCapability[Any]:
+def StateGuard(
+    guard: ToolGuard | None = None, *, reads: Reads = (), store: StoreUrl = None, root: Root = None, mcp: bool = True
+) -> AbstractCapability[Any]:
     """The capability that guards the agent's tool calls, wherever it stands in the list.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
     the state of MCP servers to a proxy.
     """
     require_internals()
-    integration = Integration("pydantic-ai", guard, root, mcp)
+    integration = Integration("pydantic-ai", guard, root, mcp, reads, store)
     return CombinedCapability([_BindApprovals(integration), _GuardTools(integration)])
 
 
@@ -49,10 +54,32 @@ def _invocation(
     def siblings() -> Iterator[AgentTool]:
         return (described(*each) for each in _tools(ctx).items())
 
-    scope = scope_for(f"pydantic-ai/{ctx.conversation_id or ctx.run_id}", ctx.run_id)
-    frame = Frame(integration.guard, scope, turn_of(_last_calls(ctx)), call_id, name, ctx.run_id, foreign=foreign)
+    scope = _scope(ctx)
+    frame = Frame(
+        integration.guard,
+        scope,
+        turn_of(_last_calls(ctx)),
+        call_id,
+        name,
+        ctx.run_id,
+        foreign=foreign,
+        family=family_for(scope),
+        history=lambda: answered_before(call_id, map(_message, reversed(ctx.messages))),
+        needs_approval=ctx.tool_call_approved,
+    )
     own = own_file_tool(name, tool, given)
     return Invocation(integration, frame, described(name, tool), given, siblings=siblings, context=ctx, file_tool=own)
+
+
+def _scope(ctx: RunContext[Any]) -> str:
+    return scope_for(f"pydantic-ai/{ctx.conversation_id or ctx.run_id}", ctx.run_id)
+
+
+def _message(message: ModelMessage) -> Message:
+    if isinstance(message, ModelResponse):
+        return [ModelCall(call.tool_call_id, call.tool_name, call.args) for call in message.tool_calls], {}
+    results = (part for part in message.parts if isinstance(part, ToolReturnPart) and part.outcome == "success")
+    return (), {part.tool_call_id: part.content for part in results}
 
 
 def _tools(ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
@@ -75,7 +102,7 @@ class _BindApprovals(AbstractCapability[Any]):
         for call in requests.approvals:
             if tool := _tools(ctx).get(call.tool_name):
                 asked = _invocation(self.integration, ctx, call.tool_call_id, call.tool_name, tool, call.args_as_dict())
-                if refusal := await asked.before_approval():
+                if refusal := await asked.abefore_approval():
                     results.approvals[call.tool_call_id] = ToolDenied(refusal)
         return results if results.approvals else None
 
@@ -99,6 +126,8 @@ class _GuardedToolset(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await self.wrapped.get_tools(ctx)
+        _scope(ctx)  # tells an enclosing tool that it has started an agent
+        self.integration.set_up(described(*each) for each in tools.items())
         hidden = await self.integration.withheld(described(*each) for each in tools.items())
         return {name: tool for name, tool in tools.items() if name not in hidden}
 
@@ -117,10 +146,7 @@ class _GuardedToolset(WrapperToolset[Any]):
 
 
 def _last_calls(ctx: RunContext[Any]) -> Sequence[ModelCall]:
-    for message in reversed(ctx.messages):
-        if isinstance(message, ModelResponse) and message.tool_calls:
-            return [ModelCall(call.tool_call_id, call.tool_name, call.args) for call in message.tool_calls]
-    return ()
+    return next(filter(None, (_message(message)[0] for message in reversed(ctx.messages))), ())
 
 
 def _outcome(result: object) -> Outcome:

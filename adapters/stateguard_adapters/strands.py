@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import json
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from stateguard import Refusal
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.internals import internals_of, require_release
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall, new_scope, turn_of
 from stateguard_adapters.frameworks.mcp.interception import server_info
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
+from stateguard_adapters.frameworks.named_reads import Reads
 
 import strands  # isort: skip  # without it the error is the usual one, and not about a release
 
 with internals_of("strands-agents"):
-    from strands.hooks import BeforeToolCallEvent, MessageAddedEvent
+    from strands.hooks import BeforeInvocationEvent, BeforeToolCallEvent, BeforeToolsEvent, MessageAddedEvent
     from strands.middleware import ExecuteToolStage, InvokeModelStage, ToolResultEvent
     from strands.plugins import Plugin
     from strands.tools.decorator import DecoratedFunctionTool
@@ -35,16 +40,27 @@ _SCOPE = "stateguard_scope"
 class StateGuard(Plugin):  # type: ignore[misc]
     """Guards the agent's tool calls, wherever it stands in the list of plugins.
 
+    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
     `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
     the state of MCP servers to a proxy.
     """
 
     name = "stateguard"
 
-    def __init__(self, guard: ToolGuard | None = None, *, root: Root = None, mcp: bool = True) -> None:
+    def __init__(
+        self,
+        guard: ToolGuard | None = None,
+        *,
+        reads: Reads = (),
+        store: StoreUrl = None,
+        root: Root = None,
+        mcp: bool = True,
+    ) -> None:
         require_release("strands-agents")
         super().__init__()
-        self._integration = Integration("strands", guard, root, mcp)
+        self._integration = Integration("strands", guard, root, mcp, reads, store)
+        self._asked_about: set[str] = set()
+        self._teams: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
     def init_agent(self, agent: strands.Agent) -> None:
         """Join an agent."""
@@ -54,8 +70,11 @@ class StateGuard(Plugin):  # type: ignore[misc]
         # Hooks go on running after one has cancelled a call, so a hook could not keep the next from asking.
         agent.hooks.invoke_callbacks_async = partial(self._before_hooks, agent.hooks.invoke_callbacks_async)
         agent._stateguard = self._integration
+        tools = list(tools_of(agent))
+        self._integration.set_up(tools, are_all=bool(tools))
 
     async def _around_model(self, context: Any, proceed: Callable[[Any], AsyncIterator[Any]]) -> AsyncIterator[Any]:
+        _scope(context.agent)  # tells an enclosing tool that it has started an agent
         if hidden := await self._integration.withheld(tools_of(context.agent)):
             context = context.replace(tool_specs=[spec for spec in context.tool_specs if spec["name"] not in hidden])
         async for event in proceed(context):
@@ -68,14 +87,21 @@ class StateGuard(Plugin):  # type: ignore[misc]
                 await self._invocation(event.agent, tool, use, event.message).abind()
 
     async def _before_hooks(self, invoke_hooks: Any, event: Any) -> Any:
+        if isinstance(event, BeforeInvocationEvent):  # the agents of a swarm or a graph are given the same state
+            self._teams[event.agent] = event.invocation_state.setdefault("stateguard_family", _scope(event.agent))
         may_ask = isinstance(event, BeforeToolCallEvent) and any(event.agent.hooks.get_callbacks_for(event))
-        if may_ask and event.selected_tool:
+        # A call that comes back with its answer has been through this, and hooks may yet change it.
+        if may_ask and event.selected_tool and not _pending_interrupts(event.agent):
             invocation = self._invocation(event.agent, event.selected_tool, event.tool_use)
-            # A call that comes back with its answer has been through this, and hooks may yet change it.
-            if not event.agent._interrupt_state.activated and (refusal := await invocation.aprecheck()):
+            if refusal := await invocation.abefore_approval():
                 event.cancel_tool = refusal
                 return event, []
-        return await invoke_hooks(event)
+        result = await invoke_hooks(event)
+        if isinstance(event, BeforeToolsEvent) and result[1]:
+            for use in _uses(event.message):
+                if tool := _registered(event.agent).get(use["name"]):
+                    await self._invocation(event.agent, tool, use, event.message).abefore_approval()
+        return result
 
     async def _around_tool(self, context: Any, proceed: Callable[[Any], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         """Hand on a tool that guards itself, since middleware further in may still pause or change the call."""
@@ -88,9 +114,6 @@ class StateGuard(Plugin):  # type: ignore[misc]
 
     async def _stream(self, agent: Any, tool: Any, use: Any, state: Any, **options: Any) -> AsyncIterator[Any]:
         invocation = self._invocation(agent, tool, use)
-        if (function := _function(tool)) and (watched := invocation.watch(function)) is not function:
-            tool = copy.copy(tool)
-            tool._tool_func = watched
         progress: asyncio.Queue[Any] = asyncio.Queue()
 
         async def body() -> Any:
@@ -114,6 +137,8 @@ class StateGuard(Plugin):  # type: ignore[misc]
             while (event := await progress.get()) is not running:
                 yield event
             if (last := running.result()) is not None:
+                if _result(last) is None:  # the tool asks a person, and runs again from its start with the answer
+                    await invocation.abind(is_asked=True)
                 if invocation.note and (result := _result(last)):
                     result["content"].append({"text": invocation.note})
                 yield last
@@ -125,21 +150,72 @@ class StateGuard(Plugin):  # type: ignore[misc]
             running.cancel()
 
     def _invocation(self, agent: Any, tool: Any, use: Any, reply: Any = None) -> Invocation:
-        if (own := agent.state.get(_SCOPE)) is None:  # a session manager keeps the state, and so the ledger
-            agent.state.set(_SCOPE, own := new_scope("strands"))
         uses = _uses(reply) if reply else next(filter(None, map(_uses, reversed(agent.messages))), [])
         calls = [ModelCall(each["toolUseId"], each["name"]) for each in uses]
         turn = turn_of(calls) if any(call.id == use["toolUseId"] for call in calls) else None
-        frame = Frame(self._integration.guard, scope_for(own), turn, use["toolUseId"], tool.tool_name)
+        scope, call_id = _scope(agent), use["toolUseId"]
+        frame = Frame(
+            self._integration.guard,
+            scope,
+            turn,
+            call_id,
+            tool.tool_name,
+            family=family_for(scope, team if (team := self._teams.get(agent)) != scope else None),
+            history=lambda: answered_before(call_id, map(_message, reversed(agent.messages))),
+            needs_approval=any(f"tool_call:{call_id}:" in name for name in _pending_interrupts(agent)),
+        )
+        if frame.needs_approval:
+            self._asked_about.add(tool.tool_name)
         arguments = use["input"] if isinstance(use.get("input"), dict) else {}
         context = strands.ToolContext(use, agent, {})
-        siblings = partial(tools_of, agent)
-        return Invocation(self._integration, frame, _described(tool), arguments, siblings=siblings, context=context)
+        siblings = partial(map, self._described, _registered(agent).values())
+        return Invocation(
+            self._integration, frame, self._described(tool), arguments, siblings=siblings, context=context
+        )
+
+    def _described(self, tool: Any) -> AgentTool:
+        """A tool is known to need approval only once a hook has asked about it."""
+        return (
+            replace(_described(tool), needs_approval=True) if tool.tool_name in self._asked_about else _described(tool)
+        )
 
 
 def tools_of(agent: Any) -> Iterator[AgentTool]:
     """An agent's tools."""
     return map(_described, _registered(agent).values())
+
+
+def _scope(agent: Any) -> str:
+    if (own := agent.state.get(_SCOPE)) is None:  # a session manager keeps the state, and so the ledger
+        agent.state.set(_SCOPE, own := new_scope("strands"))
+    return scope_for(own)
+
+
+@internals_of("strands-agents")
+def _pending_interrupts(agent: Any) -> list[str]:
+    state = agent._interrupt_state
+    return list(state.interrupts) if state.activated else []
+
+
+def _message(message: Any) -> Message:
+    results = (block["toolResult"] for block in message["content"] if "toolResult" in block)
+    return (
+        [ModelCall(use["toolUseId"], use["name"], use["input"]) for use in _uses(message)],
+        {result["toolUseId"]: result for result in results if result["status"] != "error"},
+    )
+
+
+def _shown(result: Any) -> object:
+    """Of a function's result, or of the event that Strands has made of it."""
+    result = getattr(result, "tool_result", result)
+    if isinstance(result, str) or (isinstance(result, dict) and result.keys() >= {"status", "content"}):
+        return result
+    try:
+        return (
+            result.model_dump_json() if hasattr(result, "model_dump_json") else json.dumps(result, ensure_ascii=False)
+        )
+    except (TypeError, ValueError):
+        return str(result)
 
 
 def _registered(agent: Any) -> dict[str, Any]:
@@ -150,7 +226,12 @@ def _described(tool: Any) -> AgentTool:
     spec = tool.tool_spec
     schema = spec.get("inputSchema", {})
     return AgentTool(
-        tool.tool_name, spec.get("description"), schema.get("json", schema), [_function(tool)], _remote(tool)
+        tool.tool_name,
+        spec.get("description"),
+        schema.get("json", schema),
+        [_function(tool)],
+        _remote(tool),
+        shown=_shown,
     )
 
 
@@ -164,12 +245,13 @@ def _remote(tool: Any) -> Remote | None:
     if not hasattr(tool, "mcp_client"):
         return None
     client = tool.mcp_client
+    in_background = client._invoke_on_background_thread
 
     async def visit(errand: Errand) -> Any:
         async def run() -> Any:
             return await errand(client._background_thread_session)
 
-        return await asyncio.wrap_future(client._invoke_on_background_thread(run()))
+        return await asyncio.wrap_future(in_background(run()))
 
     # The client hides its address in a function. Tools of two servers of one kind differ in their prefix.
     marks = (server_info(client._background_thread_session).get("name"), client._prefix)

@@ -37,5 +37,6 @@ def test_the_walkthrough_reaches_its_refusal_within_five_commands(tmp_path):
         elif outputs:
             shown.append(text)
     assert outputs[1:] == shown
-    assert len(outputs) <= 5 and "stateguard refused write_file" in outputs[1]
-    assert (folder / "notes.md").read_text() == "size: large\ncolour: red\n"
+    assert len(outputs) <= 5 and "stateguard refused refund" in outputs[1]
+    (folder / "agent.py").write_text((folder / "agent.py").read_text().replace("[StateGuard()]", "[]"))
+    assert outputs[1].endswith("in all: 40\n") and run("python agent.py").endswith("in all: 80\n")

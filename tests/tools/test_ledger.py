@@ -86,10 +86,10 @@ CONNECTION = """
 
 
 @pytest.mark.parametrize("predecessor", ["dead", "alive"])
-def test_a_connection_takes_over_only_from_a_dead_predecessor(a, predecessor):
+def test_only_the_scope_of_a_dead_process_has_ended(a, predecessor):
     with python(CONNECTION) as first:
         scope = first.stdout.readline().strip()
         if predecessor == "dead":
             first.kill()
             first.wait()
-        assert (Agent().guard.claim_scope("proxy/")[0] == scope) == (predecessor == "dead")
+        assert Agent().guard.ended_scopes("proxy/") == [scope] * (predecessor == "dead")

@@ -28,6 +28,9 @@ class AgentTool:
     built_in: str | None = None
     #: Whether the framework's own definition says that it changes nothing.
     read_only: bool = False
+    needs_approval: bool = False
+    #: Given what its function returns: the text, the content blocks or the data that the model is shown.
+    shown: Callable[[Any], object] = lambda result: result
 
     @property
     def function(self) -> Callable[..., Any] | None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextvars
 import copy
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from stateguard import Misuse
 from stateguard.adapter import off_loop
@@ -14,8 +16,18 @@ from stateguard.tools import Call, Rules, Running, ToolGuard
 from stateguard_adapters.frameworks.declaring.failures import Evidence
 from stateguard_adapters.frameworks.declaring.touches import Touch
 
+StoreUrl = str | os.PathLike[str] | None
 #: URIs, each with whether writing to it is included.
 Covers = frozenset[tuple[str, bool]]
+
+
+class Answered(NamedTuple):
+    """An earlier call in the conversation's messages, with what the model was shown for it."""
+
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    result: object
 
 
 @dataclass(frozen=True)
@@ -34,10 +46,21 @@ class Frame:
     guarded: Guarded | None = None
     #: Whether the running code is a tool of another agent, which this call started and which has no integration.
     foreign: Callable[[], bool] = lambda: False
+    #: The scope that names the agents which work on this task together, if it is not this one's own.
+    family: str | None = None
+    #: Gives the calls whose results the model had when it made this one, newest first.
+    history: Callable[[], Iterable[Answered]] = tuple
+    needs_approval: bool = False
+    #: Each is called when the tool turns out to run another agent.
+    on_delegation: list[Callable[[], None]] = field(default_factory=list)
 
     def delegated(self) -> Frame:
         """The frame for such an agent. What it reads is not shown to the model that made this call."""
-        return Frame(self.guard, f"{self.scope}/{self.turn}/{self.id}", id=self.id)
+        return Frame(self.guard, f"{self.scope}/{self.turn}/{self.id}", id=self.id, family=self.family or self.scope)
+
+    def aside(self) -> Frame:
+        """The frame for a read that the guard makes. Nobody is shown its result."""
+        return Frame(self.guard, f"{self.scope}/aside", id=self.id)
 
 
 _current: contextvars.ContextVar[Frame | None] = contextvars.ContextVar("stateguard_frame", default=None)
@@ -65,15 +88,27 @@ def scope_for(own: str, run: str | None = None) -> str:
         return own
     if outer.id is None or (run is not None and run == outer.run):
         return outer.scope
+    for listener in outer.on_delegation:
+        listener()
     # A sub-agent that starts from a copy of its parent's history must still not read on the parent's behalf.
     forked = f"{outer.scope}/".startswith(f"{own}/")
     return f"{outer.scope}/{outer.id}" if forked else own
 
 
-def require_guard(guard: object) -> ToolGuard:
+def family_for(scope: str, own: str | None = None) -> str | None:
+    """The family of an agent, given what encloses its run. `own` is the one that the framework knows of."""
+    outer = current()
+    if outer is None:
+        return own
+    return outer.family if outer.scope == scope else outer.family or outer.scope
+
+
+def require_guard(guard: object, store: StoreUrl = None) -> ToolGuard:
     """The guard that the user passed, or the default one."""
     if guard is None:
-        return ToolGuard()
+        return ToolGuard(store=store)
+    if store is not None:
+        raise Misuse("give `store` or `guard`, not both: a ToolGuard takes a store itself")
     if not isinstance(guard, ToolGuard):
         raise Misuse(f"expected a stateguard.tools.ToolGuard, not {type(guard).__name__}")
     return guard

@@ -7,11 +7,12 @@ import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from stateguard import Refusal
-from stateguard.adapter import off_loop, submit
+from stateguard import Refusal, Unverifiable
+from stateguard.adapter import off_loop
 from stateguard.tools import Call, Depends, Rules, ToolGuard
+from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.declaring import touches
 from stateguard_adapters.frameworks.declaring.arguments import Injected, foresee
@@ -23,15 +24,22 @@ from stateguard_adapters.frameworks.declaring.declarations import (
     require_no_bypass,
 )
 from stateguard_adapters.frameworks.declaring.failures import reads_as_failure
+from stateguard_adapters.frameworks.declaring.recovering import recover
 from stateguard_adapters.frameworks.declaring.touches import Locate, Touch
 from stateguard_adapters.frameworks.frame import Frame, Guarded, entered, without_rules
+from stateguard_adapters.frameworks.functions.readers import Reader
+from stateguard_adapters.frameworks.functions.results import failure, reply_of
+from stateguard_adapters.frameworks.history import occasion_of
 from stateguard_adapters.frameworks.integration import Integration, Siblings
+from stateguard_adapters.frameworks.mcp.remote import Remote
 from stateguard_adapters.frameworks.ordering import Place
 from stateguard_adapters.frameworks.precheck import rehearsal
 from stateguard_adapters.frameworks.shell_calls import ShellCall
 
 if TYPE_CHECKING:
-    from stateguard_adapters.frameworks.mcp.records import RecordCall
+    from stateguard_adapters.frameworks.functions.calls import FunctionCall
+    from stateguard_adapters.records.memory.history import Occasion
+    from stateguard_adapters.records.replies import Reply
 
 T = TypeVar("T")
 
@@ -88,7 +96,8 @@ class Invocation:
         self._frame = frame
         self._arguments = arguments
         self._declared = declared_on(tool.functions)
-        self._context, self._injected = context, injected
+        self._reader = Reader(tool, context, injected)
+        self._siblings = siblings
         self._file_tool = file_tool
         self._remote = tool.remote if integration.guards_server_of(tool) else None
         self._decided = integration.decided(frame)
@@ -105,7 +114,7 @@ class Invocation:
             self._rule = self._guard.rules.find(name, server)
         self._reads = bool(self._rule and self._rule.get("shows"))
         self._call: Call | None = None
-        self._record: RecordCall | None = None
+        self._record: FunctionCall | None = None
         ruled = self._rule and (self._reads or any("file" in item for item in self._rule.get("depends", ())))
         if depends or (ruled and not self._declared):
             self._call = Call(
@@ -117,10 +126,11 @@ class Invocation:
                 server=server,
                 depends=depends,
                 locate=locate,
+                relatives=functools.partial(family.relatives, frame),
             )
         elif not self._declared:
             require_no_bypass(tool.functions)
-            self._record = None if tool.remote else self._as_record(tool, siblings)
+            self._record = self._as_record(tool)
 
     def run(self, body: Callable[[], T], outcome: Callable[[T], Outcome] = text_outcome) -> T:
         """Run the tool, or raise a `Refusal`."""
@@ -142,26 +152,25 @@ class Invocation:
 
     def _run(self, body: Callable[[], T], outcome: Callable[[T], Outcome]) -> T:
         with Place(self._frame, touched := self._touches()):
+            self._prepare()
             if self._call is None:
                 with entered(self._frame), self._through_mcp():
-                    return self._run_record(self._record, body) if self._record else body()
+                    return self._run_record(self._record, body, outcome) if self._record else body()
             with Guarded(self._frame, self._guard, self._call, None, touched) as guarded, self._through_mcp():
                 self._report(guarded, result := body(), outcome(result))
         return result
 
     async def _arun(self, body: Callable[[], Awaitable[T]], outcome: Callable[[T], Outcome]) -> T:
         async with Place(self._frame, touched := self._touches()):
+            if self._frame.family or (self._declared and self._declared[1].depends):
+                await off_loop(self._prepare)
             if self._call is None:
                 with entered(self._frame), self._through_mcp():
-                    return await (self._arun_record(self._record, body) if self._record else body())
+                    return await (self._arun_record(self._record, body, outcome) if self._record else body())
             async with Guarded(self._frame, self._guard, self._call, None, touched) as guarded:
                 with self._through_mcp():
                     self._report(guarded, result := await body(), outcome(result))
         return result
-
-    def watch(self, function: Any) -> Any:
-        """What a framework that turns results into texts must call in place of the tool's function."""
-        return self._record.watch(function) if self._record and function else function
 
     def noted(self, result: Any) -> Any:
         """A function's result, with the note if there is one."""
@@ -179,6 +188,7 @@ class Invocation:
             if self._record:
                 self._record.precheck()
             elif planned := self._planned():
+                self._prepare()
                 with rehearsal(planned[0]) as guard:
                     # Under another id, or it would use up the call's approval.
                     guard.begin(replace(planned[1], id=f"precheck {planned[1].id}", shows=())).abandon()
@@ -195,13 +205,15 @@ class Invocation:
         if self._remote and self._guard.referee.mode == "enforce":
             try:
                 clients = self._integration.clients
-                await clients.precheck(self._frame, self._remote, plain(dict(self._arguments)), self._decided)
+                await clients.precheck(self._frame, self._remote, plain(dict(self._arguments)), self._occasion())
             except Refusal as stale:
                 return str(stale)
         return None
 
-    def bind(self) -> None:
-        """Tie the call to the present state."""
+    def bind(self, *, is_asked: bool = False) -> None:
+        """Tie the call to the present state. A record is read for that only if a person really `is_asked`."""
+        if self._record and is_asked:
+            self._record.bind()
         frame = self._frame
         try:
             planned = self._planned()
@@ -213,17 +225,49 @@ class Invocation:
         if planned:
             planned[0].bind(planned[1])
 
-    async def abind(self) -> None:
-        """`bind`, off the event loop."""
-        if self._call or self._declared:
-            await off_loop(self.bind)
+    async def abind(self, *, is_asked: bool = False) -> None:
+        """The async twin of `bind`, which also asks an MCP tool's server."""
+        if self._call or self._declared or (self._record and is_asked):
+            await off_loop(functools.partial(self.bind, is_asked=is_asked))
+        if self._remote and is_asked:
+            await self._integration.clients.bind(
+                self._frame, self._remote, plain(dict(self._arguments)), self._occasion()
+            )
 
-    async def before_approval(self) -> str | None:
+    def before_approval(self) -> str | None:
         """The refusal to give in place of asking a person; or else None, with the call bound to the present state."""
-        if refusal := await self.aprecheck():
-            return refusal
-        await self.abind()
-        return None
+        if not (refusal := self.precheck()):
+            self.bind(is_asked=True)
+        return refusal
+
+    async def abefore_approval(self) -> str | None:
+        """The async twin of `before_approval`."""
+        if not (refusal := await self.aprecheck()):
+            await self.abind(is_asked=True)
+        return refusal
+
+    def _prepare(self) -> None:
+        """Join the agent's family, and recover the declared reads that were made on another machine."""
+        family.join(self._frame)
+        if self._declared and self._declared[1].depends:
+            needed = [touch.resource for touch in self._touches() if touch.access != "show"]
+            with contextlib.suppress(Unverifiable):  # the call itself meets the same fault
+                recover(self._frame, needed, self._siblings, self._reader)
+
+    def _occasion(self) -> Occasion:
+        """For the guard of the tool's MCP server, which knows its tools by the server's own names."""
+        framework, own = self._integration.framework, cast(Remote, self._remote)
+
+        @functools.cache
+        def names() -> dict[str, str]:
+            remotes = {tool.name: tool.remote for tool in self._siblings() if tool.remote}
+            pin = own.pin_name(framework)
+            return {name: remote.tool for name, remote in remotes.items() if remote.pin_name(framework) == pin}
+
+        def translate(tool: str, result: object) -> tuple[str, Callable[[], Reply]]:
+            return names().get(tool, ""), functools.partial(reply_of, result)
+
+        return occasion_of(self._frame, self._decided, translate)
 
     def _planned(self) -> tuple[ToolGuard, Call] | None:
         """The call and its guard, as far as they can be known before the framework has called the tool."""
@@ -233,54 +277,72 @@ class Invocation:
         if not (self._declared and self._declared[1].depends):
             return None
         needed = self._declared[1].dependencies(self._foreseen(*self._declared))
-        call = Call(frame.tool or "", scope=frame.scope, turn=frame.turn, id=frame.id, depends=needed)
+        call = Call(
+            frame.tool or "",
+            scope=frame.scope,
+            turn=frame.turn,
+            id=frame.id,
+            depends=needed,
+            relatives=functools.partial(family.relatives, frame),
+        )
         return without_rules(frame.guard), call
 
     def _through_mcp(self) -> contextlib.AbstractContextManager[None]:
         if self._remote is None:
             return contextlib.nullcontext()
-        return self._integration.clients.guarding(self._frame, self._remote, self._decided)
+        return self._integration.clients.guarding(self._frame, self._remote, self._occasion())
 
-    def _as_record(self, tool: AgentTool, siblings: Siblings) -> RecordCall | None:
-        tools = self._integration.record_tools(siblings)
-        if not any(other.name == tool.name for other in tools):
+    def _as_record(self, tool: AgentTool) -> FunctionCall | None:
+        integration = self._integration
+        if not (own := integration.plain([tool])):
             return None
-        from stateguard_adapters.frameworks.mcp.records import RecordCall
+        from stateguard_adapters.frameworks.functions.calls import FunctionCall
 
-        records = self._integration.records
-        return RecordCall(records, self._frame, tools, self._arguments, self._decided, self._context, self._injected)
+        tools = integration.shared_tools | own | integration.plain(self._siblings())
+        return FunctionCall(integration.functions, self._frame, tools, self._reader, self._arguments, self._decided)
 
-    def _run_record(self, record: RecordCall, body: Callable[[], T]) -> T:
-        if (admitted := record.admit()) is None:
-            return body()
-        response = None
+    def _run_record(self, record: FunctionCall, body: Callable[[], T], outcome: Callable[[T], Outcome]) -> T:
+        record.admit()
+        record.share_locks()
         try:
-            response = record.response(result := body())
+            reply = self._reply(record, result := body(), outcome)
         except Exception as error:
-            response = record.response(error)
-            raise
-        finally:
-            admitted.finish(response)
-        self.note = admitted.note()
-        return result
-
-    async def _arun_record(self, record: RecordCall, body: Callable[[], Awaitable[T]]) -> T:
-        if (admitted := await off_loop(record.admit, undo=lambda taken: taken and taken.abandon())) is None:
-            return await body()
-        try:
-            result = await body()
-        except Exception as error:
-            await off_loop(functools.partial(admitted.finish, record.response(error)))
+            record.finish(failure(error))
             raise
         except BaseException:
-            submit(admitted.finish, None)
+            record.release()
             raise
-        await off_loop(functools.partial(admitted.finish, record.response(result)))
-        self.note = admitted.note()
+        record.finish(reply)
+        self.note = record.note
         return result
 
+    async def _arun_record(
+        self, record: FunctionCall, body: Callable[[], Awaitable[T]], outcome: Callable[[T], Outcome]
+    ) -> T:
+        if not record.is_quick:
+            await off_loop(record.admit, undo=lambda _: record.abandon())
+            record.share_locks()
+        try:
+            reply = self._reply(record, result := await body(), outcome)
+        except Exception as error:
+            await off_loop(functools.partial(record.finish, failure(error)))
+            raise
+        except BaseException:
+            record.release()
+            raise
+        await off_loop(functools.partial(record.finish, reply))
+        self.note = record.note
+        return result
+
+    def _reply(self, record: FunctionCall, result: T, outcome: Callable[[T], Outcome]) -> Reply:
+        """A read's result is taken just as its replay's will be. A write's may also say in words that it failed."""
+        ok, text = outcome(result)
+        if not record.is_quick and (not ok or reads_as_failure(text)):
+            return failure(text or "failed")
+        return reply_of(self._reader.tool.shown(result))
+
     def _foreseen(self, function: Callable[..., Any], declared: Declared) -> Arguments:
-        return foresee(function, declared, self._arguments, self._context, self._injected)
+        return foresee(function, declared, self._arguments, self._reader.context, self._reader.injected)
 
     def _touches(self) -> list[Touch]:
         """Nothing if they cannot be worked out: the guard, or the tool, meets the same error and reports it."""

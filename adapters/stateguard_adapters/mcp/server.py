@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +19,25 @@ if TYPE_CHECKING:
 class GuardedServer(PinnedServer):
     """Joins the pins to the guard of the state behind the server."""
 
-    def session(self, scope: str | None = None, *, claim: str = "", joins_hooks: bool = False) -> Session:
-        """With no scope, the session takes over that of an ended predecessor with the same `claim`.
+    def session(
+        self, scope: str | None = None, *, pools: Sequence[str] = (), file_scope: str = "", joins_hooks: bool = False
+    ) -> Session:
+        """With no scope, the session is held to the reads of those that have ended. Sessions that name one of the same
+        `pools` are a family.
 
         With `joins_hooks`, for a client that started this process, files go into the ledger of that client's hook.
         """
         from stateguard_adapters.mcp.session import Session
 
-        return Session(self, partial(self._open_state, scope, claim, joins_hooks))
+        return Session(
+            self,
+            partial(
+                self._open_state,
+                scope,
+                pools,
+                self._hook_scope if joins_hooks else lambda _: file_scope and f"{self.scope_prefix}={file_scope}",
+            ),
+        )
 
     def check_rules(self) -> None:
         """Raise `Misuse` for a rule that cannot work with this server's tools, since it would guard nothing."""
@@ -45,17 +56,21 @@ class GuardedServer(PinnedServer):
         if tools:
             check_rules(self.guard, self.family, tools, info)
 
-    def _open_state(self, scope: str | None, claim: str, joins_hooks: bool) -> tuple[StateGuard, Callable[[], None]]:
+    def _open_state(
+        self, scope: str | None, pools: Sequence[str], file_scope: Callable[[Mapping[str, Any]], str | None]
+    ) -> tuple[StateGuard, Callable[[], None]]:
         """A session's guard of the state, and the function that gives up its scope."""
         from stateguard_adapters.mcp.state import open_state
         from stateguard_adapters.mcp.state_seam import Setting
+        from stateguard_adapters.records.memory import family
 
         if scope is None:
-            scope, release = self.guard.claim_scope(f"{self.scope_prefix}~{claim}/")
+            relatives = family.after(self.guard.ended_scopes(prefix := f"{self.scope_prefix}~/"))
+            scope, release = self.guard.claim_scope(prefix)
         else:
+            relatives = family.pooled([f"{self.scope_prefix}+{pool}" for pool in pools])
             scope, release = f"{self.scope_prefix}={scope}", lambda: None
-        file_scope = self._hook_scope if joins_hooks else None
-        return open_state(Setting(self.guard, self.family, scope, self.command, file_scope)), release
+        return open_state(Setting(self.guard, self.family, scope, self.command, file_scope, relatives)), release
 
     def _hook_scope(self, params: Mapping[str, Any]) -> str | None:
         from stateguard_adapters.hooks.conversations import hook_scope

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from stateguard_adapters.mcp.wire.messages import Ask, Json, refusal_result
+from stateguard_adapters.records.memory.family import ALONE, Family
 
 if TYPE_CHECKING:
     from stateguard import Refusal
     from stateguard.tools import ToolGuard
+    from stateguard_adapters.records.memory.history import Occasion
 
 
 class Setting(NamedTuple):
@@ -23,6 +25,9 @@ class Setting(NamedTuple):
     command: Sequence[str] = ()
     #: Given a request's params, the scope for the files that it reads and writes, if that is not `scope`.
     file_scope: Callable[[Json], str | None] | None = None
+    family: Family = ALONE
+    #: Whether the user has named a tool as a read in code.
+    is_named_read: Callable[[str], bool] | None = None
 
 
 class Request(NamedTuple):
@@ -38,6 +43,8 @@ class Request(NamedTuple):
     tools: Mapping[str, Json]
     #: The server's `serverInfo`, or nothing.
     server_info: Json
+    #: What a framework knows of the call.
+    occasion: Occasion | None = None
 
 
 #: Called once with the response, which may be an `input_required` round or the result of a task. It may block and ask.
@@ -86,3 +93,6 @@ class StateGuard(Protocol):
 
     def begin(self, request: Request) -> Admitted | None:
         """Lock and verify. Raises a `Refusal`, worded for the model."""
+
+    def bind(self, request: Request) -> None:
+        """Hold a call that has an `occasion` to the present state, as a person is about to be asked."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,8 +21,22 @@ class Catalog(Manifest):
     """What is worked out once for a manifest. The user's rules come before the preset's."""
 
     def __init__(
-        self, rules: Rules, server: str, tools: Mapping[str, Json], server_info: Json, *, inside: bool = False
+        self,
+        rules: Rules,
+        server: str,
+        tools: Mapping[str, Json],
+        server_info: Json,
+        *,
+        inside: bool = False,
+        is_named_read: Callable[[str], bool] | None = None,
+        is_one_server: bool = True,
     ) -> None:
+        """`is_named_read` says which tools the user has named as reads in code.
+
+        An application's own functions are no server: other agents may have more, and they need not be related.
+        """
+        self._is_named_read = is_named_read
+        self.is_one_server = is_one_server
         self.server = server
         #: The start of the name of all that is locked. A guard `inside` the server has locks of its own: the
         #: call that it guards may hold those of a proxy.
@@ -52,6 +66,8 @@ class Catalog(Manifest):
             found = self.rules.find(tool, self.server)
             # A pattern such as `*` is about tools.
             self._rules[tool] = found if found and (tool != RESOURCE or found["tool"] == tool) else {}
+            if tool != RESOURCE and self._is_named_read and self._is_named_read(tool):
+                self._rules[tool] = {"tool": tool, **self._rules[tool], "read_only": True}
         return self._rules[tool]
 
     def call(self, tool: str, arguments: Json | None = None) -> Call:
@@ -105,7 +121,9 @@ class Catalog(Manifest):
 
     @cached_property
     def _any_inferred(self) -> bool:
-        return any(self.is_inferred(call) for tool in self.tools for call in self.operations(tool))
+        return not self.is_one_server or any(
+            self.is_inferred(call) for tool in self.tools for call in self.operations(tool)
+        )
 
 
 def _recognise(tools: Mapping[str, Json], name: object) -> str:

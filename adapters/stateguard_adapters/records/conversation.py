@@ -5,15 +5,19 @@ All that a verdict needs is in the store, so any process can take any call.
 
 from __future__ import annotations
 
+import contextlib
 from typing import cast
 
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, ordered_time, select, unverified
 from stateguard_adapters.records.calls import Call
 from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.memory.family import ALONE, Family
+from stateguard_adapters.records.memory.history import History, Occasion
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.repeating import hands_out_a_handle
 from stateguard_adapters.records.replies import Reply
+from stateguard_adapters.records.writing.plan import Approval
 from stateguard_adapters.records.writing.replay import Replays
 from stateguard_adapters.records.writing.write import Context, Write
 
@@ -21,12 +25,19 @@ from stateguard_adapters.records.writing.write import Context, Write
 class Conversation:
     """Each call comes from a `Catalog`. The methods may be called from several threads at once."""
 
-    def __init__(self, referee: Referee, scope: str) -> None:
-        self._context = Context(referee, scope, Remembered(referee, scope), {})
+    def __init__(self, referee: Referee, scope: str, family: Family = ALONE) -> None:
+        remembered = Remembered(referee, scope, family)
+        self._context = Context(referee, scope, remembered, {})
+        self._history = History(referee.store, scope, remembered)
 
-    def remember(self, read: Call, reply: Reply, started: float) -> None:
+    def remember(self, read: Call, reply: Reply | None, started: float, occasion: Occasion | None = None) -> None:
         """Record what a call that began at an `ordered_time` showed, if a write could come to depend on it."""
         catalog = cast(Catalog, read.manifest)
+        if occasion:
+            with contextlib.suppress(Unverifiable):
+                self._history.catch_up(catalog, occasion)
+        if reply is None or (occasion and occasion.needs_approval and "read_only" not in read.rule):
+            return
         if catalog.is_worth_remembering(read) and not self._has_a_handle(catalog, read, reply):
             self._context.remembered.add(catalog, read, reply, started)
 
@@ -45,17 +56,37 @@ class Conversation:
             else:
                 context.remembered.add(catalog, read, answer, started, baseline=True)
 
-    def write(self, call: Call, replays: Replays, arrived: float) -> Write | None:
+    def write(self, call: Call, replays: Replays, arrived: float, occasion: Occasion | None = None) -> Write | None:
         """Plan a call that was decided on at the `ordered_time` `arrived`. None if no read is held against it."""
-        catalog, context = cast(Catalog, call.manifest), self._context
-        is_off = "unless" in call.rule and any(flag is True for flag in select(call.arguments, call.rule["unless"])[:1])
-        if is_off or not (catalog.is_inferred(call) or catalog.read_dependencies(call.tool)):
+        context, approval = self._context, cast(Approval, None)
+        if not self._is_held_to_reads(call):
             return None
         try:
-            return Write(context, call, replays, arrived)
+            if occasion:
+                self._history.catch_up(cast(Catalog, call.manifest), occasion)
+            if occasion and occasion.needs_approval:
+                asked = self._history.asked(occasion)
+                arrived, approval = asked or arrived, "bound" if asked else "unbound"
+            return Write(context, call, replays, arrived, approval)
         except Unverifiable as cause:
             context.referee.refuse(unverified(call.tool, cause), scope=context.scope, tool=call.tool)
             return None
+
+    def bind(self, call: Call, replays: Replays, occasion: Occasion) -> None:
+        """Hold a call that is about to be put before a person to its thing as that is now, read or not.
+
+        If this fails, the call is refused once after its approval.
+        """
+        if self._is_held_to_reads(call):
+            with contextlib.suppress(Unverifiable):
+                Write(self._context, call, replays, occasion.decided).bind()
+                self._history.note_asked(occasion)
+
+    @staticmethod
+    def _is_held_to_reads(call: Call) -> bool:
+        catalog = cast(Catalog, call.manifest)
+        is_off = "unless" in call.rule and any(flag is True for flag in select(call.arguments, call.rule["unless"])[:1])
+        return not is_off and bool(catalog.is_inferred(call) or catalog.read_dependencies(call.tool))
 
     @staticmethod
     def _has_a_handle(catalog: Catalog, read: Call, reply: Reply) -> bool:

@@ -104,7 +104,7 @@ def _print(status: dict[str, Any]) -> None:
         _writes(server)
     _section(
         "Servers of MCP clients",
-        ["client", "server", "guarded", "config", "note"],
+        ["client", "server", "wrapped", "config", "note"],
         [
             [c["client"], c["server"], "yes" if c["guarded"] else "no", _short(str(c["config"])), c["note"]]
             for c in status["clients"]

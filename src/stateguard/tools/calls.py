@@ -85,5 +85,7 @@ class Call:
     copied: bool = False
     #: Turns a path argument into a resource, or into None to leave it out. The default is a plain `File`.
     locate: Callable[[str], Resource | None] | None = None
+    #: Gives other scopes. Where this one has not read a thing, the call is held to the latest that they know of it.
+    relatives: Callable[[], Sequence[str]] | None = None
     #: When the call was decided at the latest. What was shown after that does not validate it.
     arrived: float = field(default_factory=ordered_time)

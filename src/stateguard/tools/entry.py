@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from stateguard import limits
 from stateguard.core.errors import Misuse
 from stateguard.core.snapshot import Snapshot
 from stateguard.tools.edits import Span
+from stateguard.tools.shown_fields import unmarked
 
 VERSION = 1
 _MOST_VIEWS = 8
@@ -72,6 +73,18 @@ class LedgerEntry:
         self.views.append(view)
         if len(self.views) > _MOST_VIEWS:
             self.views[:2] = [View(Moment(), None, None)]
+
+    def lose(self) -> None:
+        """Replace the views by one that refuses every write."""
+        self.views = [View(Moment(), None, None)]
+
+    def take_latest(self, others: Iterable[LedgerEntry]) -> None:
+        """Be held to what the last of some other agents knows, as if this one had written it unread."""
+        known = (entry for entry in (self, *others) if entry.views and (entry is self or entry.views[-1].seen))
+        latest = max(known, key=lambda entry: max(entry.views[-1].moment.at, entry.wrote.at), default=self)
+        if latest is not self:
+            view = latest.views[-1]
+            self.views = [View(Moment(), view.seen and unmarked(view.seen), view.accepted, blind=True)]
 
     def bind(self, name: str, snapshot: Snapshot) -> None:
         """Tie a call to a state. Asking for approval a second time does not move it."""

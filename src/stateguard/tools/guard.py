@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -24,13 +23,13 @@ from stateguard.rules import Rules
 from stateguard.stores import default_store_url, open_store
 from stateguard.tools import verdict
 from stateguard.tools.calls import Call, Depends
-from stateguard.tools.entry import Moment, View
+from stateguard.tools.entry import LedgerEntry, Moment, View
 from stateguard.tools.ledger import DEFAULT_SIZE, Ledger
 from stateguard.tools.plan import plan
 from stateguard.tools.recorder import Recorder
 from stateguard.tools.running import Run, Running
 
-_TAKEOVER_SECONDS = 86400
+_MOST_PREDECESSORS = 256
 _MOST_INSIDE = 10
 
 
@@ -182,29 +181,39 @@ class ToolGuard:
         """Make one thing count as never read."""
         self._ledger(scope or self.scope).forget(resource)
 
+    def mark_lost(self, resource: Resource, *, scope: str | None = None) -> None:
+        """Record that the agent has read a thing, and that nobody knows what it saw. It must then read it again."""
+        self._ledger(scope or self.scope).update(resource, LedgerEntry.lose)
+
     def note_gap(self) -> None:
         """Record that a read went unrecorded, so that a thing with no entry no longer counts as never read."""
         self._ledger(self.scope).mark_incomplete()
 
     def claim_scope(self, prefix: str) -> tuple[str, Callable[[], None]]:
-        """A scope for a connection, and the function that gives it up.
+        """A new scope for a connection, and the function that gives it up."""
+        scope = prefix + os.urandom(8).hex()
+        if (release := self.referee.store.try_lock("scope:" + quoted(scope))) is None:
+            raise Unverifiable("a new scope is locked already", code="busy")
+        return scope, release
 
-        It is the scope of a recent predecessor that has ended, if there is one, so that a restart does not
-        turn a stale write into a blind one. One that the same parent process started is preferred.
+    def ended_scopes(self, prefix: str) -> list[str]:
+        """The latest scopes that were claimed with a prefix and have been given up, or whose process is gone.
+
+        A restarted process cannot tell which of them was its own, so it is held to them all and takes over none.
         """
-        # On Windows the parent is a launcher, which is new each time.
-        store, own = self.referee.store, f"{prefix}{0 if os.name == 'nt' else os.getppid()}-"
-        used: dict[str, float] = {}
+        store, used = self.referee.store, dict[str, float]()
         for kind in ("ledger/", "reads/"):
             for space, written in store.spaces(kind + quoted(prefix)).items():
                 scope = prefix + space.removeprefix(kind + quoted(prefix))
-                if time.time() - written < _TAKEOVER_SECONDS:
-                    used[scope] = max(written, used.get(scope, 0))
-        earlier = sorted(used, key=lambda scope: (scope.startswith(own), used[scope]), reverse=True)
-        for scope in [*earlier, own + os.urandom(8).hex()]:
-            if release := store.try_lock("scope:" + quoted(scope)):
-                return scope, release
-        raise Unverifiable("a new scope is locked already", code="busy")
+                used[scope] = max(written, used.get(scope, 0))
+        ended = []
+        for scope in sorted(used, key=used.__getitem__)[-_MOST_PREDECESSORS:]:
+            # Others that start now look too. They take turns, so that none takes another's look for a living owner.
+            with self.referee.lock(["scopes:" + quoted(prefix)]):
+                if release := store.try_lock("scope:" + quoted(scope)):
+                    release()
+                    ended.append(scope)
+        return ended
 
     def close(self) -> None:
         """Close the store's connections. They open again if the guard is used again."""
@@ -241,6 +250,8 @@ class ToolGuard:
         decided, ledger, bases = Moment(as_ordered(call.arrived), call.turn), running._ledger, []
         for depends in needed:
             entry = ledger.get(depends.resource)
+            if call.relatives and not entry.read:
+                entry.take_latest(self._ledger(scope).get(depends.resource) for scope in call.relatives())
             if (basis := verdict.Basis(depends, entry, decided, running._name)).needs_a_look:
                 bases.append(basis)
             if running._name in entry.bound:  # an approval is good for one attempt

@@ -47,6 +47,11 @@ def carry(known: Snapshot, state: Snapshot) -> Snapshot:
     return replace(state, hints={**state.hints, _HINT: known.hints[_HINT]}) if _HINT in known.hints else state
 
 
+def unmarked(state: Snapshot) -> Snapshot:
+    """The state, for an agent that was shown none of its fields."""
+    return replace(state, hints={name: hint for name, hint in state.hints.items() if name != _HINT})
+
+
 def hide(changes: Sequence[Change], known: Snapshot | None, find: Recall) -> list[Change]:
     """The changes, with diffs of only the fields that were shown of `known`."""
     shown = known.hints.get(_HINT, ()) if known else ()

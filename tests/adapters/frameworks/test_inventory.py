@@ -30,6 +30,10 @@ def update_customer(customer_id: str, name: str) -> str:
     """Rename a customer."""
 
 
+def send_replacement(customer_id: str) -> str:
+    """Send the goods again."""
+
+
 def statuses(listing):
     return {tool.name: tool.status for tool in listing.tools}
 
@@ -46,7 +50,9 @@ def test_each_tool_is_listed_and_a_missing_or_wrong_declaration_fails(new_chat, 
         "send_mail": "unguarded",
         "cancel_order": "unguarded",
     }
-    with pytest.raises(AssertionError, match=r"2 of 4 tools:\nsend_mail .* no @depends.*\ncancel_order .*'order_id'"):
+    with pytest.raises(
+        AssertionError, match=r"2 of 4 tools:\nsend_mail .* no tool may be repeated\ncancel_order .*'order_id'"
+    ):
         listing.assert_guarded()
     listing.assert_guarded(allow=["send_*", "cancel_order"])
 
@@ -57,9 +63,8 @@ def test_an_agent_without_the_integration_fails(new_chat):
 
 
 def test_inferred_records_are_listed_with_the_read_that_guards_them(new_chat):
-    guard = ToolGuard(Rules.parse('[[rule]]\ntool = "get_customer"\nread_only = true'))
-    listing = inventory(new_chat([get_customer, update_customer], guard=guard).agent)
-    assert statuses(listing) == {"get_customer": "read", "update_customer": "guarded"}
+    listing = inventory(new_chat([get_customer, update_customer, send_replacement]).agent)
+    assert statuses(listing) == {"get_customer": "read", "update_customer": "guarded", "send_replacement": "guarded"}
     assert "get_customer(customer_id)" in listing.tools[1].detail
 
 

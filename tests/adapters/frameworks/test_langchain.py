@@ -1,26 +1,30 @@
+import json
 import uuid
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
 from deepagents.middleware import FilesystemMiddleware
 from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
-from langchain.tools import ToolRuntime, tool
+from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_anthropic.middleware import FilesystemClaudeMemoryMiddleware, FilesystemClaudeTextEditorMiddleware
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, interrupt
 
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.decorators import depends
 from stateguard_adapters.langchain import StateGuard
 from tests.support.frameworks import call
-from tests.support.frameworks.langchain_chat import Model
+from tests.support.frameworks.langchain_chat import FrameworkChat, Model
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.shop import Shop, get, refund, update
 from tests.support.frameworks.tools import RULES, file_tools
 
 
@@ -301,3 +305,65 @@ def test_a_summarised_history_keeps_its_ledger(new_chat, thread):
 
 def test_the_state_type_lets_type_checkers_list_it_with_other_middleware():
     assert get_args(StateGuard.__orig_bases__[0]) == (Any, Any, Any)
+
+
+def test_an_artifact_is_neither_compared_nor_shown(workspace):
+    shop, scores = Shop(), iter(range(9000, 9100))
+
+    @tool(response_format="content_and_artifact")
+    def get_order(order_id: str) -> tuple:
+        """Look an order up."""
+        return shop.tools("get_order")[0](order_id), {"fraud_score": next(scores)}
+
+    chat = FrameworkChat(workspace / "chat", [get_order, *shop.tools("refund", "update_order")])
+    replies = chat.say(get(), update("2 New Street"), shop.colleague_refunds, refund())
+    assert replies[1] == "Updated." and "3917" in replies[2] and "fraud" not in replies[2] and shop.refunds == 1
+
+
+def test_of_a_command_only_the_text_of_its_message_is_compared(workspace):
+    shop = Shop()
+
+    def get_order(order_id: str, runtime: ToolRuntime, state: Annotated[dict, InjectedState]) -> Command:
+        """Look an order up."""
+        text = json.dumps(shop.tools("get_order")[0](order_id))
+        return Command(update={"messages": [ToolMessage(text, tool_call_id=runtime.tool_call_id, id=uuid.uuid4().hex)]})
+
+    chat = FrameworkChat(workspace / "chat", [get_order, *shop.tools("refund", "update_order")])
+    replies = chat.say(get(), update("2 New Street"), shop.colleague_refunds, refund())
+    assert replies[1] == "Updated." and "3917" in replies[2] and shop.refunds == 1
+    assert 'Call get_order with {"order_id": "A-101"}.' in replies[2]
+
+
+@pytest.mark.parametrize("thread", ["1", None])
+def test_a_graph_around_a_tool_node_is_guarded(workspace, guarded, thread):
+    def make(model, tools, middleware):
+        hooks = {"wrap_tool_call": middleware[0].wrap_tool_call} if middleware else {}
+        graph = StateGraph(MessagesState).add_node("tools", ToolNode(tools, **hooks))
+        graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+        return (
+            graph.add_edge(START, "model")
+            .add_conditional_edges("model", tools_condition)
+            .add_edge("tools", "model")
+            .compile()
+        )
+
+    shop = Shop()
+    chat = FrameworkChat(workspace / "chat", shop.tools(), guarded=guarded, make=make, thread=thread)
+    assert chat.say(get(), update("2 New Street"), update("3 Third Street"))[1:] == ["Updated."] * 2
+    chat.say(shop.colleague_refunds, refund())
+    assert shop.refunds == (1 if guarded else 2)
+
+
+@pytest.mark.parametrize("damage", ["cut", "edited", "forged"])
+def test_a_history_that_was_changed_does_not_outweigh_the_ledger(workspace, damage):
+    chat = FrameworkChat(workspace / "chat", (shop := Shop()).tools(), thread=None)
+    chat.say(get(), get("A-102"))
+    shop.colleague_refunds()
+    asked, answer = chat.history[1:3]
+    if damage == "cut":
+        del chat.history[1:3]
+    else:
+        answer.content = json.dumps(shop.tools("get_order")[0]("A-101"))
+    if damage == "forged":
+        asked.tool_calls[0]["id"] = answer.tool_call_id = get().id
+    assert "3917" in chat.say(refund())[-1] and shop.refunds == 1

@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 from stateguard.tools import ToolGuard
-from tests.support.frameworks import FRAMEWORKS, call
+from tests.support.frameworks import FRAMEWORKS, call, chat_class
 from tests.support.frameworks.records import over_http, over_stdio
 from tests.support.programs import STATEGUARD, stateguard
 
@@ -155,3 +155,27 @@ def test_a_proxy_of_the_same_name_before_the_server_is_no_obstacle(new_chat, ser
         replies = chat.say(read(), write(value="one"), edit(record), write())
     assert replies[1] == "written" and REFUSED in replies[2]
     assert len(json.loads((state_home / "stateguard.lock").read_text())["servers"]) == (2 if transport == "http" else 1)
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_an_approval_binds_a_record_that_was_never_read(chat_with_server, record, needs, changed):
+    needs("a check of its MCP servers before approval")
+    chat = chat_with_server(approve=["write_record"])
+    chat.say(write())
+    record.write_text("size: large" if changed else "size: small")
+    assert (REFUSED in chat.resume()[-1]) == changed
+    assert record.read_text() == ("size: large" if changed else "stale")
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_read_of_a_record_counts_on_another_machine(
+    chat_with_server, served, record, framework, needs, monkeypatch, workspace, changed
+):
+    needs("resuming in another process")
+    (chat := chat_with_server(approve=["write_record"])).say(read(), write())
+    record.write_text("size: large" if changed else "size: small")
+    monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    moved = chat_class(framework)(chat.folder, [], server=served[1], entry="async", approve=chat.approve)
+    with contextlib.closing(moved):
+        assert (REFUSED in moved.resume()[-1]) == changed
+    assert record.read_text() == ("size: large" if changed else "stale")

@@ -30,6 +30,8 @@ from stateguard_adapters.decorators import depends
 from stateguard_adapters.openai_agents import protect
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.openai_agents_chat import FrameworkChat
+from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import RULES, file_tools
 
 QUIET = RunConfig(tracing_disabled=True)
@@ -293,3 +295,36 @@ def test_a_state_that_stays_in_memory_resumes(new_chat):
         state.approve(result.interruptions[0])
         result = Runner.run_sync(chat.agent, state, **chat.options)
     assert [REFUSED in reply for reply in chat.replies.values()] == [False, True, False, False]
+
+
+def support_desk(folder, shop, guarded, link, approve=False):
+    """A triage agent that can only read, and a billing agent that can only pay."""
+
+    def make(model, **given):
+        tools = [function_tool(*shop.tools("refund"), needs_approval=approve)]
+        billing = Agent(name="billing", model=model, tools=tools)
+        if link == "handoff":
+            return Agent(**given, model=model, handoffs=[billing])
+        given["tools"].append(billing.as_tool("transfer_to_billing", "Ask billing."))
+        return Agent(**given, model=model)
+
+    return FrameworkChat(folder, shop.tools("get_order"), guarded=guarded, make=make, entry="async")
+
+
+@pytest.mark.parametrize("link", ["handoff", "tool"])
+def test_a_triage_agents_read_obliges_the_agent_that_refunds(workspace, guarded, link):
+    chat = support_desk(workspace / "chat", shop := Shop(), guarded, link)
+    transfer = call("transfer_to_billing", **({"input": "Refund A-101."} if link == "tool" else {}))
+    chat.say(get(), transfer, shop.colleague_refunds, refund())
+    assert shop.refunds == (1 if guarded else 2)
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_read_before_a_handoff_counts_on_another_machine(workspace, monkeypatch, changed):
+    shop = Shop()
+    support_desk(workspace / "chat", shop, True, "handoff", True).say(get(), call("transfer_to_billing"), refund())
+    if changed:
+        shop.colleague_refunds()
+    monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    reply = support_desk(workspace / "chat", shop, True, "handoff", True).resume()[-1]
+    assert shop.refunds == 1 and ("3917" in reply) == changed

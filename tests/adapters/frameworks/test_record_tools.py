@@ -1,4 +1,4 @@
-"""Plain Python tools that return records, with nothing declared but which of them only read."""
+"""Plain Python tools that return records, with nothing declared."""
 
 import copy
 
@@ -9,7 +9,6 @@ from stateguard.tools import Rules, ToolGuard
 from tests.support.frameworks import call
 
 REFUSED = "stateguard refused"
-READS = '[[rule]]\ntool = "get_*"\nread_only = true\n'
 
 
 class Order(BaseModel):
@@ -40,7 +39,7 @@ def shop(request, new_chat, orders):
         orders[order_id]["address"] = address
         return "updated"
 
-    def shop(rules=READS, **options):
+    def shop(rules="", **options):
         entry = "sync" if request.param == "dict" else "async"
         return new_chat([get_order, update_order], guard=ToolGuard(Rules.parse(rules)), entry=entry, **options)
 
@@ -59,11 +58,12 @@ def moves(orders, order="A-101"):
     return lambda: orders[order].update(address="2 New Street")
 
 
-@pytest.mark.parametrize("rules", [READS, ""], ids=["reads named", "no rule"])
-def test_a_stale_write_to_a_record_is_refused_once_the_reads_are_named(shop, orders, rules):
+@pytest.mark.parametrize("rules", ["", "[server.python]\nassume_reads = false"], ids=["default", "no reads assumed"])
+@pytest.mark.filterwarnings("ignore:stateguard guards none")
+def test_a_stale_write_to_a_record_is_refused(shop, orders, rules):
     reply = shop(rules).say(get(), moves(orders), update("1 Old Street, flat 2"))[1]
-    assert orders["A-101"]["address"] == ("2 New Street" if rules else "1 Old Street, flat 2")
-    assert (REFUSED in reply and "2 New Street" in reply and "Call get_order" in reply) == bool(rules)
+    assert orders["A-101"]["address"] == ("1 Old Street, flat 2" if rules else "2 New Street")
+    assert (REFUSED in reply and "2 New Street" in reply and "Call get_order" in reply) != bool(rules)
 
 
 def test_other_records_its_own_writes_and_a_reread_raise_no_alarm(shop, orders):
@@ -83,7 +83,7 @@ def test_nobody_is_asked_to_approve_a_write_to_a_changed_python_record(shop, ord
 
 
 def test_a_change_that_is_no_reason_to_refuse_is_told_in_a_note(shop, orders):
-    chat = shop(READS + '[server.python]\ncompare = "fields"\n')
+    chat = shop('[server.python]\ncompare = "fields"\n')
     reply = chat.say(get(), lambda: orders["A-101"].update(remark="ring twice"), update("one"))[1]
     assert orders["A-101"]["address"] == "one"
     assert reply.index("updated") < reply.index("stateguard note") < reply.index("ring twice")

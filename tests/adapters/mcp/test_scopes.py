@@ -49,3 +49,23 @@ def test_a_cancelled_write_gives_up_its_lock(server):
         client.send(method="notifications/cancelled", params={"requestId": stuck})
         assert client.refusal("write_record", id="a", value=2) is None
     assert server.records["a"] == 2
+
+
+def test_a_restarted_proxy_is_not_cleared_by_another_windows_read_and_is_shown_neither(server):
+    with proxied(server.command) as one, proxied(server.command) as other:
+        one.call("read_record", id="a")
+        server.set_record("a", "theirs")
+        other.call("read_record", id="a")
+    with proxied(server.command) as one:
+        refusal = one.refusal("write_record", id="a", value="mine")
+        assert "Call read_record" in refusal and "theirs" not in refusal and "old" not in refusal
+        assert server.records["a"] == "theirs"
+        one.call("read_record", id="a")
+        assert one.refusal("write_record", id="a", value="mine") is None
+
+
+def test_a_restart_with_nothing_changed_costs_no_read(server):
+    with proxied(server.command) as client:
+        client.call("read_record", id="a")
+    with proxied(server.command) as client:
+        assert [client.refusal("write_record", id="a", value=value) for value in ("one", "two")] == [None, None]

@@ -10,7 +10,7 @@ from tests.support.frameworks.script import Chat
 class BlockingChat(Chat):
     """`converse` runs on a thread, so that a test can act while `ask` waits."""
 
-    lacks = frozenset({"resuming in another process"})
+    lacks = frozenset({"resuming in another process", "approval as a part of a tool"})
 
     def __init__(self, *args, **options):
         self._stops, self._answers = queue.SimpleQueue(), queue.SimpleQueue()
@@ -29,6 +29,7 @@ class BlockingChat(Chat):
         self.steps.extend(steps)
         earlier = set(self.replies)
         if decision:
+            assert self.paused, list(self.replies.values())[-3:]
             self._answers.put(decision)
         else:
             threading.Thread(target=contextvars.copy_context().run, args=(self._converse,), daemon=True).start()

@@ -1,4 +1,7 @@
-"""An SDK server of records, each a file: `python FILE FOLDER [http]`. The file `description` describes its write."""
+"""An SDK server of records, each a file: `python FILE FOLDER [http]`. The file `description` describes its write.
+
+Like most servers, it marks no tool as read-only.
+"""
 
 import socket
 import sys
@@ -6,7 +9,6 @@ from pathlib import Path
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
-from mcp.types import ToolAnnotations
 
 folder = Path(sys.argv[1])
 
@@ -22,7 +24,7 @@ class Records(MCPServer):
 server = Records("records", log_level="WARNING")
 
 
-@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+@server.tool()
 def read_record(id: str) -> str:
     """Read a record."""
     return (folder / id).read_text()

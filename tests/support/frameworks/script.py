@@ -31,7 +31,9 @@ class Chat:
         folder.mkdir(exist_ok=True)
         self.folder, self.guarded, self.approve, self.entry = folder, guarded, set(approve), entry
         self.server = server
-        self.settings = {name: options.pop(name) for name in ("guard", "root", "mcp") if name in options}
+        self.settings = {
+            name: options.pop(name) for name in ("guard", "reads", "store", "root", "mcp") if name in options
+        }
         #: The names of the tools that the model was last offered.
         self.offered = []
         #: What the model was told of each call, by id.

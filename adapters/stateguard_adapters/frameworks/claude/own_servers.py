@@ -20,7 +20,7 @@ from stateguard import Misuse, Refusal
 from stateguard.adapter import unverified
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.claude.built_in import denial
-from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
@@ -45,7 +45,6 @@ class OwnServers:
         tools = []
         for tool in sdk_tools(name, config):
             self.tools[full_name(name, tool.name)] = own = described(name, tool)
-            self.integration.names_reads |= own.read_only
             tools.append(replace(tool, handler=partial(self._run, own, tool.handler)))
         server = create_sdk_mcp_server(config["name"], config["instance"].version, tools)["instance"]
         inner = server.get_request_handler("tools/call")
@@ -62,10 +61,12 @@ class OwnServers:
             return {}
         own = _scope(payload)
         turn = self._turns.keep(own, lambda: os.urandom(8).hex())
-        frame = Frame(self.integration.guard, scope_for(own), turn, payload["tool_use_id"], tool.name)
+        scope, call_id = scope_for(own), payload["tool_use_id"]
+        family = family_for(scope, _scope({"session_id": payload["session_id"]}) if payload.get("agent_id") else None)
+        frame = Frame(self.integration.guard, scope, turn, call_id, tool.name, family=family)
         self._frames.put(payload["tool_use_id"], frame)
         invocation = self._invocation(frame, tool, payload["tool_input"])
-        refusal = self._may_ask and await invocation.before_approval()
+        refusal = self._may_ask and await invocation.abefore_approval()
         return denial(refusal) if refusal else {}
 
     async def after_turn(self, payload: Any, *_: object) -> dict[str, Any]:

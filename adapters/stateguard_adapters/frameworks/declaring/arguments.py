@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from stateguard_adapters.frameworks.declaring.declarations import Arguments, Declared
@@ -58,7 +58,9 @@ def _value(
     if injected and (found := injected(hint, context)):
         return found[0]
     if name in given:
-        return given[name] if hint is Any else TypeAdapter(hint).validate_python(given[name])
+        return (
+            given[name] if hint is Any or type(given[name]) is hint else TypeAdapter(hint).validate_python(given[name])
+        )
     if isinstance(default, FieldInfo):
         return default.get_default(call_default_factory=True)
     if default is not inspect.Parameter.empty:
@@ -81,10 +83,15 @@ def _supplied(tool: Callable[..., Any], signature: inspect.Signature) -> dict[st
 
 
 def _hint(function: Callable[..., Any], name: str) -> Any:
+    return _hints(getattr(function, "__func__", function)).get(name, Any)
+
+
+@lru_cache(maxsize=256)
+def _hints(function: Callable[..., Any]) -> dict[str, Any]:
     try:
-        return typing.get_type_hints(function, include_extras=True).get(name, Any)
+        return typing.get_type_hints(function, include_extras=True)
     except NameError:  # a type that is imported only for type checkers
-        return Any
+        return {}
 
 
 def _has_fields(hint: Any) -> bool:

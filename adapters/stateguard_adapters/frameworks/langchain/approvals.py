@@ -7,12 +7,14 @@ run, in any process and however often the graph resumes.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool, tool
 
+from stateguard_adapters.frameworks.langchain.tools import messages_of
 from stateguard_adapters.frameworks.recent import Recent
 
 _KEY = "stateguard_refused"
@@ -33,7 +35,7 @@ class Refusals:
 
 
 def _reply(request: ToolCallRequest) -> AIMessage:
-    replies = (message for message in reversed(request.state["messages"]) if isinstance(message, AIMessage))
+    replies = (message for message in reversed(messages_of(request.state)) if isinstance(message, AIMessage))
     return next(replies, None) or AIMessage("")
 
 
@@ -42,17 +44,35 @@ def _marked(request: ToolCallRequest) -> str | None:
     return refused.get(request.tool_call["id"])
 
 
-def join_approvers() -> set[str]:
-    """Called while `create_agent` builds an agent: the tools that need approval in it.
+class Built(NamedTuple):
+    """What `create_agent` was given."""
 
-    LangChain tells no middleware of the others, which leaves the arguments of that call. If they cannot be found,
-    a stale call is refused after its approval.
+    middleware: Sequence[object]
+    tools: Sequence[BaseTool]
+    #: False if it has no tools yet, so that a middleware must supply them as it runs.
+    has_all_tools: bool
+
+
+def agent_being_built() -> Built | None:
+    """LangChain tells no middleware of the others or of the tools, which leaves the arguments of `create_agent`.
+
+    If they cannot be found, a stale call is refused after its approval.
     """
     frame = inspect.currentframe()
     while frame and (frame.f_code.co_name, frame.f_globals.get("__package__")) != ("create_agent", "langchain.agents"):
         frame = frame.f_back
+    if frame is None:
+        return None
+    middleware = frame.f_locals.get("middleware", ())
+    given = [*(frame.f_locals.get("tools") or ()), *(own for each in middleware for own in getattr(each, "tools", ()))]
+    tools = [each if isinstance(each, BaseTool) else tool(each) for each in given if not isinstance(each, dict)]
+    return Built(middleware, tools, bool(tools))
+
+
+def join_approvers(middleware: Iterable[object]) -> set[str]:
+    """Returns the tools that need approval."""
     names: set[str] = set()
-    for other in frame.f_locals.get("middleware", ()) if frame else ():
+    for other in middleware:
         if isinstance(other, HumanInTheLoopMiddleware):
             for name, config in list(other.interrupt_on.items()):
                 if not isinstance(when := config.get("when"), _UnlessRefused):

@@ -14,6 +14,7 @@ from typing import Any
 from stateguard import Refusal, Unverifiable, limits
 from stateguard.adapter import digest, off_loop
 from stateguard.tools import Rules, ToolGuard
+from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.frame import Frame, with_rules
 from stateguard_adapters.frameworks.mcp.carrying import abandon, admit
@@ -29,15 +30,17 @@ from stateguard_adapters.mcp.session import Session
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_REFUSAL, Ask, Json, Message
+from stateguard_adapters.records.memory.history import Occasion
 
-_decided: contextvars.ContextVar[float] = contextvars.ContextVar("stateguard_decided")
+_occasion: contextvars.ContextVar[Occasion] = contextvars.ContextVar("stateguard_occasion")
 _introduced: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 class Clients:
     """Safe to use from several threads and event loops."""
 
-    def __init__(self, guard: ToolGuard, framework: str) -> None:
+    def __init__(self, guard: ToolGuard, framework: str, is_named_read: Callable[[str], bool]) -> None:
+        self._is_named_read = is_named_read
         self._guard = _with_own_locks(with_rules(guard, _without_files(guard.rules)))
         self._framework = framework
         self._servers: dict[str, GuardedServer] = {}
@@ -55,7 +58,7 @@ class Clients:
             return self._servers[name]
 
     @contextlib.contextmanager
-    def guarding(self, frame: Frame, remote: Remote, decided: float) -> Iterator[None]:
+    def guarding(self, frame: Frame, remote: Remote, occasion: Occasion) -> Iterator[None]:
         """Guard the call that the framework sends from inside a `with`.
 
         A refusal is raised at the end, in place of whatever the framework has made of it.
@@ -63,8 +66,8 @@ class Clients:
         refusals: list[Refusal] = []
 
         async def handle(client: Any, params: Json, forward: Forward) -> Json:
-            session = self._session(self.server(remote), frame.scope)
-            response = await _call(session, client, params, forward, decided)
+            session = self._session(self.server(remote), frame)
+            response = await _call(session, client, params, forward, occasion)
             refusals[:] = _refusal_in(response)
             return response
 
@@ -77,28 +80,36 @@ class Clients:
         if refusals:
             raise refusals[0]
 
-    async def precheck(self, frame: Frame, remote: Remote, arguments: Json, decided: float) -> None:
+    async def precheck(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
         """Raise the `Refusal` that a call would meet now because it is stale. Nothing is sent but the replays."""
-        server = self.server(remote)
 
-        def verify(ask: Ask) -> Refusal | None:
-            params = {"name": remote.tool, "arguments": arguments}
-            pins = server.pins()
-            request = Request(
-                "tools/call", params, decided, ask, pins.main(TOOLS.name), next(iter(pins.forms(INFO)), {})
-            )
+        def verify(request: Request) -> Refusal | None:
             try:
                 with rehearsal(self._guard) as guard:
-                    abandon(admit(_state(server, guard, frame.scope), request))
+                    abandon(admit(self._state(self.server(remote), guard, frame), request))
             except Refusal as refusal:
                 return refusal
             return None
 
-        refusal = None
-        with contextlib.suppress(Exception):  # the call itself meets the same fault
-            refusal = await remote.visit(lambda client: off_loop(partial(verify, ask_through(client))))
-        if refusal:
+        if refusal := await self._ahead_of_the_call(remote, arguments, occasion._replace(needs_approval=False), verify):
             raise refusal
+
+    async def bind(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
+        """Hold a call to its record as that is now."""
+        state = self._state(self.server(remote), self._guard, frame)
+        await self._ahead_of_the_call(remote, arguments, occasion, state.bind)
+
+    async def _ahead_of_the_call(
+        self, remote: Remote, arguments: Json, occasion: Occasion, step: Callable[[Request], Any]
+    ) -> Any:
+        def run(ask: Ask) -> Any:
+            params, pins = {"name": remote.tool, "arguments": arguments}, self.server(remote).pins()
+            tools, info = pins.main(TOOLS.name), next(iter(pins.forms(INFO)), {})
+            return step(Request("tools/call", params, occasion.decided, ask, tools, info, occasion))
+
+        with contextlib.suppress(Exception):  # the call itself meets the same fault
+            return await remote.visit(lambda client: off_loop(partial(run, ask_through(client))))
+        return None
 
     async def _approved(self, remote: Remote) -> Container[str]:
         """The tools that the server lists now as they are pinned. First use pins them."""
@@ -146,11 +157,18 @@ class Clients:
                 hidden.add(tool.name)
         return hidden
 
-    def _session(self, server: GuardedServer, scope: str) -> Session:
-        def opened() -> tuple[StateGuard, Callable[[], None]]:
-            return _Backdated(_state(server, self._guard, scope)), lambda: None
+    def _session(self, server: GuardedServer, frame: Frame) -> Session:
+        state = partial(self._state, server, self._guard, Frame(frame.guard, frame.scope, family=frame.family))
+        return self._sessions.keep(
+            (server.name, frame.scope), partial(Session, server, lambda: (_Backdated(state()), lambda: None))
+        )
 
-        return self._sessions.keep((server.name, scope), partial(Session, server, opened))
+    def _state(self, server: GuardedServer, guard: ToolGuard, frame: Frame) -> StateGuard:
+        prefix = f"{server.scope_prefix}="
+        relatives = family.of_records(frame, prefix)
+        return open_state(
+            Setting(guard, server.family, prefix + frame.scope, family=relatives, is_named_read=self._is_named_read)
+        )
 
 
 async def listed(remote: Remote) -> tuple[dict[str, Json], Json]:
@@ -162,10 +180,6 @@ async def listed(remote: Remote) -> tuple[dict[str, Json], Json]:
 
     pages, info = await remote.visit(errand)
     return {tool["name"]: tool for page in pages for tool in page["tools"]}, info
-
-
-def _state(server: GuardedServer, guard: ToolGuard, scope: str) -> StateGuard:
-    return open_state(Setting(guard, server.family, f"{server.scope_prefix}={scope}"))
 
 
 class _Backdated:
@@ -181,7 +195,11 @@ class _Backdated:
         return self._state.is_quick(request)
 
     def begin(self, request: Request) -> Admitted | None:
-        return self._state.begin(request._replace(arrived=_decided.get()))
+        occasion = _occasion.get()
+        return self._state.begin(request._replace(arrived=occasion.decided, occasion=occasion))
+
+    def bind(self, request: Request) -> None:
+        self._state.bind(request)
 
 
 def _without_files(rules: Rules) -> Rules:
@@ -220,9 +238,9 @@ async def _introduce(session: Session, client: Any) -> None:
         _introduced.add(session)
 
 
-async def _call(session: Session, client: Any, params: Json, forward: Forward, decided: float) -> Json:
+async def _call(session: Session, client: Any, params: Json, forward: Forward, occasion: Occasion) -> Json:
     await _introduce(session, client)
-    _decided.set(decided)
+    _occasion.set(occasion)
     exchange = session.open(_request("tools/call", params), ask_through(client))
     try:
         if refusal := await off_loop(exchange.admit):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from agents import ModelResponse, RunContextWrapper, Tool
+from agents import ItemHelpers, ModelResponse, RunContextWrapper, Tool
 
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
-from stateguard_adapters.frameworks.frame import Frame, scope_for
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.lineage import ModelCall
 
@@ -38,14 +38,31 @@ def origin_of(context: RunContextWrapper[Any]) -> Origin | None:
     The SDK gives these ids to no hook or tool, and which model gets them is not up to the agent. That
     leaves the arguments of the turn that is asking for the agent's tools.
     """
+    if (given := _arguments_of(_TURNS, context)) is None:
+        return None
+    with internals_of("openai-agents"):
+        tracker, session = given["server_conversation_tracker"], given["session"]
+        if tracker is None:
+            return Origin(None, None, _id_of(session))
+        return Origin(tracker.conversation_id, tracker.previous_response_id, None)
+
+
+def resumed_history(context: RunContextWrapper[Any]) -> list[Any]:
+    """The items before a pause, if a resumed turn is calling. Its tools run before any hook is shown them."""
+    if (given := _arguments_of(("resolve_interrupted_turn",), context)) is None:
+        return []
+    with internals_of("openai-agents"):
+        items = [item.raw_item for item in given["original_pre_step_items"]]
+        own = {call.id for call in model_calls(given["new_response"].output)}
+        earlier = [*ItemHelpers.input_to_new_input_list(given["original_input"]), *items]
+    return [item for item in earlier if _data(item).get("call_id") not in own]
+
+
+def _arguments_of(functions: Sequence[str], context: RunContextWrapper[Any]) -> Mapping[str, Any] | None:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if frame.f_code.co_name in _TURNS and (given := frame.f_locals).get("context_wrapper") is context:
-            with internals_of("openai-agents"):
-                tracker, session = given["server_conversation_tracker"], given["session"]
-                if tracker is None:
-                    return Origin(None, None, _id_of(session))
-                return Origin(tracker.conversation_id, tracker.previous_response_id, None)
+        if frame.f_code.co_name in functions and frame.f_locals.get("context_wrapper") is context:
+            return frame.f_locals
     return None
 
 
@@ -68,6 +85,10 @@ class Run:
     turns: dict[str, str] = field(default_factory=dict)
     #: The tools that the model was last offered.
     tools: list[Tool] = field(default_factory=list)
+    #: For the calls of a reply that was made before a pause, against another store.
+    unknown_turn: str = field(default_factory=lambda: lineage.new_scope("resumed"))
+    #: The items that the model was last given.
+    history: Sequence[Any] = ()
 
     async def start(self, guard: ToolGuard, history: Sequence[Any]) -> str:
         """Settle the scope: that of the conversation which this history continues, or a new one."""
@@ -108,7 +129,20 @@ class Run:
             self.scope, turn = reply
             self.has_called = True
         scope, own = await self.start(guard, ()), _current_run.get()
-        return Frame(guard, scope, turn, call.id, name, foreign=lambda: _current_run.get() is not own)
+        history = self.history
+        return Frame(
+            guard,
+            scope,
+            turn or self.unknown_turn,
+            call.id,
+            name,
+            foreign=lambda: _current_run.get() is not own,
+            family=family_for(scope),
+            history=lambda: answered_before("", map(_message, reversed(history))),
+            needs_approval=any(
+                tool.name == name and getattr(tool, "needs_approval", False) is True for tool in self.tools
+            ),
+        )
 
 
 def current_run() -> Run:
@@ -133,6 +167,13 @@ def model_calls(items: Iterable[Any], *, outputs: bool = False) -> list[ModelCal
     return calls
 
 
+def _message(item: Any) -> Message:
+    data = _data(item)
+    if data.get("type") == "function_call_output":
+        return (), {data["call_id"]: data.get("output")}
+    return model_calls([data]), {}
+
+
 def _data(item: Any) -> Mapping[str, Any]:
     data: Mapping[str, Any] = item if isinstance(item, Mapping) else item.model_dump(exclude_none=True, warnings=False)
     return data
@@ -150,12 +191,3 @@ def _message_names(items: Sequence[Any], session: str | None) -> list[str]:
             text = parts if isinstance(parts, str) else "".join(_data(part).get("text", "") for part in parts)
             return lineage.message_names(data.get("id")) + ([f"session {session} {text}"] if session else [])
     return []
-
-
-def parsed(arguments: object) -> dict[str, Any]:
-    """A function call's arguments; none if the model wrote something else than a JSON object."""
-    try:
-        value = json.loads(arguments) if isinstance(arguments, str) else None
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}

@@ -18,6 +18,7 @@ from agents import (
     ApplyPatchTool,
     FunctionTool,
     Handoff,
+    ItemHelpers,
     LocalShellTool,
     ShellTool,
     Tool,
@@ -30,13 +31,14 @@ from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool
 from stateguard_adapters.frameworks.declaring.declarations import declared_on
 from stateguard_adapters.frameworks.declaring.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.history import parsed
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.mcp.remote import Remote
 from stateguard_adapters.frameworks.openai_agents import patches
-from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run, parsed
+from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run
 from stateguard_adapters.frameworks.openai_agents.shells import shell_twin
 from stateguard_adapters.fs import File
 
@@ -180,7 +182,14 @@ def described(tool: Tool) -> AgentTool:
         return AgentTool(tool.name, built_in=DELEGATES)
     if isinstance(tool, FunctionTool):
         return AgentTool(
-            tool.name, tool.description, tool.params_json_schema, _functions(tool), _remote(tool), _server(tool)
+            tool.name,
+            tool.description,
+            tool.params_json_schema,
+            _functions(tool),
+            _remote(tool),
+            _server(tool),
+            needs_approval=tool.needs_approval is True,
+            shown=_shown,
         )
     patches_here = isinstance(tool, ApplyPatchTool) or (
         isinstance(tool, SandboxApplyPatchTool) and _is_local(tool.session)
@@ -197,6 +206,11 @@ def _remote(tool: FunctionTool) -> Remote | None:
         return None
     given = None if server.name.startswith(_UNNAMED) else server.name
     return Remote(definition.name, lambda errand: errand(server.session), given, getattr(server, "params", None))
+
+
+@internals_of("openai-agents")
+def _shown(result: object) -> object:
+    return ItemHelpers._convert_tool_output(result)
 
 
 def _functions(tool: FunctionTool) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-from pydantic_ai import Tool
+from pydantic_ai import Tool, ToolReturn
 from pydantic_ai.toolsets import PrefixedToolset, RenamedToolset, ToolsetTool
 
 from stateguard_adapters.frameworks.agent_tool import AgentTool
@@ -42,6 +42,8 @@ def described(name: str, tool: ToolsetTool[Any]) -> AgentTool:
         definition.toolset_id,
         f"preset {own.preset}" if own and preset(own.preset).find(own.name) else None,
         bool(own and own.name == "read_file"),
+        definition.kind == "unapproved",
+        lambda result: result.return_value if isinstance(result, ToolReturn) else result,
     )
 
 

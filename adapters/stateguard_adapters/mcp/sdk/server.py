@@ -15,6 +15,7 @@ from stateguard import Misuse, Refusal, Unverifiable, limits
 from stateguard.adapter import digest, off_loop, ordered_time, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.exchanges.audience import is_the_models, uncached
+from stateguard_adapters.mcp.kinship import pools_of
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
@@ -23,6 +24,7 @@ from stateguard_adapters.mcp.state.guard import ServerState
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Ask, Json, Message, refusal_reply
 from stateguard_adapters.mcp.wire.tasks import final_response
+from stateguard_adapters.records.memory.family import ALONE, Family, after, pooled
 
 Server = TypeVar("Server")
 
@@ -60,7 +62,7 @@ class _Middleware:
         self._prefix = f"mcp/{name}/"
         self._tools: Mapping[str, Json] | None = None
         self._sessions: dict[str, StateGuard] = {}
-        self._connections: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._connections: weakref.WeakKeyDictionary[Any, tuple[str, Family]] = weakref.WeakKeyDictionary()
         self._claimed = self._warned = False
         self._mutex = threading.Lock()
 
@@ -102,7 +104,9 @@ class _Middleware:
     def _admit(self, context: Any, named: str | None, message: Message, ask: Ask, arrived: float) -> Admitted | None:
         try:
             tools = self._list(ask)
-            state = self._session(self._scope_of(context, message) if named is None else f"{self._prefix}={named}")
+            state = self._session(
+                *self._scope_of(context, message) if named is None else (f"{self._prefix}={named}", ALONE)
+            )
         except (Unverifiable, Misuse) as cause:
             self._guard.referee.refuse(unverified(str(message.method), cause))
             return None
@@ -127,33 +131,38 @@ class _Middleware:
         self._tools = tools
         return tools
 
-    def _session(self, scope: str) -> StateGuard:
+    def _session(self, scope: str, relatives: Family) -> StateGuard:
         with self._mutex:
-            state = self._sessions.pop(scope, None) or ServerState(Setting(self._guard, self._name, scope), inside=True)
+            setting = Setting(self._guard, self._name, scope, family=relatives)
+            state = self._sessions.pop(scope, None) or ServerState(setting, inside=True)
             self._sessions[scope] = state
             if len(self._sessions) > _MOST_SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
             return state
 
-    def _scope_of(self, context: Any, message: Message) -> str:
+    def _scope_of(self, context: Any, message: Message) -> tuple[str, Family]:
         """Over HTTP, the caller's credentials and conversation; otherwise its connection."""
         if (headers := getattr(context.request, "headers", None)) is None:
             return self._scope_of_connection(_connection_of(context.session) or self)
-        conversation = headers.get("stateguard-scope") or (not message.modern_meta and headers.get("mcp-session-id"))
-        if not conversation:
+        named, session = headers.get("stateguard-scope"), None if message.modern_meta else headers.get("mcp-session-id")
+        tokens = list(map(headers.get, _CREDENTIALS))
+        relatives = pooled([f"{self._prefix}+{pool}" for pool in pools_of(tokens, tokens, named, session)])
+        if not (conversation := named or session):
             conversation = message.modern_meta.get(META_CLIENT)
             if not self._warned:
                 self._guard.referee.note("shared_scope", "warning", server=self._name)
             self._warned = True
-        return f"{self._prefix}={digest(ascii([*map(headers.get, _CREDENTIALS), conversation]).encode())[7:39]}"
+        return f"{self._prefix}={digest(ascii([*tokens, conversation]).encode())[7:39]}", relatives
 
-    def _scope_of_connection(self, connection: object) -> str:
+    def _scope_of_connection(self, connection: object) -> tuple[str, Family]:
         with self._mutex:
             if connection not in self._connections:
                 if self._claimed:
-                    self._connections[connection] = f"{self._prefix}={os.urandom(16).hex()}"
+                    self._connections[connection] = f"{self._prefix}={os.urandom(16).hex()}", ALONE
                 else:  # a server on stdio has one connection, and may be a restart of an earlier one
-                    self._connections[connection], release = self._guard.claim_scope(self._prefix + "~served/")
+                    relatives = after(self._guard.ended_scopes(prefix := self._prefix + "~served/"))
+                    scope, release = self._guard.claim_scope(prefix)
+                    self._connections[connection] = scope, relatives
                     weakref.finalize(self, release)
                     self._claimed = True
             return self._connections[connection]

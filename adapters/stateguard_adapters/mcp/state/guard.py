@@ -47,7 +47,7 @@ class ServerState:
     def __init__(self, setting: Setting, *, inside: bool = False) -> None:
         self._setting = setting
         self._inside = inside
-        self._conversation = Conversation(setting.guard.referee, setting.scope)
+        self._conversation = Conversation(setting.guard.referee, setting.scope, setting.family)
         self._guard = setting.guard
         self._known: Catalog | None = None
         self._folders: Folders | None = None
@@ -73,7 +73,7 @@ class ServerState:
             if verified:
                 self._finish(request, verified, response, started)
             if response is not None and reply.is_final(response) and may_repeat(call):
-                self._conversation.remember(call, reply.reply_of(response), started)
+                self._conversation.remember(call, reply.reply_of(response), started, request.occasion)
 
         if not verified:
             return Admitted(finish, lambda: None, asks=False)
@@ -89,11 +89,21 @@ class ServerState:
 
         return Admitted(finish, abandon, True, write.note, write.arguments, conflict)
 
+    def bind(self, request: Request) -> None:
+        catalog, call = self._call(request)
+        if request.occasion:
+            self._conversation.bind(call, Replays(partial(_ask, request.ask), catalog.replay_seconds), request.occasion)
+
     def _call(self, request: Request) -> tuple[Catalog, Call]:
         catalog, guard = self._known, self._setting.guard
         if catalog is None or catalog.tools is not request.tools:
             catalog = Catalog(
-                guard.rules, self._setting.server, request.tools, request.server_info, inside=self._inside
+                guard.rules,
+                self._setting.server,
+                request.tools,
+                request.server_info,
+                inside=self._inside,
+                is_named_read=self._setting.is_named_read,
             )
             self._guard, self._known = guard.with_presets(*catalog.presets), catalog
             self._report(catalog)
@@ -123,7 +133,7 @@ class ServerState:
     def _verify(self, catalog: Catalog, call: Call, request: Request) -> _Verified | None:
         replays = Replays(partial(_ask, request.ask), catalog.replay_seconds)
         self._conversation.take_baselines(call, replays)
-        write = self._conversation.write(call, replays, as_ordered(request.arrived))
+        write = self._conversation.write(call, replays, as_ordered(request.arrived), request.occasion)
         local = self._local_call(catalog, call, write)
         if not (write or local or call.rule.get("shows") or call.rule.get("depends")):
             return None
@@ -137,6 +147,7 @@ class ServerState:
                 depends=local.depends if local else (),
                 locks=write.locks if write else (),
                 locate=served.locate if served else None,
+                relatives=None if self._setting.family.pools else self._setting.family.relatives,
                 arrived=request.arrived,
             )
         )

@@ -50,6 +50,10 @@ held_replies = RecentValues(16 << 20)
 _trees = RecentValues(1 << 19)
 
 
+class Lent(list[Any]):
+    """The `about` of a belief that binds the agent until it reads for itself: a relative's read, or an approval's."""
+
+
 class Belief:
     """It is a `Source`, and decodes nothing until it must. A row that is gone or damaged is lost, and of no tool."""
 
@@ -72,6 +76,18 @@ class Belief:
         self.about: list[Any] | None = (
             self.head.get("about", []) if name[0] == "b" and len(name) > len(self.call.key) else None
         )
+        if self.head.get("lent"):
+            self.about = Lent(self.about or ())
+
+    @property
+    def is_lent(self) -> bool:
+        return isinstance(self.about, Lent)
+
+    def lent(self, keys: list[Any]) -> Belief:
+        """The same, as it binds another agent's write to the things with these keys."""
+        twin = copy.copy(self)
+        twin.about = Lent(self.about or keys)
+        return twin
 
     @cached_property
     def keys(self) -> list[Key]:

@@ -100,6 +100,11 @@ def ended(row: str, write: PastWrite) -> tuple[str, bytes]:
     return f"{row}{ordered_time():.6f}", _encoded(write)
 
 
+def dated(call: Call, write: PastWrite, moment: float) -> tuple[str, bytes]:
+    """The row of a write that was made and answered at an earlier time."""
+    return f"j/{moment:.6f}/{call.key}/{moment:.6f}", _encoded(write)
+
+
 def telling(row: str, reads: list[Call], *, is_standing: bool = False, rejected: str = "") -> Rows:
     told = Told(ordered_time(), [[read.tool, read.arguments] for read in reads], is_standing, rejected)
     return {row: json.dumps(told).encode()}

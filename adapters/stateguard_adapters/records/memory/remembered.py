@@ -11,15 +11,17 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from stateguard import StateguardError, Unverifiable, limits
-from stateguard.adapter import Referee, digest, ordered_time, quoted, submit
+from stateguard.adapter import Referee, Store, digest, ordered_time, quoted, submit
 from stateguard_adapters.records.calls import Call, Json
 from stateguard_adapters.records.catalog import Catalog
 from stateguard_adapters.records.digests import hide
-from stateguard_adapters.records.memory.belief import VERSION, Belief, held_replies, parts_of
+from stateguard_adapters.records.memory.belief import VERSION, Belief, Lent, held_replies, parts_of
 from stateguard_adapters.records.memory.dropped import REPLY_SECONDS, Dropped
+from stateguard_adapters.records.memory.family import ALONE, Family
 from stateguard_adapters.records.repeating import handles_secrets
 from stateguard_adapters.records.replies import Reply, meaning
 
@@ -34,7 +36,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 class Remembered:
     """One scope's rows."""
 
-    def __init__(self, referee: Referee, scope: str) -> None:
+    def __init__(self, referee: Referee, scope: str, family: Family = ALONE) -> None:
+        self.family = family
         self._referee = referee
         self._scope = scope
         self._store = referee.store
@@ -43,8 +46,12 @@ class Remembered:
         self._swept_at = -float(_SWEEP_SECONDS)
         self._beliefs: dict[str, Belief] = {}
         self._missed = False
+        #: The relative that has each row of the journal which was last borrowed.
+        self._lenders: dict[str, Remembered] = {}
 
-    def add(self, catalog: Catalog, read: Call, reply: Reply, started: float, *, baseline: bool = False) -> None:
+    def add(
+        self, catalog: Catalog, read: Call, reply: Reply, started: float, *, baseline: bool = False, answered: float = 0
+    ) -> None:
         """Remember a reply. If the store is down, say so and make up for it when it is back."""
         if (error := reply.trouble) is not None and meaning(error, read.arguments) == "passing":
             return
@@ -57,7 +64,14 @@ class Remembered:
         try:
             self.put(
                 catalog,
-                self.row(read, {"started": started}, content, ordered_time(), [] if baseline else None, reply.size),
+                self.row(
+                    read,
+                    {"started": started},
+                    content,
+                    answered or ordered_time(),
+                    [] if baseline else None,
+                    reply.size,
+                ),
             )
             if not baseline:
                 self._referee.note("check", scope=self._scope, tool=read.tool, uris=[catalog.uri_of(read)])
@@ -81,6 +95,7 @@ class Remembered:
         """The row for a reply of about this size. The content comes last, on a line of its own."""
         name = read.key if about is None else "b" + read.key + digest(_encode(about).encode())[7:15] * bool(about)
         head = {"version": VERSION, "tool": read.tool, "arguments": read.arguments, **head}
+        head |= {"lent": True} if isinstance(about, Lent) else {}
         stored = _encode(head | {"about": about} if about else head).encode()
         rest = _encode(content).encode() if size <= limits.STORED_REPLY_BYTES else b""
         if fits := 0 < len(rest) <= limits.STORED_REPLY_BYTES:
@@ -93,6 +108,8 @@ class Remembered:
     def put(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
         self._own_up()
         self._store.put(self._space, rows, REPLY_SECONDS)
+        if self._lenders or self.family.pools:
+            self._tell_the_family(catalog, rows)
         for key, stored in rows.items():
             if stored is None:
                 held_replies.release(key)
@@ -110,7 +127,7 @@ class Remembered:
     def get(self, key: str) -> Any:
         """A row that is not a reply; None if it is missing or damaged."""
         with contextlib.suppress(ValueError):
-            return json.loads(self._store.get(self._space, key) or b"")
+            return json.loads(self._store.get(self._lenders.get(key, self)._space, key) or b"")
         return None
 
     def beliefs(self, catalog: Catalog, keys: list[str], before: float) -> list[Belief]:
@@ -121,8 +138,32 @@ class Remembered:
         self._beliefs = {belief.row: belief for belief in found}
         return found
 
+    def borrow(self, catalog: Catalog, own: list[str], before: float) -> tuple[list[Belief], list[str]]:
+        """The relatives' beliefs, and the rows of their journals that count as this scope's. `own` are its keys."""
+        beliefs: dict[str, Belief] = {}
+        lenders, known = {}, set(own)
+        for scope in self.family.relatives():
+            relative = _relative(self._store, scope)
+            keys = [key for key in relative.keys() if key not in known]  # noqa: SIM118
+            beliefs |= {belief.row: belief for belief in relative.beliefs(catalog, keys, before)}
+            for key in keys:
+                is_unanswered = key[0] == "j" and key[-1] == "/"
+                if is_unanswered or (key[0] in "jt" and self.family.works_together):
+                    lenders[key] = relative
+        self._lenders = lenders
+        return [belief for belief in beliefs.values() if belief.about != [] and not belief.is_lost], list(lenders)
+
     def dropped(self) -> Dropped:
         return Dropped(self._store, self._scope)
+
+    def _tell_the_family(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
+        for key in rows:
+            if (lender := self._lenders.pop(key, None)) and rows[key] is None:
+                lender.put(catalog, {key: None})
+        # A reply that one write has replaced may still show other things to other relatives.
+        shared = {key: stored for key, stored in rows.items() if stored is not None or key[0] != "r"}
+        for scope in self.family.pools:
+            _relative(self._store, scope).put(catalog, shared)
 
     def _belief(self, catalog: Catalog, key: str) -> Belief:
         known = self._beliefs.get(key)
@@ -165,6 +206,11 @@ class Remembered:
         for prefix, most in _MOST_ROWS.items():
             doomed += [key for key in keys if key.startswith(prefix)][:-most]
         self._store.put(self._space, dict.fromkeys(doomed), 0)
+
+
+@lru_cache(maxsize=256)
+def _relative(store: Store, scope: str) -> Remembered:
+    return Remembered(Referee(store), scope)
 
 
 def _by_call(keys: list[str]) -> Iterator[list[str]]:

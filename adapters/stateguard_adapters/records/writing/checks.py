@@ -94,7 +94,9 @@ def believed_by(check: Check, write: Operation, plan: Plan, referee: Referee, sc
         )  # earlier releases did not decode it for a rule
     if belief.head.get("unsplit"):
         believed = with_own_changes(referee.store, scope, catalog.uri_of(check.call), believed, now)
-    if writes := plan.journal.since(belief.started, but=belief.head.get("absorbed")):
+    # A relative's write moves what the family has seen, and not what this agent has seen itself.
+    journal = plan.journal if belief.is_lent else plan.own_journal
+    if writes := journal.since(belief.started, but=belief.head.get("absorbed")):
         caught_up = catch_up(check.call, belief.keys, believed, now, writes)
         check.has_caught_up = caught_up != believed
         return caught_up

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -40,6 +41,26 @@ def read_of_its_thing(catalog: Catalog, write: Operation) -> Call | None:
         if found:
             return found.read
     return None
+
+
+def reads_of_what_it_names(catalog: Catalog, write: Operation) -> list[Call]:
+    """The read of its thing; or else, as for `refund(order_id)`, the likeliest read for each key that it gives."""
+    if read := read_of_its_thing(catalog, write):
+        return [read]
+    call, found = write.call, list[Call]()
+    for name, value in call.arguments.items():
+        if names_a_key(name) and is_leaf(value) and value is not None:
+            kinds = kinds_of(name)
+            reads = [read for read in catalog.reads if not read.is_a_listing and not read.route]
+            reads.sort(key=lambda read: (len(set(read.name.nouns) - _WHOLE ^ kinds), len(read.required)))
+            asked = (
+                _filled(read, call, {taker: _typed(value, schema.get("type"))})
+                for read in reads
+                for taker, schema in catalog.parameters(read.tool).items()
+                if taker == name or (taker == last_word(name) and kinds.intersection(read.name.nouns))
+            )
+            found += islice(filter(None, asked), 1)
+    return found
 
 
 def lists_of_its_kind(catalog: Catalog, write: Operation) -> list[Call]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from stateguard import Unverifiable, limits
 from stateguard.adapter import digest, visible
@@ -22,12 +22,16 @@ from stateguard_adapters.records.memory.journal import Journal
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.names import WRITES, vocabulary
 from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import kind_of, may_repeat
+from stateguard_adapters.records.repeating import handles_secrets, kind_of, may_repeat
 from stateguard_adapters.records.values import fold, spelled
 from stateguard_adapters.records.writing import lookup
 
 _MOST_LOST_READS = 4
 _RUNS = vocabulary("run execute trigger")
+
+
+#: Whether a call has been approved, and if so whether this store saw that being asked for.
+Approval = Literal["bound", "unbound"] | None
 
 
 class Unread(NamedTuple):
@@ -52,13 +56,17 @@ class _DroppedRead(NamedTuple):
 class Plan:
     """Made from the replies that the agent had when it decided on the write."""
 
-    def __init__(self, catalog: Catalog, remembered: Remembered, write: Operation, arrived: float) -> None:
+    def __init__(
+        self, catalog: Catalog, remembered: Remembered, write: Operation, arrived: float, approval: Approval = None
+    ) -> None:
         self.catalog = catalog
         self.remembered = remembered
         self.write = write
         self._refuses_blind = catalog.rules.data.get("blind_writes") == "refuse"
-        keys = remembered.keys()
-        self.journal = Journal(remembered, catalog, keys)
+        self._arrived = arrived
+        self._approval = approval
+        self._rows = keys = remembered.keys()
+        self.own_journal = self.journal = Journal(remembered, catalog, keys)
         self.beliefs = remembered.beliefs(catalog, keys, arrived)
         #: The reads that are chosen without a rule, and of those the ones that show what the write is about.
         self.chosen: list[Belief] = []
@@ -71,6 +79,8 @@ class Plan:
             self._declare(rule, sources)
         if catalog.is_inferred(write.call):
             self._infer([belief for belief in sources if belief.about != []])
+        if approval == "unbound" and (unbound := [read for read in self.reads_to_bind if read.key not in self._held]):
+            self.unread.append(Unread(catalog.uri_of(unbound[0]), False, unbound))
         verified = [dependency.read for dependency in self.dependencies if dependency.rule.get("verify", True)]
         reads = {read.key for read in (*verified, *(belief.call for belief in self.holding)) if read}
         if len(reads) > limits.REPLAYS_FOR_ONE_WRITE or len(verified) > limits.THINGS_IN_ONE_WRITE:
@@ -95,6 +105,28 @@ class Plan:
         says_it_writes = write.verb in WRITES - _RUNS or call.statements or self.catalog.hint(call.tool) is False
         return bool(says_it_writes or self.holding)
 
+    @cached_property
+    def reads_to_bind(self) -> list[Call]:
+        """The reads that show what an approval of the write is about, apart from those that the agent has made."""
+        write = self.write
+        if write.effect == "add" or not self.catalog.is_inferred(write.call) or handles_secrets(write.call):
+            return []
+        made = {belief.call.key for belief in self.beliefs if not belief.is_lent}
+        reads = lookup.reads_of_what_it_names(self.catalog, write)
+        return [read for read in reads if read.key not in made and not handles_secrets(read)]
+
+    @property
+    def named(self) -> list[Any]:
+        """The values by which the write may name its things."""
+        return [key.value for key in self.own_keys or self.write.keys][: limits.THINGS_IN_ONE_WRITE]
+
+    def repeats_a_relatives_act(self) -> bool:
+        """Whether a relative has made this very call since the reads that the write is held to."""
+        if self.write.effect != "act" or not any(belief.is_lent for belief in self.holding):
+            return False
+        theirs = Journal(self.remembered, self.catalog, self._borrowed[1])
+        return theirs.ran_since(self.write.call, max(belief.answered for belief in self.holding))
+
     def read_of(self, unread: Unread) -> Call | None:
         return unread.dependency.read if unread.dependency else lookup.read_of_its_thing(self.catalog, self.write)
 
@@ -118,31 +150,37 @@ class Plan:
         except declared.MissingArgument as missing:
             cause = f"its argument '{visible(str(missing))}' is missing or is not a single value"
             raise Unverifiable(cause, code="bad_arguments") from None
-        for dependency in found:
+        for own, dependency in zip(found, self._with_loans(rule, found), strict=True):
             self.locks.add(name := self.name_of(dependency.keys))
             if dependency.source and not self.catalog.rule(rule["read"]).get("replay", True):
                 continue
             if dependency.source or (dependency.read and may_repeat(dependency.read)):
                 self.dependencies.append(dependency)
-            if not dependency.source and rule.get("verify", True):
+            if not own.source and rule.get("verify", True):
                 is_required = rule.get("required") or (self._refuses_blind and rule.get("effect") != "use")
                 lost = self._lost(dependency.keys[:1], [rule["read"], *rule.get("seen_in", ())])
                 self.unread.append(Unread(name, is_required, lost, dependency))
 
     def _infer(self, sources: list[Belief]) -> None:
         write, choice = self.write, Choice(self.write, sources)
+        own = choice
+        if loans := self._loans(own.holding):
+            choice = Choice(write, [*(source for source in sources if not source.is_lent), *loans])
         self.chosen, self.holding = choice.chosen, choice.holding
         names = [key.value for key in self.own_keys]
         # Whoever names it by its id must wait for whoever names it by its title.
         names += choice.ids_of_subjects()
         if not names or len(names) > limits.THINGS_IN_ONE_WRITE:
-            names = list(write.call.name.nouns[-1:]) if choice.chosen else []
+            names = list(write.call.name.nouns[-1:])
+            # Or every user's `checkout()` would wait for every other's.
+            is_read = any(name in belief.call.name.nouns for name in names for belief in choice.chosen)
+            names = names if is_read or (choice.chosen and self.catalog.is_one_server) else []
         self.locks.update(self.name_of([name]) for name in names)
         if write.effect in ("add", "extend") and not write.place:
             return
         ids = [key for key in self.own_keys if key.is_an_id]
         is_required = self._refuses_blind and bool(self.catalog.reads)
-        missing = [key.value for key in ids or self.own_keys if not choice.addresses.has_found(key)]
+        missing = [key.value for key in ids or self.own_keys if not own.addresses.has_found(key)]
         if missing and (ids or not self.holding):
             lost = self._lost(missing[: limits.THINGS_IN_ONE_WRITE], None)
             self.unread.append(Unread(self.name_of(missing[:1]), is_required, lost))
@@ -150,6 +188,55 @@ class Plan:
             lost = self._lost([], None)
             if lost is not None or not self.chosen:
                 self.unread.append(Unread(self.name_of(write.call.name.nouns[-1:]), is_required, lost))
+
+    @property
+    def _held(self) -> set[str]:
+        return {belief.call.key for belief in self.beliefs}
+
+    @cached_property
+    def _borrowed(self) -> tuple[list[Belief], list[str]]:
+        """What the relatives have. From here on, `journal` has their writes too."""
+        beliefs, rows = self.remembered.borrow(self.catalog, self._rows, self._arrived)
+        if rows:
+            self.journal = Journal(self.remembered, self.catalog, [*self._rows, *rows])
+        return [belief.revealed(self.write.call.values) for belief in beliefs], rows
+
+    def _ranked(self, own: list[Belief]) -> list[Belief]:
+        """The relatives' beliefs with those that bind the agent already, the one that counts most first."""
+        theirs, works_together = self._borrowed[0], self.remembered.family.works_together
+        if own and (self._approval == "bound" or not works_together):
+            return own
+        return sorted([*own, *theirs], key=lambda belief: belief.started, reverse=works_together)
+
+    def _loans(self, holding: list[Belief]) -> list[Belief]:
+        """The others' reads that show what the write is about, back to the latest that asked for just that."""
+        made = [belief for belief in holding if not belief.is_lent]
+        if not all(belief.call.is_a_listing for belief in made) or not self.named:
+            return []
+        own = [belief for belief in holding if belief.is_lent]
+        ranked = self._ranked(own)
+        if made:  # a list shows little of a thing, so a relative's later and closer look still counts
+            listed = max(belief.answered for belief in made)
+            closer = {belief.row for belief in ranked if belief.started > listed and not belief.call.is_a_listing}
+            ranked = [belief for belief in ranked if belief in own or belief.row in closer]
+        loans = Choice(self.write, [belief.lent(self.named) for belief in ranked]).holding if ranked else []
+        whole = [number for number, belief in enumerate(loans) if not belief.call.is_a_listing]
+        return loans[: whole[0] + 1] if whole and self.remembered.family.works_together else loans
+
+    def _with_loans(self, rule: dict[str, Any], found: list[Dependency]) -> Iterator[Dependency]:
+        """Each dependency, with a relative's read as its source where it has none of the agent's own."""
+        sources = [cast(Belief | None, dependency.source) for dependency in found]
+        if all(source and not source.is_lent for source in sources) or not self._borrowed[0]:
+            yield from found
+            return
+        ranked = self._ranked([source for source in sources if source and source.is_lent])
+        # A rule prefers what an agent read to what the guard read. Here only the rank counts.
+        loans = declared.dependencies(self.write.call, rule, [belief.lent([]) for belief in ranked])
+        for own, source, loan in zip(found, sources, loans, strict=True):
+            if (source and not source.is_lent) or not loan.source:
+                yield own
+            else:
+                yield loan._replace(source=cast(Belief, loan.source).lent(loan.keys))
 
     def _lost(self, keys: list[Any], tools: list[str] | None) -> list[Call] | None:
         """The reads that may have shown a thing, and whose replies are gone. None if it was never read."""

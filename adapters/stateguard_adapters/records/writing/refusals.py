@@ -11,6 +11,7 @@ from stateguard.adapter import Referee, digest, refused, summary, visible
 from stateguard_adapters.records.calls import Call
 from stateguard_adapters.records.judging.excuses import is_bookkeeping
 from stateguard_adapters.records.judging.judge import Finding
+from stateguard_adapters.records.values import leaves, spelled
 from stateguard_adapters.records.writing import lookup, wording
 from stateguard_adapters.records.writing.checks import Answers, Check, shown_by
 from stateguard_adapters.records.writing.plan import Plan, Unread
@@ -42,7 +43,7 @@ class Refusals:
         gone = (finding for finding in against if finding.is_the_thing and finding.difference.new is None)
         shortened = {finding.read.key for finding in gone if finding.difference.new_at}
         caveat = " (an item shown as removed may only have left that list)"
-        orders = [wording.order(read) + (caveat if read.key in shortened else "") for read in reads]
+        orders = [self._order_to_make(read) + (caveat if read.key in shortened else "") for read in reads]
         changes, detail = self._changes(against)
         return refused(self._tool, STALE, code="changed", changes=changes, detail=detail, reads=orders)
 
@@ -64,7 +65,7 @@ class Refusals:
             outcome="your earlier call has run" if was_answered else "your earlier call may have run",
             changes=changes,
             detail=detail,
-            reads=map(wording.order, reads),
+            reads=map(self._order_to_make, reads),
             advice=f"{opening} the call again only if it is still needed.",
         )
 
@@ -75,7 +76,7 @@ class Refusals:
             self._tool,
             f"{_UNVERIFIED} {cause}",
             code=cause.code,
-            reads=[wording.order(read)],
+            reads=[self._order_to_make(read)],
             advice=f"If this happens again, tell the user, who can {remedy}.",
             uri=self._plan.catalog.uri_of(read),
         )
@@ -106,6 +107,16 @@ class Refusals:
         checks = {check.belief: check for check in self._checks}
         pairs = ((finding, checks[cast(Any, finding.source)]) for finding in findings[:_MOST_SHOWN])
         return wording.grouped((finding, check.believed, check.now, check.is_concealed) for finding, check in pairs)
+
+    def _order_to_make(self, read: Call) -> str:
+        """The arguments of another's read are not the agent's to see, unless its write has them too."""
+        beliefs = [check.belief for check in self._checks if check.belief and check.call.key == read.key]
+        beliefs += [belief for belief in self._plan.chosen if belief.call.key == read.key]
+        given = {spelled(value) for _, value in leaves(self._plan.write.call.arguments)}
+        is_anothers = bool(beliefs) and all(belief.is_lent for belief in beliefs)
+        if is_anothers and any(spelled(value) not in given for _, value in leaves(read.arguments) if read.arguments):
+            return f"Look it up with {visible(read.tool)}"
+        return wording.order(read)
 
     def _forgotten(self, unread: Unread) -> Refusal:
         reads = unread.lost or list(filter(None, [self._plan.read_of(unread)]))

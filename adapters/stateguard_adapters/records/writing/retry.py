@@ -48,6 +48,7 @@ class Retry:
         """Another read of the same tool will do, if it shows what the write is about."""
         plan = self._plan
         made = [belief for belief in plan.beliefs if belief.about is None and belief.answered > since]
+        made += [belief for belief in plan.holding if belief.is_lent and belief.answered > since]
         keys = {belief.call.key for belief in made}
         tools = {belief.call.tool for belief in plan.holding if belief.call.key in keys}
         return all(plan.catalog.call(tool, arguments).key in keys or tool in tools for tool, arguments in reads)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 from stateguard import Refusal, Unverifiable
@@ -17,7 +17,7 @@ from stateguard_adapters.records.judging.conditions import Undecidable
 from stateguard_adapters.records.judging.judge import Verdict, is_spared_by_fields, judge, judge_declared
 from stateguard_adapters.records.judging.own_changes import PastWrite, mark
 from stateguard_adapters.records.memory import journal
-from stateguard_adapters.records.memory.belief import Belief
+from stateguard_adapters.records.memory.belief import Belief, Lent
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.operation import Operation
 from stateguard_adapters.records.repeating import handles_secrets, kind_of, may_repeat
@@ -25,8 +25,8 @@ from stateguard_adapters.records.replies import Reply
 from stateguard_adapters.records.trees import value_at
 from stateguard_adapters.records.writing import clocks, preconditions, wording
 from stateguard_adapters.records.writing.aftermath import Aftermath
-from stateguard_adapters.records.writing.checks import Answers, Check, believed_by, checks_of
-from stateguard_adapters.records.writing.plan import Plan
+from stateguard_adapters.records.writing.checks import Answers, Check, believed_by, checks_of, shown_by
+from stateguard_adapters.records.writing.plan import Approval, Plan
 from stateguard_adapters.records.writing.refusals import STALE, Refusals
 from stateguard_adapters.records.writing.replay import Replays
 from stateguard_adapters.records.writing.retry import Retry
@@ -49,14 +49,17 @@ class Write:
     If the write is sent and no answer comes, call neither: the same call is then refused once.
     """
 
-    def __init__(self, context: Context, call: Call, replays: Replays, arrived: float) -> None:
+    def __init__(
+        self, context: Context, call: Call, replays: Replays, arrived: float, approval: Approval = None
+    ) -> None:
         self._context = context
         self._catalog = cast(Catalog, call.manifest)
         self._call = call
         self._replays = replays
         self._arrived = arrived
         self.operation = Operation(call)
-        self._plan = Plan(self._catalog, context.remembered, self.operation, arrived)
+        self._make_plan = partial(Plan, self._catalog, context.remembered, self.operation, arrived, approval)
+        self._plan = self._make_plan()
         self.locks = sorted(self._plan.locks)
         self._checks: list[Check] = []
         self._comparisons: list[Comparison] = []
@@ -78,7 +81,7 @@ class Write:
         context, may_refuse = self._context, kind_of(self._call).role == "write"
         try:
             if context.remembered.keys("j/") != self._plan.journal.rows:  # another of its writes had the lock
-                self._plan = Plan(self._catalog, context.remembered, self.operation, self._arrived)
+                self._plan = self._make_plan()
             answers = self._repeat()
             if may_refuse:
                 self._judge(answers)
@@ -86,10 +89,21 @@ class Write:
             if may_refuse:
                 fields: Json = {"spared_by": "compare=fields"} if self._is_spared_by_fields else {}
                 context.referee.refuse(unverified(self._call.tool, refusal), **self._logged, **fields)
-        if self._plan.beliefs or self._plan.must_run_once:
+        if self._plan.beliefs or self._plan.holding or self._plan.must_run_once:
             self._row, stored = journal.begun(self._call, self._as_past_write())
             with contextlib.suppress(Unverifiable):
                 context.remembered.put(self._catalog, {self._row: stored})
+
+    def bind(self) -> None:
+        """Hold the write to its thing as that is now, since a person is about to be asked. Raises `Unverifiable`."""
+        remembered, started = self._context.remembered, ordered_time()
+        for read in self._plan.reads_to_bind:
+            reply = self._replays.now(read)
+            tree = shown_by(self._catalog, read, {read.key: reply}, None, may_be_absent=True)
+            content, about = remembered.content_of(read, tree, hidden=True), Lent(self._plan.named)
+            # It is dated before the decision, or the write would take it for a read that came too late.
+            head, answered = {"started": started, "took": 0}, self._arrived - 1e-5
+            remembered.put(self._catalog, remembered.row(read, head, content, answered, about, reply.size))
 
     def finish(self, reply: Reply) -> None:
         """Record what the write did."""
@@ -195,7 +209,7 @@ class Write:
             # The rows are ended, so that this is said once, and kept, as what those calls did is the agent's own.
             ended = dict(journal.ended(row, self._as_past_write()) for row in unanswered)
             self._context.remembered.put(self._catalog, {**dict.fromkeys(unanswered), **ended})
-        if unanswered or past.ran_since(self._call, self._arrived):
+        if unanswered or past.ran_since(self._call, self._arrived) or self._plan.repeats_a_relatives_act():
             raise self._refusals.second_run(self._verdict.against, was_answered=not unanswered)
 
     def _pass(self, verdict: Verdict) -> None:

@@ -4,13 +4,17 @@ import json
 from pathlib import Path
 
 import pytest
+from crewai import Agent, CheckpointConfig, Crew, Task
 from crewai.hooks import clear_all_global_hooks
+from crewai.state.runtime import RuntimeState
 from crewai.tools import BaseTool
 
 from stateguard import Misuse
 from stateguard_adapters.crewai import protect
 from stateguard_adapters.decorators import depends
+from stateguard_adapters.frameworks.recent import Recent
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import file_tools
 
 
@@ -60,3 +64,55 @@ def test_a_model_without_function_calling_is_guarded_too(new_chat, monkeypatch):
 def test_only_agents_and_crews_can_be_protected():
     with pytest.raises(Misuse, match="not str"):
         protect("agent")
+
+
+def test_one_agents_read_obliges_the_next_of_its_crew(new_chat, guarded):
+    shop = Shop()
+    triage, billing = (new_chat(shop.tools(name), guarded=False) for name in ("get_order", "refund"))
+    billing.agent.role = "billing"
+    triage.steps.append(get())
+    billing.steps.extend([shop.colleague_refunds, refund()])
+    agents = [triage.agent, billing.agent]
+    crew = Crew(agents=agents, tasks=[Task(description="go", expected_output="done", agent=each) for each in agents])
+    (protect(crew) if guarded else crew).kickoff()
+    assert shop.refunds == (1 if guarded else 2)
+
+
+class GetOrder(BaseTool):
+    name: str = "get_order"
+    description: str = "Look an order up."
+
+    def _run(self, order_id: str) -> dict:
+        return Shop().tools("get_order")[0](order_id)
+
+
+class Refund(BaseTool):
+    name: str = "refund"
+    description: str = "Pay money back."
+
+    def _run(self, order_id: str, cents: int) -> str:
+        return Shop().tools("refund")[0](order_id, cents)
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_a_new_process", "expected"),
+    [({}, False, "3917"), ({}, True, "3917"), ({"mcp": False}, True, "`protect` again")],
+    ids=["same process", "new process", "new process with unknown settings"],
+)
+def test_a_crew_that_comes_back_from_a_checkpoint_is_still_protected(
+    new_chat, workspace, monkeypatch, settings, is_a_new_process, expected
+):
+    shop, chat = Shop(), new_chat([], guarded=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    agent = Agent(role="agent", goal="help", backstory="none", tools=[GetOrder(), Refund()], llm="gpt-4o")
+    crew = protect(
+        Crew(agents=[agent], tasks=[Task(description="go", expected_output="done", agent=agent)]), **settings
+    )
+    saved = RuntimeState(root=[crew]).checkpoint(str(workspace / "checkpoints"))
+    if is_a_new_process:
+        monkeypatch.setattr("stateguard_adapters.crewai._integrations", Recent())
+    restored = Crew.from_checkpoint(CheckpointConfig(restore_from=saved))
+    restored.agents[0].llm = chat.agent.llm
+    chat.steps.extend([get(), shop.colleague_refunds, refund()])
+    restored.kickoff()
+    assert shop.refunds == 1 and expected in list(chat.replies.values())[-1]

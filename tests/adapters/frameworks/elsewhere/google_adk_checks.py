@@ -1,14 +1,19 @@
 """What only Google ADK has."""
 
+import sqlite3
 from pathlib import Path
 
 import pytest
+from google.adk import Agent
 from google.adk.tools import ToolContext
+from google.adk.tools.agent_tool import AgentTool
 
 from stateguard import Refusal
 from stateguard_adapters.decorators import conversation, depends
 from tests.support.frameworks import call
+from tests.support.frameworks.google_adk_chat import Scripted
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import file_tools
 
 
@@ -47,3 +52,30 @@ def test_a_tool_that_requests_confirmation_by_itself_is_bound(new_chat):
     chat.say(call("publish", path=str(NOTES)))
     NOTES.write_text("swapped\n")
     assert "since approval was asked" in chat.resume()[-1]
+
+
+@pytest.mark.parametrize("link", ["transfer", "tool"])
+def test_a_triage_agents_read_obliges_the_agent_that_refunds(new_chat, guarded, link):
+    shop = Shop()
+    billing = Agent(name="billing", tools=shop.tools("refund"))
+    if link == "transfer":
+        chat = new_chat(shop.tools("get_order"), guarded=guarded, sub_agents=[billing])
+    else:
+        chat = new_chat([*shop.tools("get_order"), AgentTool(billing)], guarded=guarded)
+    billing.model = Scripted(model="scripted", chat=chat)
+    over = call("transfer_to_agent", agent_name="billing") if link == "transfer" else call("billing", request="Pay.")
+    chat.say(get(), over, shop.colleague_refunds, refund())
+    assert shop.refunds == (1 if guarded else 2)
+
+
+def test_a_read_whose_connection_is_tied_to_the_event_loop_can_be_repeated(new_chat):
+    shop = Shop()
+    db = sqlite3.connect(shop.path)
+
+    def get_order(order_id: str) -> dict:
+        """Look an order up."""
+        return {"order_id": order_id, "address": db.execute("SELECT address FROM orders").fetchone()[0]}
+
+    chat = new_chat([get_order, *shop.tools("refund")])
+    chat.threads = False
+    assert chat.say(get(), refund())[1] == "Refunded."

@@ -124,3 +124,14 @@ async def test_two_callers_do_not_vouch_for_each_other(caller, record, apart_by)
         await second("read_record")
         assert REFUSED in await first("write_record", value="the first's")
     assert record.read_text() == "the second's"
+
+
+async def test_a_caller_that_opens_a_session_for_each_call_is_held_to_its_reads(caller, record):
+    async def call(tool, **arguments):
+        async with caller("ann") as call:
+            return await call(tool, **arguments)
+
+    await call("read_record")
+    record.write_text("size: large")
+    assert REFUSED in await call("write_record", value="stale")
+    assert record.read_text() == "size: large"

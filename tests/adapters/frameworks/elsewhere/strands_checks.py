@@ -2,11 +2,15 @@
 
 import asyncio
 
-from strands import tool
+from strands import Agent, tool
+from strands.multiagent import Swarm
 from strands.vended_interventions.hitl import HumanInTheLoop
 
+from stateguard_adapters.strands import StateGuard
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.shop import Shop, get, refund
+from tests.support.frameworks.strands_chat import Scripted
 
 
 def test_its_own_intervention_is_not_asked_about_a_stale_call(new_chat):
@@ -37,3 +41,15 @@ def test_a_tools_progress_still_streams_while_it_runs(new_chat):
     chat.steps.append(call("work"))
     asyncio.run(listen(chat.agent))
     assert list(chat.replies.values()) == ["all done"]
+
+
+def test_a_triage_agents_read_obliges_the_next_of_its_swarm(new_chat, guarded):
+    shop, chat = Shop(), new_chat([], guarded=False)
+    agents = [
+        Agent(Scripted(chat), name=name, tools=[tool(*shop.tools(own))], plugins=[StateGuard()] * guarded)
+        for name, own in (("triage", "get_order"), ("billing", "refund"))
+    ]
+    over = call("handoff_to_agent", agent_name="billing", message="Pay.")
+    chat.steps.extend([get(), over, [], shop.colleague_refunds, refund()])
+    Swarm(agents)("go")
+    assert shop.refunds == (1 if guarded else 2)

@@ -16,7 +16,8 @@ def expired_after_a_read(server, proxy):
 
 
 def has_the_ledger(client):
-    return refused(client.call("write_record", id="a", value="stale"))
+    """Its family would be refused too, but not shown the change."""
+    return "hand" in text_of(client.call("write_record", id="a", value="stale"))
 
 
 @pytest.mark.parametrize("told_by", ["probe", "request", "stream"])
@@ -70,6 +71,6 @@ def test_only_one_session_of_the_same_caller_and_program_takes_it_over(server, p
 def test_a_session_that_its_client_ended_has_no_successor(server, proxy):
     client = Client(proxy.url, LEGACY, ALICE)
     client.call("read_record", id="a")
-    server.records["a"] = "two"
+    server.records["a"] = "edited by hand"
     assert (client.send("DELETE").status, client.send("GET").status) == (200, 404)
     assert not has_the_ledger(Client(proxy.url, LEGACY, ALICE))

@@ -79,7 +79,8 @@ def test_a_stale_write_is_refused_with_a_diff_until_the_file_is_read_again(place
             agent = stack.enter_context(proxied(place.command))
         (place / "a.txt").write_text("size: large\n")
         refusal = agent.refusal("write_file", path="a.txt", content="size: small\nmore\n")
-        assert "-size: small\n+size: large" in refusal and "Read all of a.txt" in refusal
+        # A new process may be another window's, so it is not shown what the old one read.
+        assert ("-size: small\n+size: large" in refusal) != restart and "Read all of a.txt" in refusal
         assert (place / "a.txt").read_text() == "size: large\n"
         agent.call("read_text_file", path="a.txt")
         assert not agent.refusal("write_file", path="a.txt", content="size: large\nmore\n")

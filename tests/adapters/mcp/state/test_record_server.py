@@ -66,7 +66,7 @@ def test_what_was_read_survives_a_restart_of_the_proxy(server):
         agent.call("list_records")
     server.set_record("a", "theirs")
     with proxied(server.command) as agent:
-        assert "-old a\n+theirs" in agent.refusal("write_record", id="a", value="mine")
+        assert "value has changed" in agent.refusal("write_record", id="a", value="mine")
 
 
 def test_a_replay_that_times_out_refuses_the_write_and_says_why(server, tmp_path):

@@ -52,7 +52,7 @@ class Caller:
 
     def __init__(self, identity: Identity, server: GuardedServer, backend: Backend) -> None:
         self.identity = identity
-        self.session = server.session(identity.scope)
+        self.session = server.session(identity.scope, pools=identity.pools, file_scope=identity.file_scope)
         self.mirrors = Mirrors()
         self.line = backend.line(identity.owner, self.mirrors, self.session.heard)
         self.list_changes = ListChanges(self.session, self.line.ask)

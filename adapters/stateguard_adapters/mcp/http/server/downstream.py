@@ -22,6 +22,8 @@ class Downstream:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.verb: str = scope["method"]
         self._raw_headers: list[tuple[bytes, bytes]] = scope["headers"]
+        #: They go out with whatever response is given.
+        self.added_headers: Headers = {}
         self._receive = receive
         self._send = send
         self._limit: asyncio.Timeout | None = None
@@ -104,7 +106,7 @@ class Downstream:
             await (self._end(b"") if self.streaming else self.reply(otherwise))
 
     async def _start(self, status: int, headers: Headers) -> None:
-        raw = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        raw = [(name.encode(), value.encode("latin-1")) for name, value in (headers | self.added_headers).items()]
         await self._send({"type": "http.response.start", "status": status, "headers": raw})
 
     async def _end(self, body: bytes) -> None:

@@ -96,6 +96,7 @@ class Gateway:
         try:
             async with client.attended():
                 identity = await self._identify(headers, message)
+                client.added_headers = self._identifier.cookie_for(identity, headers)
                 with self._callers.serving(identity) as caller:
                     if client.verb == "GET" and caller.trail_with(headers.get(LAST_EVENT)):
                         self._standing.discard(client)  # it carries a call, which a stop must wait for

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from stateguard_adapters.mcp.http.replies import JSON, LAST_EVENT, SESSION, VERSION, Headers, Rejected, settable
 from stateguard_adapters.mcp.http.routing import is_modern
+from stateguard_adapters.mcp.kinship import pools_of
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 
@@ -21,6 +22,7 @@ _CREDENTIALS = ("authorization", "api-key", "x-api-key")
 _HARMLESS = frozenset(["accept", "baggage", LAST_EVENT, "traceparent", "tracestate", "user-agent", "x-request-id"])
 _EXPECTED = re.compile(r"x-(forwarded|real|amzn|envoy|b3|cloud)-")
 _SESSION_ID = re.compile(r"sg-([0-9a-f]{32})-(.*)")
+_COOKIE = re.compile(r"(?:^|[;,] ?)stateguard-client=([0-9a-f]{32})\b")
 _MOST_REMARKS = 20
 
 
@@ -36,6 +38,10 @@ class Identity(NamedTuple):
     session: str
     server_session: str
     modern: bool
+    #: The families whose reads oblige it.
+    pools: tuple[str, ...] = ()
+    #: The scope of its files. A file must be read before it is overwritten, and a cookie may last for only one call.
+    file_scope: str = ""
 
     @property
     def session_id(self) -> str:
@@ -60,6 +66,7 @@ class Identifier:
         modern = is_modern(headers, message)
         session, server_session = ("", "") if modern else _session(headers, message)
         session = inherited or session
+        cookie = found[1] if (found := _COOKIE.search(headers.get("cookie", ""))) else ""
         if named := self._scope or headers.get(SCOPE):
             conversation = ["named", named]
         elif session:
@@ -67,13 +74,23 @@ class Identifier:
         else:
             about = message.modern_meta.get(META_CLIENT) if message else None
             conversation = ["client", str(about.get("name")) if isinstance(about, dict) else ""]
-            if message and message.method == "tools/call":
+            if message and message.method == "tools/call" and not cookie:
                 self._remark(
-                    "a client has neither a session nor a Stateguard-Scope header, so it shares a ledger with every "
-                    "client of the same name and credentials"
+                    "a client has neither a session, nor cookies, nor a Stateguard-Scope header, so it shares a ledger "
+                    "with every client of the same name and credentials"
                 )
         client = _digest([owner, named, headers.get("user-agent")])
-        return Identity(owner, credentials, client, _digest([owner, conversation]), session, server_session, modern)
+        tokens = () if self._caller_header else map(headers.get, self._credentials)
+        pools = pools_of(owner, tokens, named, session or cookie)
+        file_scope = _digest([owner, conversation])
+        scope = _digest([owner, "cookie", cookie]) if cookie and not (named or session) else file_scope
+        return Identity(owner, credentials, client, scope, session, server_session, modern, pools, file_scope)
+
+    def cookie_for(self, identity: Identity, headers: Headers) -> Headers:
+        """What tells stateless clients with the same credentials apart from their next request on, if they keep it."""
+        if identity.session or self._scope or headers.get(SCOPE) or _COOKIE.search(headers.get("cookie", "")):
+            return {}
+        return {"set-cookie": f"stateguard-client={os.urandom(16).hex()}; HttpOnly; SameSite=Strict"}
 
     def standing(self, identity: Identity, headers: Headers) -> Headers:
         """The headers for the guard's own requests in this caller's name."""

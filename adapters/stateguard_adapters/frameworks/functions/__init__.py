@@ -1,0 +1,1 @@
+"""Guard plain Python tools as records: their reads are remembered, and repeated before a write."""
