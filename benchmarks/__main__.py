@@ -26,6 +26,7 @@ SECTIONS = (
     "record_races",
     "explorer",
     "proxy_cost",
+    "frameworks",
     "file_speed",
     "growth",
     "hooks",
