@@ -1,0 +1,1 @@
+"""The fourth round of servers whose flows were frozen before the guard met them."""
