@@ -14,7 +14,7 @@ from stateguard_adapters.records import names
 from stateguard_adapters.records.decoding import decode_argument
 from stateguard_adapters.records.decoding.data import is_shallow
 from stateguard_adapters.records.names import ToolName, has, last_word, tool_name, vocabulary, words
-from stateguard_adapters.records.statements import Condition, Statement, conditions_of, looks_like_sql, parse
+from stateguard_adapters.records.statements import Condition, Statement, begins_like_sql, conditions_of, parse
 
 Json = dict[str, Any]
 
@@ -26,6 +26,10 @@ QUERIES = vocabulary("query q filter where match condition criteria selector sea
 _SELECTORS = vocabulary("method action operation op command mode")
 _STATEMENTS = vocabulary("sql statement")
 _HTTP_METHODS = vocabulary("get post put patch delete")
+_PLAINLY_SQL = re.compile(
+    r"(?is)\bselect\b.*\bfrom\b|\b(?:delete from|(?:insert|replace) (?:or \w+ )?into|update \S+ set)\b"
+    r"|\b(?:create|drop|alter|truncate) table\b"
+)
 _MOST_OPERATIONS = 64
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
@@ -178,13 +182,20 @@ class Call:
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:
-        for name, value in self.arguments.items():
-            if isinstance(value, str) and has(name, QUERIES) and (looks_like_sql(value) or has(name, _STATEMENTS)):
-                # "select a plan" is a search, unless the tool is for statements.
-                is_for_sql = has(name, _STATEMENTS) or re.search(r"(?i:sql)|SELECT", f"{self.tool} {self.description}")
-                if is_for_sql or re.search(r"(?i)\b(?:from|into|set|table)\b", value):
-                    return parse(value)
+        for name, text in self.arguments.items():
+            if isinstance(text, str) and has(name, QUERIES) and self._is_sql(name, text):
+                return parse(text)
         return ()
+
+    def _is_sql(self, name: str, text: str) -> bool:
+        """ "select a plan" is a search, unless the tool is for statements."""
+        if has(name, _STATEMENTS):
+            return True
+        if not begins_like_sql(text):
+            return False
+        about = f"{self.tool} {self.description} {self.manifest.parameters(self.tool).get(name)}"
+        is_spelled_out = text.lstrip()[:4].isupper() or _PLAINLY_SQL.search(text[:2000])
+        return bool(re.search(r"(?i:sql)|SELECT", about) or is_spelled_out)
 
     @cached_property
     def tables(self) -> frozenset[str]:

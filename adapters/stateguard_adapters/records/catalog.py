@@ -84,7 +84,9 @@ class Catalog(Manifest):
             return False
         if call.tool == RESOURCE and not self.tools:
             return True  # they have not been listed yet
-        return call.tool in self._declared_reads or (self._any_inferred and "shows" not in call.rule)
+        # A tool that has run a query may run a write next, whatever it is called.
+        may_guard = self._any_inferred or (self.infers and bool(call.statements or call.selector))
+        return call.tool in self._declared_reads or (may_guard and "shows" not in call.rule)
 
     def read_dependencies(self, tool: str) -> list[Json]:
         return [depends for depends in self.rule(tool).get("depends", ()) if "read" in depends]

@@ -126,6 +126,9 @@ def described_verb(description: str) -> str:
     """The known verb with which a description begins, after any label such as `[beta]`, `Wiki |` or `Description:`."""
     text = re.split(r"(?i)\bdescription:", description[:1000], maxsplit=1)[-1]
     text = re.sub(r"^\s*(?:\[[^\]]*\]|\w+ [|:-]|\w+:)?\s*", "", text)
+    text = re.sub(
+        r"(?i)^(?:(?:use|call) this(?: \w+)? to|this (?:tool|function|endpoint)|(?:a )?tool (?:to|that)) +", "", text
+    )
     if text.startswith(_LOOKS_IN_OTHER_SCRIPTS) or re.match(
         r"(?i)(?:checks? (?:if|whether)|returns?|gives?|provides?|prints?)\b", text
     ):

@@ -219,6 +219,10 @@ class Operation:
         if _DEEDS.intersection(call.name.nouns[-1:]):
             return "act"
         is_a_remark = not DISCUSSION.isdisjoint(call.name.nouns[-1:])
+        names_it = any(names.names_a_key(name) and words(name)[:1] == call.name.nouns[:1] for name in call.values)
+        joins = self.verb == "add" and "to" in words(call.tool) and names_it
+        if joins and not is_a_remark and not any(last_word(name) in names.TEXTS for name in call.values):
+            return "set"  # as in `add_user_to_group`: both are there already, and one of them changes
         return "extend" if self.verb in ("append", "prepend") and not is_a_remark else "add"
 
     @cached_property

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import RESOURCE, Call
+from stateguard_adapters.records.calls import QUERIES, RESOURCE, Call
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
 from stateguard_adapters.records.values import is_leaf
 
@@ -19,6 +19,7 @@ _PLAIN_WRITES = vocabulary(
 _ALSO_NOUNS = vocabulary("list view search query count head tail preview display")
 #: Verbs that say nothing against a server's word that a tool only reads.
 _NEUTRAL = vocabulary("run execute return format")
+_FACTS = vocabulary("info detail stat statistic exist")
 _USES_UP = vocabulary("next pop dequeue consume receive poll claim random generate")
 _CHANGING_FLAGS = vocabulary("mark ack acknowledge consume delete remove clear create save download")
 _CREDENTIALS = vocabulary("otp totp mfa nonce credential password token")
@@ -38,6 +39,12 @@ _CHANGES = re.compile(
 _MAY_CHANGE = re.compile(
     r"\b(?:and|then|or|also|will) (?:\w+ )?(?:create|increment|update|save|write|lock|claim|acknowledge)s?\b"
     r"|\bconsumer|\bpub.?sub|\b(?:pending|new|queued) (?:\S+ )?(?:message|output)s?\b|\bfrom (?:\w+ ){1,2}queue\b"
+)
+_ADVICE = re.compile(r"(?<=[.\n])[ *-]{0,6}(?:use|useful|call this|you can|you should|after that|then)\b[^.\n]*")
+# In a language other than SQL, such as GraphQL, Cypher or SPARQL.
+_WRITING_CLAUSE = re.compile(
+    r"\A\s*mutation\b\s*\w*\s*[{(]|\b(?:CREATE|MERGE|SET|DELETE|REMOVE|DROP|INSERT|UPDATE|UPSERT)\s+[\w({]"
+    r"|(?is:\A\s*(?:(?:create|merge)\s*\(|match\s*\(.{0,2000}\b(?:set|delete|remove|create|merge)\b))"
 )
 _ONE_TIME = re.compile(r"\b(?:one[- ]time|single[- ]use)\b")
 _PRICED = re.compile(
@@ -121,7 +128,8 @@ def _looks(call: Call) -> bool:
         return verbs[0] in names.LOOKS and _PLAIN_WRITES.isdisjoint(verbs)
     if not verbs:
         says_otherwise = call.manifest.hint(call.tool) is False or call.manifest.hint(call.tool, "destructiveHint")
-        return described in names.LOOKS and not says_otherwise
+        is_named_as_facts = last_word(call.tool) in _FACTS and not described
+        return (described in names.LOOKS or is_named_as_facts) and not says_otherwise
     if _does_more(call) or (described in _PLAIN_WRITES | names.OPENS and verbs[0] in _ALSO_NOUNS | names.WRITES):
         return False
     if verbs[0] in names.LOOKS:
@@ -158,7 +166,7 @@ def _side_effect(call: Call, is_marked: bool) -> str:
     if not is_marked and "unread" in words(call.tool):
         return "'unread' in its name says that it may mark what it shows as read"
     if not call.selector and (
-        found := _CHANGES.search(description) or (not is_marked and _MAY_CHANGE.search(description))
+        found := _CHANGES.search(description) or (not is_marked and _MAY_CHANGE.search(_ADVICE.sub("", description)))
     ):
         return f"its description says '{found[0]}'"
     defaults = {name: schema.get("default") for name, schema in call.manifest.parameters(call.tool).items()}
@@ -193,6 +201,9 @@ def _cost(call: Call) -> str:
 
 def _writes_by_query(call: Call) -> bool:
     if any(statement.effect != "read" for statement in call.statements):
+        return True
+    queries = (value for name, value in call.arguments.items() if isinstance(value, str) and has(name, QUERIES))
+    if not call.statements and any(_WRITING_CLAUSE.search(re.sub(r"'[^']*'|\"[^\"]*\"", "", text)) for text in queries):
         return True
     nested = [value for value in call.arguments.values() if not is_leaf(value) or "$" in str(value)[:4096]]
     return bool(nested) and re.search(r"\$(?:merge|out)\b", str(nested)) is not None

@@ -20,12 +20,12 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
 }
 
-_DIALECTS = ("postgres", "mysql", "sqlite", "tsql")
-_START = re.compile(
-    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*(?:(?:select|with|begin|start\s+transaction)\b"
-    r"|(?:insert|replace|merge)\s+(?:\w+\s+){0,2}into\b"
-    r"|update\s+\S+.{0,80}\bset\b|delete\s+from\b"
-    r"|(?:create|drop|alter)\s+(?:\w+\s+){0,2}(?:table|view|index)\b|truncate\s|(?:show|describe|desc|explain|pragma)\s)"
+_DIALECTS = ("postgres", "mysql", "sqlite", "tsql", "duckdb")
+_START = re.compile(r"(?s)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*([A-Za-z]+)(?![\w:=-])(?!\s*(?:[=!<>~]|in\b|is\b))")
+_COMMANDS = vocabulary(
+    "select with from values table show describe desc explain pragma insert replace merge upsert update delete "
+    "create drop alter truncate rename begin start commit rollback call exec execute do copy load import export grant "
+    "revoke set use vacuum analyze reindex refresh attach detach install lock comment checkpoint optimize kill"
 )
 _SHOWS_THE_SCHEMA = re.compile(
     r"(?i)\s*(?:(?:show|describe|desc)(?P<shown>(?:\s+[\w.`\"'%]+){1,8})"
@@ -35,11 +35,12 @@ _SCHEMA_WORDS = vocabulary(
     "table tables full columns fields index indexes keys create from in like databases schemas all"
 )
 _EXPLAINS = re.compile(r"(?is)\s*explain\s+(?:query\s+plan\s+)?select\b[^;]*;?\s*")
-# sqlglot knows the standard functions, and none but these changes anything or gives another answer each time.
-_IMPURE = vocabulary("next_value_for rand randn uuid")
+# sqlglot knows the standard functions, and none but this one changes anything.
+_IMPURE = vocabulary("next_value_for")
 # Of those that it does not know, only these are taken to be harmless.
 _PURE = re.compile(
     r"(?i)jsonb?_\w+|\w+_(?:to_jsonb?|agg)|to_\w+|printf|julianday|strftime|datetime|total|age|now|typeof|unixepoch"
+    r"|duckdb_\w+s|pragma_\w+_(?:info|list)|pg_get_\w+def|version|current_database"
 )
 _FILTER_OPERATORS = {"$eq": "=", "$in": "=", "$ne": "!=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
@@ -80,8 +81,9 @@ class Statement(NamedTuple):
     has_every_column: bool = False
 
 
-def looks_like_sql(text: str) -> bool:
-    return _START.match(text[:2000]) is not None
+def begins_like_sql(text: str) -> bool:
+    start = _START.match(text[:2000])
+    return start is not None and start[1].lower() in _COMMANDS
 
 
 @lru_cache(maxsize=256)
@@ -160,6 +162,8 @@ def _statement(tree: Any) -> Statement:
     if any(write is not tree for write in tree.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge)):
         return Statement("replace", tables)
     if isinstance(tree, exp.Query):
+        if tree.find(exp.TableSample, exp.Rand, exp.Randn, exp.Uuid) and _only_reads(tree):
+            return Statement("read", ("(none)",))  # it gives another answer each time, so no write is held to it
         is_plain = len(tables) == 1 and not any(alias.this.find(exp.Column) for alias in tree.find_all(exp.Alias))
         return (
             Statement("read", tables or ("(none)",), conditions, (), is_plain, is_plain and tree.is_star)

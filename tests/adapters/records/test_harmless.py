@@ -39,13 +39,36 @@ def test_a_marked_tool_that_opens_a_document_is_not_repeated_over_the_edits():
 def test_a_look_with_an_effect_or_a_price_is_not_repeated(tool, arguments, description, marked):
     server = ToyServer()
     server.read(named(tool, lambda remote, **more: "text", description), read_only=marked)
-    server.read(named("get_order", lambda remote: "text"), read_only=marked)
+    server.read(
+        named("get_order", lambda remote: "text", "Gets one. Use it first, and then update or delete it."),
+        read_only=marked,
+    )
     server.write(named("push_file", lambda remote: None))
     agent = Agent(server)
     agent.call(tool, **arguments)
     agent.call("get_order", remote="a.txt")
     assert not agent.refusal("push_file", remote="a.txt")
     assert server.calls.count(tool) == 1 and server.calls.count("get_order") > 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TRUNCATE staging.upload",
+        "call refill()",
+        "VACUUM",
+        "mutation { refund(id: 7) { id } }",
+        "MATCH (n) SET n.seen = n.seen + 1",
+        "match (n) detach delete n",
+    ],
+)
+def test_a_query_that_writes_is_never_repeated_although_its_tool_is_named_like_a_read(text):
+    server, asked = ToyServer(), []
+    server.read(named("query", lambda query: asked.append(query), "Runs SQL, Cypher or GraphQL."), read_only=None)
+    agent = Agent(server)
+    for query in ("SELECT * FROM upload", text, "DELETE FROM upload"):
+        agent.call("query", query=query)
+    assert asked.count(text) == 1 and asked.count("SELECT * FROM upload") > 1
 
 
 def test_a_read_that_hands_out_a_new_handle_is_not_repeated():

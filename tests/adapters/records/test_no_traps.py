@@ -1,5 +1,6 @@
 """Servers and flows that could make the guard refuse for ever, or over the agent's own work."""
 
+import itertools
 import threading
 import time
 from datetime import UTC, datetime
@@ -17,6 +18,17 @@ def test_the_time_of_the_request_is_a_clock_whatever_it_is_called():
     agent.call("read_record", id="a")
     assert [agent.outcome("write_record", id="a", value=value) for value in (5, 6)] == ["-", "-"]
     assert not agent.refusal("delete_record", record_id="a")
+
+
+def test_statistics_that_keep_moving_refuse_nothing_and_one_busy_balance_does():
+    for fields, outcome in ((["hits", "misses", "bytes"], "N"), (["balance"], "R")):
+        server, ticks = ToyServer(), itertools.count()
+        server.read(named("get_totals", lambda fields=fields, ticks=ticks: dict.fromkeys(fields, next(ticks))))
+        server.write(named("flush_all", lambda: None))
+        server.tools["get_totals"]["inputSchema"] = {}
+        agent = Agent(server)
+        agent.call("get_totals")
+        assert agent.outcome("flush_all") == outcome
 
 
 def test_a_replay_that_fails_beside_another_is_tried_by_itself():

@@ -24,7 +24,9 @@ def is_caught(read, before, after, write, *, marked=True, description=None):
     return outcomes[2]
 
 
-@pytest.mark.parametrize("read", ["cat", "table_record_search", "get_file", "records-list", "get_files_or_folders"])
+@pytest.mark.parametrize(
+    "read", ["cat", "table_record_search", "get_file", "records-list", "get_files_or_folders", "file_info"]
+)
 def test_an_unmarked_read_guards_a_write(read):
     write = ("save", {"path": "a.txt", "text": "mine"})
     assert is_caught((read, {"path": "a.txt"}), "one", "theirs", write, marked=None)
@@ -134,6 +136,18 @@ CASES = {
         "Field,Type\nnote,varchar(900)",
         ("run_statement", {"sql": "ALTER TABLE orders MODIFY note VARCHAR(20) DEFAULT ''"}),
     ),
+    "an add that joins two things": (
+        ("get_group", {"group_name": "interns"}),
+        {"policies": []},
+        {"policies": ["Billing"]},
+        ("add_user_to_group", {"group_name": "interns", "user_name": "priya"}),
+    ),
+    "an id inside the text of another thing": (
+        ("get_block", {"block_id": "doc-0001"}),
+        {"id": "doc-0001", "source": "A heading\n{id=blk-0005}\nOrder the van\n{id=blk-0006}"},
+        {"id": "doc-0001", "source": "A heading\n{id=blk-0005}\nOrder two vans\n{id=blk-0006}"},
+        ("update_block", {"block_id": "blk-0006", "data": "Done"}),
+    ),
     "a commit": (
         ("git_status", {"path": "/app"}),
         {"staged": ["a"]},
@@ -171,6 +185,19 @@ NEIGHBOURS = {
         ("get_bug", {"workspace_id": 9}),
         lambda mine, other: {"data": [{"Bug": {"id": 1, "n": mine}}, *({"Bug": {"id": n}} for n in range(2, other))]},
         ("update_bug", {"workspace_id": 9, "id": 1, "n": 5}),
+    ),
+    "values as Python prints them": (
+        ("get_many", {"keys": ["price:jam", "price:tea"]}),
+        lambda mine, other: f"{{'price:jam': b'{mine}', 'price:tea': Decimal('{other}')}}",
+        ("set", {"key": "price:jam", "value": "5"}),
+    ),
+    "headings that count the rows": (
+        ("find_notes", {"notebook": "Shop"}),
+        lambda mine, other: "".join(
+            f"RESULT_{n}:\n  note_id: n{other - n}\n  size: {mine if other - n == 1 else 0}\n\n"
+            for n in range(1, other)
+        ),
+        ("update_note", {"note_id": "n1", "size": 5}),
     ),
     "a notice that is given once": (
         ("get_bug", {"id": 1}),

@@ -55,5 +55,5 @@ def _decode(text: str, decoders: Sequence[Decoder]) -> Any:
         if found is not None and is_shallow(found):
             return found
     if (found := as_yaml(text)) is not None:
-        return {ITEMS: [found], RAW: text}
+        return {ITEMS: [with_rows(found, 0)], RAW: text}
     return {**outline(text), RAW: text} if text.strip() else text

@@ -15,6 +15,7 @@ _decode = json.JSONDecoder().raw_decode
 
 # Where data may start inside prose: an object, or a list of them, where a word would.
 _OPENING = re.compile(r"""(?<!\S)(?=\{\s*["']|\[\s*[{(\[])""")
+_LITERAL = re.compile(r"[\[{(\s]+(?:b?'|-?\d+(?:\.\d+)?,|[\w.]+\()")
 # A mapping in a mapping, or one of several keys in a list. Flatter texts are read as an outline.
 _NESTED = re.compile(r"(?m)^( *)[\w./-]+:\n\1 +[\w./-]+:[ \n]|^( *)- [\w./-]+:(?: .*)?\n\2  [\w./-]+:[ \n]")
 
@@ -97,13 +98,27 @@ def _letters(text: str) -> int:
 
 
 def _as_literal(text: str) -> Any:
-    if len(text) > _MOST_LITERAL_CHARACTERS or not re.match(r"[\[{(\s]+(?:'|\d+, )", text):
+    if len(text) > _MOST_LITERAL_CHARACTERS or not _LITERAL.match(text):
         return None
     import ast
     import warnings
 
+    def value_of(node: ast.expr) -> Any:
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            return [value_of(inner) for inner in node.elts]
+        if isinstance(node, ast.Dict) and all(node.keys):
+            pairs = zip(node.keys, node.values, strict=True)
+            return {str(value_of(key)): value_of(inner) for key, inner in pairs if key}
+        if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:  # Decimal('1.50'), UUID('...')
+            return value_of(node.args[0])
+        if isinstance(node, ast.Constant) and isinstance(node.value, bytes):
+            return node.value.decode(errors="backslashreplace")
+        is_plain = isinstance(node, ast.Constant) and isinstance(node.value, str | int | float | None)
+        return ast.literal_eval(node) if is_plain else ast.unparse(node)
+
     try:
         with warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, OverflowError):
+            tree = ast.parse(text, mode="eval").body
+        return value_of(tree) if isinstance(tree, ast.List | ast.Tuple | ast.Dict) else None
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
         return None

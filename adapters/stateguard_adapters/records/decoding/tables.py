@@ -10,6 +10,8 @@ from typing import Any
 
 Rows = list[dict[str, str]]
 
+#: A heading that only counts its row, as `Result 2:` does.
+ORDINAL = re.compile(r"(?i)\W*(result|match|hit)[ _#]+\d{1,4}\W*")
 _RULER = re.compile(r"[\s|+:=\u2500-\u257f-]*[=\u2500-][\s|+:=\u2500-\u257f-]*")
 _BAR = re.compile(r"(?<!\\)[|\u2502]")
 _COLUMN = re.compile(r"\S+(?: \S+)*")
@@ -70,9 +72,14 @@ def _named(cells: list[list[str]]) -> Rows | None:
 
 
 def with_rows(tree: Any, depth: int = 2) -> Any:
-    """Data in which a table that came as headings and rows, or as a list for each column, is a list of objects."""
+    """Data in which a table is a list of objects, if it came as headings and rows, by column or under ordinals."""
     if not isinstance(tree, dict):
         return tree
+    if counted := [name for name, inner in tree.items() if isinstance(inner, dict) and ORDINAL.fullmatch(name)]:
+        rest = {
+            name: inner for name, inner in tree.items() if not (isinstance(inner, dict) and ORDINAL.fullmatch(name))
+        }
+        return tree if "results" in rest else {**rest, "results": [tree[name] for name in counted]}
     names, rows, ids = tree.get("columns"), tree.get("rows"), tree.get("ids")
     if isinstance(names, list) and isinstance(rows, list):
         names = [str(one.get("name") if isinstance(one, dict) else one) for one in names]

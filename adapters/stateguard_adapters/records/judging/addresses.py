@@ -104,6 +104,8 @@ class Addresses:
         )
 
     def standing(self, difference: Difference, old: Survey, new: Survey) -> Standing:
+        if not self.subjects and difference.old_at in old.texts_with_its_id:
+            return Standing.TARGET
         if old.is_of_something_else and new.is_of_something_else:
             return Standing.ELSEWHERE
         sides = [(self.located(old), difference.old_at), (self.located(new), difference.new_at)]

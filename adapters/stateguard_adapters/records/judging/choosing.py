@@ -132,6 +132,7 @@ class Choice(Generic[S]):
         for source, survey in self._surveys.items():
             hits, request = addresses.subjects_in(survey), survey.request
             is_a_part = any(not hit.at for hit in hits) or request.is_of_another_table
+            is_a_part |= bool(survey.texts_with_its_id) and not addresses.subjects
             is_of_its_table = (
                 bool(write.call.conditions)
                 and addresses.is_of_its_table(survey)

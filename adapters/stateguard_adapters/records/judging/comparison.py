@@ -30,7 +30,10 @@ from stateguard_adapters.records.trees import (
     value_at,
     way_to,
 )
-from stateguard_adapters.records.values import tells_the_time, words_in
+from stateguard_adapters.records.values import number, tells_the_time, words_in
+
+#: So many values that move at once are statistics, and no balance.
+BUSY = 3
 
 
 class Comparison:
@@ -173,6 +176,12 @@ class Case:
     @property
     def keeps_moving(self) -> bool:
         return self.difference.new_at in self._given.moved.get(self.read.key, ())
+
+    @property
+    def is_in_busy_statistics(self) -> bool:
+        """Whether it is a number in a read that shows nothing that the write names, and in which many keep moving."""
+        is_busy = len(self._given.moved.get(self.read.key, ())) >= BUSY
+        return is_busy and not self._hits and not self.is_overwritten and number(self.difference.texts[1]) is not None
 
     @cached_property
     def is_overwritten(self) -> bool:

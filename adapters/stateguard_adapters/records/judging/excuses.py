@@ -12,6 +12,7 @@ from typing import Any
 
 from stateguard_adapters.records import names
 from stateguard_adapters.records.decoding import ITEMS, PLACE, RAW, TEXT
+from stateguard_adapters.records.decoding.tables import ORDINAL
 from stateguard_adapters.records.judging.addresses import Standing
 from stateguard_adapters.records.judging.comparison import Case
 from stateguard_adapters.records.judging.moving import (
@@ -63,7 +64,7 @@ def moves_by_itself(case: Case) -> Outcome | None:
         return Outcome.SETTLED
     if case.is_a_clock and not case.is_overwritten:
         return Outcome.SETTLED
-    if _is_a_notice(case):
+    if _is_a_notice(case) or case.is_in_busy_statistics:
         return Outcome.NOTE
     if is_a_time_of_access(case.difference) and not case.is_overwritten:
         return Outcome.NOTE if case.write.effect not in ("act", "delete") or case.tells_the_time_of_a_read else None
@@ -259,7 +260,8 @@ def is_bookkeeping(difference: Difference) -> bool:
     old, new = difference.texts
     if difference.path[-1:] == (TEXT,):
         return unstamped(old) == unstamped(new) and has(new, _BOOKKEEPING)
-    if any(names.words(step)[:1] == ("last",) for step in difference.path[-1:]) and is_only_a_stamp(difference):
+    name = " ".join(names.words(difference.path[-1])) if difference.path else ""
+    if re.search(r"^last |ed (?:at|on|time)$", name) and is_only_a_stamp(difference):  # `last_run`, `reconciledAt`
         return True
     is_a_mark = all(re.search(r"\d", text) and len(text) < 80 for text in (old, new) if text)
     return any(
@@ -287,6 +289,9 @@ def _is_a_status_report(difference: Difference) -> bool:
 
 
 def _is_a_rank(difference: Difference) -> bool:
+    if difference.path[-1:] == (TEXT,):
+        old, new = map(ORDINAL.fullmatch, difference.texts)
+        return bool(old and new and old[1] == new[1])
     return number(text_of(difference.new)) is not None and any(
         last_word(step) in _RANKS for step in difference.path[-1:]
     )

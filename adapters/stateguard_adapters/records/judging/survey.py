@@ -111,7 +111,10 @@ class Request:
 
     @cached_property
     def is_of_another_table(self) -> bool:
-        return bool(self.write.call.tables and self.read.tables) and self.write.call.tables.isdisjoint(self.read.tables)
+        ours, theirs = self.write.call.tables, self.read.tables
+        # A query of the database's catalogue names a table as a value.
+        described = (str(value).lower() for test in self.read.conditions for value in test.values)
+        return bool(ours and theirs) and ours.isdisjoint([*theirs, *described])
 
     @cached_property
     def conditions(self) -> tuple[Condition, ...]:
@@ -145,6 +148,9 @@ class Survey:
         )
         self.hits: list[Hit] = []
         self._in_prose: set[Hit] = set()
+        #: The places of the texts in which the write's own id stands, as a block's may in its document.
+        self.texts_with_its_id: set[At] = set()
+        self._rare_ids = [spelled(key.value) for key in self._write.required_keys[:8] if key.is_an_id and key.is_rare]
         #: The places of the rows that fail the write's filter.
         self.excluded: set[At] = set()
         #: Other names of the things that the write names, as the reply shows them side by side.
@@ -252,6 +258,8 @@ class Survey:
                 self._note_mentions(name, value, row_at)
                 if not (row_at or in_a_thing) and isinstance(value, str) and "\n" in value:
                     self._search_text(value, place, is_own=True)
+                elif isinstance(value, str) and len(value) > 40:
+                    self.texts_with_its_id.update(place for key in self._rare_ids if key in value)
             elif name != KEYS:
                 inner = (
                     kinds if name == ITEMS else frozenset(names.words(name)) | (frozenset() if in_a_thing else kinds)

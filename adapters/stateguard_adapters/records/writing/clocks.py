@@ -9,11 +9,11 @@ from typing import cast
 
 from stateguard import Unverifiable
 from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.judging.comparison import Comparison
+from stateguard_adapters.records.judging.comparison import BUSY, Comparison
 from stateguard_adapters.records.judging.judge import Finding, Verdict
 from stateguard_adapters.records.judging.moving import clock_name, may_be_a_clock
 from stateguard_adapters.records.trees import At, differences
-from stateguard_adapters.records.values import tells_the_time
+from stateguard_adapters.records.values import number, tells_the_time
 from stateguard_adapters.records.writing.checks import shown_by
 from stateguard_adapters.records.writing.replay import Replays
 
@@ -30,7 +30,8 @@ def find_moved(
 ) -> Moved:
     """Repeat the reads in which something may be a clock; and on a retry, all that would refuse it again."""
     doubtful = [finding for finding in (*verdict.against, *verdict.noted) if may_be_a_clock(finding.difference)]
-    doubtful += verdict.against if is_a_retry else []
+    numbers = sum(number(finding.difference.texts[1]) is not None for finding in (*verdict.against, *verdict.settled))
+    doubtful += verdict.against if is_a_retry or numbers >= BUSY else []
     if not doubtful:
         return {}
     moved = _repeat(doubtful, comparisons, replays)
