@@ -30,6 +30,8 @@ _DEEDS = vocabulary(
     "payment payout refund charge order purchase booking reservation transfer transaction "
     "shipment deployment release approval review commit merge"
 )
+#: To make one of these is to send it.
+_MESSAGES = vocabulary("reply message email mail sms")
 _RELATIVE = vocabulary("inc push add append prepend increment")
 _OLD_TEXTS = vocabulary("old find search needle original")
 #: Names under which a thing keeps its own fields.
@@ -88,6 +90,8 @@ class Operation:
             )
         if self.call.selector and names.DELETES.intersection(verbs):
             return "delete"
+        if verbs[0] in names.ADDS and _MESSAGES.intersection(self.call.name.nouns[-1:]):
+            return "send"
         is_either = verbs[0] in names.ADDS and "or" in words(self.call.tool) and len(verbs) > 1
         return "replace" if is_either else verbs[0]
 
@@ -192,6 +196,13 @@ class Operation:
         given = [path for path, leaf in self._given if not isinstance(leaf, bool) and not has(path[-1], _MODIFIERS)]
         is_nested = any(len(path) > 1 and path[-2] in holders for path in given)
         return all(map(is_shown, given)) and (is_nested or any(map(self.sets, shown)))
+
+    @cached_property
+    def sets_the_members(self) -> bool:
+        """Whether it says which things a collection holds, as `update_room_members(room_id, member_ids)` does."""
+        members = [key for key in self.keys if key.is_an_id and key.name.endswith("s") and key.kinds]
+        gives_only_ids = bool(members) and all(key.is_an_id for key in self.keys)
+        return self.effect in ("set", "replace") and self.call.name.is_plural and gives_only_ids
 
     def gives_the_list(self, at: At) -> bool:
         """Whether it gives all the rows of a list on the way to a place anew."""

@@ -32,6 +32,7 @@ _CHANGES = re.compile(
     r"\bmark(?:s|ed|ing)?\b[^.]{0,60}\bas (?:\w+ )?(?:read|seen|viewed)"
     r"|\b(?:saves?|writes?|downloads?|stores?)\b[^.]{0,40}\b(?:to (?:a |the )?(?:disk|local|file)|locally)"
     r"|\b(?:sets?|switch(?:es)?|changes?|makes?|becomes?) (?:\w+ ){0,3}(?:active|current)\b"
+    r"|\bsince (?:the |your |its )?(?:last|previous) (?:call|fetch|poll|read|check)\b"
     r"|\b(?:consumes?|dequeues?|pops?) (?:the|an?|one|it|them|each|messages?)\b"
     r"|\b(?:and|then|also|will) (?:\w+ )?(?:remove|delete|clear|reset|advance)s?\b"
 )

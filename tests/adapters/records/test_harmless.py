@@ -29,6 +29,7 @@ def test_a_marked_tool_that_opens_a_document_is_not_repeated_over_the_edits():
         ("switch_account", {"remote": "a.txt"}, None),
         ("get_email", {"remote": "a.txt"}, "Returns an email and marks it as read."),
         ("get_email", {"remote": "a.txt", "mark_seen": True}, None),
+        ("list_messages", {"remote": "a.txt"}, "Lists what has come since the last call."),
         ("get_otp", {"remote": "a.txt"}, None),
         ("get_credentials", {"remote": "a.txt"}, None),
         ("next_message", {"remote": "a.txt"}, None),

@@ -148,6 +148,18 @@ CASES = {
         {"id": "doc-0001", "source": "A heading\n{id=blk-0005}\nOrder two vans\n{id=blk-0006}"},
         ("update_block", {"block_id": "blk-0006", "data": "Done"}),
     ),
+    "all the members": (
+        ("list_room_members", {"room_id": 501}),
+        [{"account_id": 11}],
+        [{"account_id": 11}, {"account_id": 13}],
+        ("update_room_members", {"room_id": 501, "member_ids": "11,12"}),
+    ),
+    "a reply that someone has given": (
+        ("get_ticket_conversation", {"ticket_id": 41}),
+        [{"id": 1, "body": "Where is it?"}],
+        [{"id": 1, "body": "Where is it?"}, {"id": 2, "body": "On its way."}],
+        ("create_ticket_reply", {"ticket_id": 41, "body": "We will send another."}),
+    ),
     "a commit": (
         ("git_status", {"path": "/app"}),
         {"staged": ["a"]},

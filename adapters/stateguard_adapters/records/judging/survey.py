@@ -110,6 +110,11 @@ class Request:
         return any(ours.excludes(theirs) for ours in self.conditions for theirs in self.read.conditions)
 
     @cached_property
+    def is_asked_for_its_holder(self) -> bool:
+        """Whether it shares a key with the write, and not only a small number by chance."""
+        return any(hit.fits and not (hit.key.is_listed and hit.key.text.isdigit()) for hit, _ in self.asked)
+
+    @cached_property
     def is_of_another_table(self) -> bool:
         ours, theirs = self.write.call.tables, self.read.tables
         # A query of the database's catalogue names a table as a value.
@@ -362,13 +367,15 @@ class Survey:
     def _may_pick_a_row(self, key: Key, in_a_record: bool, *, is_text: bool) -> bool:
         """Whether a key singles out a row from its neighbours. It does not if the write may replace them all."""
         write = self._write
+        if write.sets_the_members and self.request.is_asked_for_its_holder:
+            return False
         if in_a_record:
             if has(key.name, names.HEADINGS):
                 return True
             if write.effect == "replace" or (key.is_listed and write.effect != "delete"):
                 return False
             return key.is_an_id or bool(key.leads_to) or (not is_text and last_word(key.name) != "title")
-        if not key.is_listed or not self.request.asked or write.effect in ("delete", "add"):
+        if not key.is_listed or not self.request.is_asked_for_its_holder or write.effect in ("delete", "add"):
             return True
         if key.is_rare and key.is_an_id and key.kinds:
             return True
