@@ -77,7 +77,13 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         """`create_agent` asks for this, which is the one chance to learn the tools, and which need approval."""
         if built := agent_being_built():
             self._approved |= join_approvers(built.middleware)
-            self._integration.set_up(map(self._described, built.tools), are_all=built.has_all_tools)
+            delegates_work = any(
+                map(delegates, built.tools)
+            )  # to sub-agents that share this guard, and have more tools
+            self._integration.set_up(
+                map(self._described, built.tools), are_all=bool(built.tools) and not delegates_work
+            )
+            self._integration.is_set_up |= delegates_work
         return super().name
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:

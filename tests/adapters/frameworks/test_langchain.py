@@ -8,6 +8,7 @@ import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
 from deepagents.middleware import FilesystemMiddleware
+from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
 from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_anthropic.middleware import FilesystemClaudeMemoryMiddleware, FilesystemClaudeTextEditorMiddleware
@@ -367,3 +368,29 @@ def test_a_history_that_was_changed_does_not_outweigh_the_ledger(workspace, dama
     if damage == "forged":
         asked.tool_calls[0]["id"] = answer.tool_call_id = get().id
     assert "3917" in chat.say(refund())[-1] and shop.refunds == 1
+
+
+def test_a_deep_agents_sub_agent_reads_with_a_named_tool_and_its_parent_is_obliged(workspace):
+    shop = Shop()
+    clerk = {"name": "clerk", "description": "Looks up.", "system_prompt": "Look.", "tools": shop.tools("order_facts")}
+    make = partial(create_deep_agent, subagents=[clerk])
+    chat = FrameworkChat(workspace / "chat", shop.tools("refund"), make=make, reads=["order_facts"])
+    task = call("task", description="look", subagent_type="clerk")
+    reply = chat.say(task, call("order_facts", order_id="A-101"), [], shop.colleague_refunds, refund())[-1]
+    assert "refunded_cents" in reply and shop.refunds == 1, chat.replies
+
+
+@pytest.mark.parametrize("thread", ["1", None])
+@pytest.mark.filterwarnings("ignore:stateguard guards none")
+def test_the_agents_of_one_graph_are_a_family_although_they_pass_on_no_calls(workspace, thread):
+    def make(model, tools, middleware):
+        triage, billing = (create_agent(model, [each], middleware=[StateGuard()]) for each in tools)
+
+        def only_its_answer(state):
+            return {"messages": triage.invoke(state)["messages"][-1:]}
+
+        graph = StateGraph(MessagesState).add_node("triage", only_its_answer).add_node("billing", billing)
+        return graph.add_edge(START, "triage").add_edge("triage", "billing").compile()
+
+    chat = FrameworkChat(workspace / "chat", (shop := Shop()).tools("get_order", "refund"), make=make, thread=thread)
+    assert "refunded_cents" in chat.say(get(), [], shop.colleague_refunds, refund())[-1] and shop.refunds == 1

@@ -1,6 +1,10 @@
 """Plain Python tools that return records, with nothing declared."""
 
 import copy
+import dataclasses
+import datetime
+import decimal
+import enum
 
 import pytest
 from pydantic import BaseModel
@@ -87,3 +91,43 @@ def test_a_change_that_is_no_reason_to_refuse_is_told_in_a_note(shop, orders):
     reply = chat.say(get(), lambda: orders["A-101"].update(remark="ring twice"), update("one"))[1]
     assert orders["A-101"]["address"] == "one"
     assert reply.index("updated") < reply.index("stateguard note") < reply.index("ring twice")
+
+
+class Status(enum.Enum):
+    PAID = "paid"
+    SHIPPED = "shipped"
+
+
+@dataclasses.dataclass
+class Line:
+    sku: str
+    price: decimal.Decimal
+
+
+class Invoice(BaseModel):
+    order_id: str
+    status: Status
+    address: str
+    placed: datetime.datetime
+    lines: list[Line]
+
+
+@pytest.mark.parametrize("form", ["model", "dict", "list"])
+def test_a_result_that_is_not_json_is_compared_field_by_field(new_chat, form):
+    placed, lines = datetime.datetime(2020, 1, 2, 3, 4), [Line("tea", decimal.Decimal("4.50"))]
+    invoice = Invoice(order_id="A-101", status=Status.PAID, address="it's at x=1", placed=placed, lines=lines)
+
+    def get_order(order_id: str):
+        """Look an order up."""
+        return {"model": invoice, "dict": dict(invoice), "list": [invoice]}[form]
+
+    def update_order(order_id: str, address: str) -> None:
+        """Set an order's address."""
+        invoice.address = address
+
+    def ship():
+        invoice.status = Status.SHIPPED
+
+    replies = new_chat([get_order, update_order]).say(get(), update("one"), update("two"), ship, update("stale"))
+    assert invoice.address == "two" and "stateguard" not in replies[1] + replies[2]
+    assert "@@ status @@" in replies[3] and "tea" not in replies[3]

@@ -5,11 +5,13 @@ A hook is told the conversation of a call and a tool is not, so the hook leaves 
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import inspect
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +22,12 @@ from stateguard import Misuse, Refusal
 from stateguard.adapter import unverified
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.claude.built_in import denial
-from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.frame import Answered, Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
+from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.recent import Recent
 
 _call_id: contextvars.ContextVar[str] = contextvars.ContextVar("stateguard_claude_call", default="")
@@ -39,6 +43,8 @@ class OwnServers:
         self._may_ask = may_ask
         self._turns: Recent[str, str] = Recent()
         self._frames: Recent[str, Frame] = Recent()
+        #: What each session had been told before this process took it up. The guard has seen all that came since.
+        self._earlier: Recent[str, list[Answered]] = Recent(64)
 
     def guarded(self, name: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
         """A server with the same tools, each of them guarded."""
@@ -63,11 +69,20 @@ class OwnServers:
         turn = self._turns.keep(own, lambda: os.urandom(8).hex())
         scope, call_id = scope_for(own), payload["tool_use_id"]
         family = family_for(scope, _scope({"session_id": payload["session_id"]}) if payload.get("agent_id") else None)
-        frame = Frame(self.integration.guard, scope, turn, call_id, tool.name, family=family)
+        history = partial(self._earlier.keep, own, partial(self._transcript, payload))
+        frame = Frame(self.integration.guard, scope, turn, call_id, tool.name, family=family, history=history)
         self._frames.put(payload["tool_use_id"], frame)
         invocation = self._invocation(frame, tool, payload["tool_input"])
         refusal = self._may_ask and await invocation.abefore_approval()
         return denial(refusal) if refusal else {}
+
+    def _transcript(self, payload: Any) -> list[Answered]:
+        """A sub-agent's calls are not in the session's transcript."""
+        if payload.get("agent_id"):
+            return []
+        messages = reversed(list(_messages(payload.get("transcript_path") or "")))
+        calls = answered_before(payload["tool_use_id"], messages)
+        return [past._replace(tool=self.tools[past.tool].name) for past in calls if past.tool in self.tools]
 
     async def after_turn(self, payload: Any, *_: object) -> dict[str, Any]:
         self._turns.pop(_scope(payload))
@@ -141,6 +156,19 @@ def described(server: str, tool: Any) -> AgentTool:
 def _scope(payload: Mapping[str, Any]) -> str:
     """As the hook of the built-in tools names it, so that a conversation has one ledger."""
     return ":".join(filter(None, ("claude-code", payload["session_id"], payload.get("agent_id"))))
+
+
+def _messages(transcript: str) -> Iterator[Message]:
+    with contextlib.suppress(OSError), open(transcript, "rb") as lines:
+        for line in lines:
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):  # it has other entries too
+                blocks = json.loads(line)["message"]["content"]
+                uses = [block for block in blocks if block["type"] == "tool_use"]
+                results = [block for block in blocks if block["type"] == "tool_result" and not block.get("is_error")]
+                yield (
+                    [ModelCall(use["id"], use["name"], use["input"]) for use in uses],
+                    {result["tool_use_id"]: result["content"] for result in results},
+                )
 
 
 def _outcome(result: Any) -> Outcome:

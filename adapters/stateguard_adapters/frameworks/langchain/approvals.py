@@ -49,8 +49,6 @@ class Built(NamedTuple):
 
     middleware: Sequence[object]
     tools: Sequence[BaseTool]
-    #: False if it has no tools yet, so that a middleware must supply them as it runs.
-    has_all_tools: bool
 
 
 def agent_being_built() -> Built | None:
@@ -66,7 +64,7 @@ def agent_being_built() -> Built | None:
     middleware = frame.f_locals.get("middleware", ())
     given = [*(frame.f_locals.get("tools") or ()), *(own for each in middleware for own in getattr(each, "tools", ()))]
     tools = [each if isinstance(each, BaseTool) else tool(each) for each in given if not isinstance(each, dict)]
-    return Built(middleware, tools, bool(tools))
+    return Built(middleware, tools)
 
 
 def join_approvers(middleware: Iterable[object]) -> set[str]:

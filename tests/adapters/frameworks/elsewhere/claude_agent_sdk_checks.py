@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import pytest
-from claude_agent_sdk import ClaudeAgentOptions, tool
+from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, tool
 
 from stateguard import Misuse
 from stateguard_adapters.claude_agent_sdk import protect
 from stateguard_adapters.decorators import depends
 from tests.support.frameworks import call
+from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.programs import stateguard
 
 REFUSED = "stateguard refused"
@@ -60,3 +61,21 @@ def test_the_users_options_stay_as_they_were_and_protecting_twice_adds_nothing()
     assert (options.hooks, options.env) == (None, {})
     assert protected.mcp_servers["crm"]["args"][-3:] == ["--", "crm-server", "--x"]
     assert protect(protected) is protected
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_session_that_is_resumed_on_another_machine_keeps_its_reads(new_chat, workspace, monkeypatch, changed):
+    (first := new_chat((shop := Shop()).tools())).say(get())
+    if changed:
+        shop.colleague_refunds()
+    monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    reply = new_chat(shop.tools(), resume=first.agent.resume).say(refund())[-1]
+    assert shop.refunds == 1 and ("3917" in reply) == changed
+
+
+def test_a_sub_agents_read_obliges_the_session(new_chat):
+    clerk = AgentDefinition(description="Looks orders up.", prompt="Look it up.")
+    chat = new_chat((shop := Shop()).tools(), built_in=["Agent"], agents={"clerk": clerk})
+    task = call("Agent", description="Look", prompt="A-101", subagent_type="clerk", run_in_background=False)
+    reply = chat.say(task, get(), [], shop.colleague_refunds, refund())[-1]
+    assert shop.refunds == 1 and "refunded_cents" in reply and "3917" not in reply

@@ -2,10 +2,12 @@
 
 import asyncio
 
+import pytest
 from strands import Agent, tool
 from strands.multiagent import Swarm
 from strands.vended_interventions.hitl import HumanInTheLoop
 
+from stateguard import Misuse
 from stateguard_adapters.strands import StateGuard
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
@@ -53,3 +55,12 @@ def test_a_triage_agents_read_obliges_the_next_of_its_swarm(new_chat, guarded):
     chat.steps.extend([get(), over, [], shop.colleague_refunds, refund()])
     Swarm(agents)("go")
     assert shop.refunds == (1 if guarded else 2)
+
+
+def test_a_missing_private_name_is_named_with_the_release_to_install(new_chat, monkeypatch):
+    from stateguard_adapters.strands import _pending_interrupts
+
+    agent = new_chat([]).agent
+    monkeypatch.delattr(agent, "_interrupt_state")
+    with pytest.raises(Misuse, match=r"_interrupt_state.* install strands-agents=="):
+        _pending_interrupts(agent)
