@@ -190,6 +190,16 @@ def test_an_approval_binds_an_order_that_was_only_listed(new_chat, shop, guarded
     assert (REFUSED in reply and "refunded_cents" in reply) == (guarded and changed) and THEIRS not in reply
 
 
+def test_an_approval_binds_through_a_read_that_is_named_after_a_part_of_the_thing(new_chat, shop):
+    def get_order_status(order_id: str) -> dict:
+        """Say how much has been paid back."""
+        return shop.sql("SELECT refunded_cents FROM orders WHERE order_id = ?", order_id)[0]
+
+    (chat := new_chat([get_order_status, *shop.tools("refund")], approve=["refund"])).say(refund())
+    shop.colleague_refunds()
+    assert REFUSED in chat.resume()[-1] and shop.refunds == 1
+
+
 def declared(shop):
     def row(order_id):
         return Row(sqlite3.connect(shop.path, check_same_thread=False), "orders", order_id=order_id)

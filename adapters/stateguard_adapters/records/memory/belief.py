@@ -89,6 +89,15 @@ class Belief:
         twin.about = Lent(self.about or keys)
         return twin
 
+    @property
+    def for_the_judge(self) -> Belief:
+        """A lent belief is judged in full, like the agent's earliest read: so it can refuse, and excuses nothing."""
+        if not self.is_lent:
+            return self
+        twin = copy.copy(self)
+        twin.about, twin.answered = None, 0.0
+        return twin
+
     @cached_property
     def keys(self) -> list[Key]:
         return keys_of(self.call)

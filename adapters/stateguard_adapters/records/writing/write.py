@@ -173,10 +173,9 @@ class Write:
         self._pass(verdict)
 
     def _judge_inferred(self) -> tuple[Verdict, Circumstances | None]:
+        checks = {check.belief.for_the_judge: check for check in self._checks if check.is_inferred and check.belief}
         self._comparisons = comparisons = [
-            Comparison(self.operation, check.belief, check.believed, check.now)
-            for check in self._checks
-            if check.is_inferred and check.belief
+            Comparison(self.operation, source, check.believed, check.now) for source, check in checks.items()
         ]
         if not any(comparison.differences for comparison in comparisons):
             return Verdict(), None
@@ -188,6 +187,8 @@ class Write:
                 self._audit("learnt", read=finding.read.tool, fields=[finding.difference.name])
             given = replace(given, moved=moved)
             verdict = judge(given)
+        for part in (verdict.against, verdict.noted, verdict.passed_over, verdict.settled):
+            part[:] = [found._replace(source=cast(Belief, checks[cast(Belief, found.source)].belief)) for found in part]
         return verdict, given
 
     def _judge_declared(self) -> Verdict:
