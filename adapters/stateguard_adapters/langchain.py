@@ -77,12 +77,10 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         """`create_agent` asks for this, which is the one chance to learn the tools, and which need approval."""
         if built := agent_being_built():
             self._approved |= join_approvers(built.middleware)
-            delegates_work = any(
-                map(delegates, built.tools)
-            )  # to sub-agents that share this guard, and have more tools
-            self._integration.set_up(
-                map(self._described, built.tools), are_all=bool(built.tools) and not delegates_work
-            )
+            # Deep Agents' sub-agents share this guard, and have more tools.
+            delegates_work = any(map(delegates, built.tools))
+            are_all = bool(built.tools) and not delegates_work
+            self._integration.set_up(map(self._described, built.tools), are_all=are_all)
             self._integration.is_set_up |= delegates_work
         return super().name
 
@@ -105,6 +103,7 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         response = handler(request)
         for message, call, invocation in self._note_reply(request, response):
             if call.tool not in self._approved:
+                invocation.expect()
                 invocation.bind()
             elif refusal := invocation.before_approval():
                 self._refusals.add(message, call.id, refusal)
@@ -119,6 +118,7 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         response = await handler(request)
         for message, call, invocation in await off_loop(lambda: list(self._note_reply(request, response))):
             if call.tool not in self._approved:
+                invocation.expect()  # LangChain takes each call through a thread pool before any middleware sees it
                 await invocation.abind()
             elif refusal := await invocation.abefore_approval():
                 self._refusals.add(message, call.id, refusal)

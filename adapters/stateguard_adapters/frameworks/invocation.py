@@ -172,6 +172,10 @@ class Invocation:
                     self._report(guarded, result := await body(), outcome(result))
         return result
 
+    def expect(self) -> None:
+        """Keep the call's place among those of its reply."""
+        Place(self._frame, self._touches()).expect()
+
     def noted(self, result: Any) -> Any:
         """A function's result, with the note if there is one."""
         if not self.note:

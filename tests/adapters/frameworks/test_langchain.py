@@ -1,3 +1,4 @@
+import asyncio
 import json
 import uuid
 from functools import partial
@@ -9,7 +10,7 @@ from deepagents import create_deep_agent
 from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
 from deepagents.middleware import FilesystemMiddleware
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware, wrap_tool_call
 from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_anthropic.middleware import FilesystemClaudeMemoryMiddleware, FilesystemClaudeTextEditorMiddleware
 from langchain_core.language_models import FakeListChatModel
@@ -377,7 +378,7 @@ def test_a_deep_agents_sub_agent_reads_with_a_named_tool_and_its_parent_is_oblig
     chat = FrameworkChat(workspace / "chat", shop.tools("refund"), make=make, reads=["order_facts"])
     task = call("task", description="look", subagent_type="clerk")
     reply = chat.say(task, call("order_facts", order_id="A-101"), [], shop.colleague_refunds, refund())[-1]
-    assert "refunded_cents" in reply and shop.refunds == 1, chat.replies
+    assert "refunded_cents" in reply and shop.refunds == 1
 
 
 @pytest.mark.parametrize("thread", ["1", None])
@@ -394,3 +395,25 @@ def test_the_agents_of_one_graph_are_a_family_although_they_pass_on_no_calls(wor
 
     chat = FrameworkChat(workspace / "chat", (shop := Shop()).tools("get_order", "refund"), make=make, thread=thread)
     assert "refunded_cents" in chat.say(get(), [], shop.colleague_refunds, refund())[-1] and shop.refunds == 1
+
+
+def test_calls_that_reach_the_guard_out_of_order_still_run_in_the_order_of_the_reply(workspace):
+    second_is_here = asyncio.Event()
+
+    @wrap_tool_call
+    async def overtake(request, handler):
+        if request.tool_call["args"]["text"] == "first":
+            await second_is_here.wait()
+        second_is_here.set()
+        return await handler(request)
+
+    @depends("path")
+    async def append(path: str, text: str) -> str:
+        """Append."""
+        with open(path, "a") as log:
+            log.write(text + " ")
+        return "appended"
+
+    steps = [call("append", path="log", text=text) for text in ("first", "second")]
+    FrameworkChat(workspace / "chat", [append], entry="async", before=[overtake]).say(steps)
+    assert (workspace / "log").read_text() == "first second "
