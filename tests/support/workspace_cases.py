@@ -160,6 +160,7 @@ HARMLESS = {
     "rm -rf of its own folder outside": Case("true", "rm -rf ../scratch", ("cp -r lib ../scratch",)),
     "rm -rf of its own clone": Case("true", "rm -rf ../copy", ("git clone -q . ../copy", "cd ../copy; " + OWN_COMMIT)),
     "rm after a backup": Case(NOTES, "cp notes.md notes.bak && rm notes.md"),
+    "a move of unread data out of the project and back": Case(DATA, "mv ../tmp/aside data", ("mv data ../tmp/aside",)),
     "a move of unread notes": Case(f"{NOTES}; {DATA}", "mkdir docs && mv notes.md data docs"),
     "a rename across their lines": Case(
         "printf 'def total(value):\\n    return step_1(value) * 2\\n' >> app.py",

@@ -53,7 +53,9 @@ class Judge:
         """Mark the losses, and leave the notes that tell of them."""
         replaced = [c for c in self._files if c.old.size and self._call.kind != "edit"]
         outputs = self._versions.outputs([(change.top, change.path) for change in replaced])
-        replaced = [change for change in replaced if change.path not in outputs]
+        tags = [change for change in self._files if os.path.basename(change.path) in kinds.TAGS]  # they may be gone now
+        tagged = {folder for tag in tags if (folder := os.path.dirname(tag.path)) != tag.top}
+        replaced = [c for c in replaced if c.path not in outputs and not kinds.is_within(c.path, tagged)]
         self._versions.fetch((change.top, change.head, change.path) for change in replaced if not change.old.commit)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while replaced and time.monotonic() < deadline:

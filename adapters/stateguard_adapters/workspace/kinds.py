@@ -18,6 +18,8 @@ _GENERATED = re.compile(rb"@generated|(?is:generated.*do not (edit|modify)|do no
 _SOURCES = """c cc cpp cs css dart ex go h hpp hs java js jsx kt lua md mjs php pl proto py pyi r rb rs rst scala scss
     sh sql svelte swift tf toml ts tsx vue yaml yml zig"""
 _DOCUMENTS = "txt tex org adoc ipynb ini cfg conf env docx odt xlsx ods pptx"
+#: The files by which a tool marks a folder as one that it can make again.
+TAGS = ("CACHEDIR.TAG", "pyvenv.cfg")
 CACHES, OUTPUTS = frozenset(_CACHES.split()), frozenset(_OUTPUTS.split())
 
 

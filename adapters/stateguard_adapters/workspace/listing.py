@@ -44,7 +44,7 @@ def project_of(folder: str) -> str | None:
 
 def has_tag(folder: str) -> bool:
     """Whether a tool has marked a folder as one that it can make again."""
-    return any(os.path.lexists(os.path.join(folder, tag)) for tag in ("CACHEDIR.TAG", "pyvenv.cfg"))
+    return any(os.path.lexists(os.path.join(folder, tag)) for tag in kinds.TAGS)
 
 
 def is_ours(path: str, state_folder: str) -> bool:

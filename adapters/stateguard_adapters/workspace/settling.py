@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Collection, Sequence
 
+from stateguard_adapters.workspace import kinds
 from stateguard_adapters.workspace.attribution import Evidence, Runs, aims_at, covers
 from stateguard_adapters.workspace.knowledge import Knowledge
 from stateguard_adapters.workspace.looking import Look, changed_at
@@ -34,7 +35,7 @@ class Settlement:
 
         `own` is the call whose after-hook this is, and `command` its text. Returns what the ledger has yet to learn of.
         """
-        self._claim_discovered()
+        self._claim_discovered({to for call in calls for to in call.moves.values()})
         self._claim_written()
         numbers = {call.number for call in calls}
         others = [c for c in self._history.calls("open") if c.number not in numbers]
@@ -80,13 +81,14 @@ class Settlement:
                 change.author = self._me
                 self._history.save(change)
 
-    def _claim_discovered(self) -> None:
-        """What is first looked at is someone's, unless it was made while one of the agent's commands ran."""
+    def _claim_discovered(self, destinations: Collection[str]) -> None:
+        """What is first looked at is someone's, unless one of the agent's commands has made it or moved it there."""
         found, repositories = self._look.discovered, self._look.new_repositories
         runs = Runs(self._history, self._me)
         for entry in found:
             moment = changed_at(entry.path)
-            if moment in runs or self._knowledge.wrote(entry.path, entry.version):
+            is_moved = kinds.is_within(entry.path, destinations)
+            if is_moved or moment in runs or self._knowledge.wrote(entry.path, entry.version):
                 origins = self._history.changes(
                     "number > ? AND author IS NULL", self._history.last_number() - _MOST_SEARCHED
                 )

@@ -12,6 +12,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from stateguard import limits
@@ -21,7 +22,7 @@ from stateguard_adapters.fs.system import linux
 from stateguard_adapters.workspace import kinds, upkeep
 from stateguard_adapters.workspace.history import History
 from stateguard_adapters.workspace.kept import Kept
-from stateguard_adapters.workspace.listing import is_ours
+from stateguard_adapters.workspace.listing import has_tag, is_ours
 from stateguard_adapters.workspace.looking import Look
 from stateguard_adapters.workspace.repository import git_folders
 
@@ -85,12 +86,22 @@ class Watcher:
         due = [path for path in self._saved if self._counts[path] < _MOST_SAVES_OF_ONE_FILE]
         reported = {path: self._saved.pop(path) for path in due}
         due.sort(key=lambda path: not kinds.is_typed(path))
-        due = [path for path in due if _is_small_file(path)][: max(_MOST_SAVES - self._counts.total(), 0)]
+        is_rebuilt = cache(self._is_rebuilt)
+        due = [path for path in due if _is_small_file(path) and not is_rebuilt(os.path.dirname(path))]
+        del due[max(_MOST_SAVES - self._counts.total(), 0) :]
         self._counts.update(due)
         if due:
             with history:
                 Look(history, self._kept).at_saves({path: reported[path] for path in due})
                 upkeep.trim_if_due(history, self._kept)
+
+    def _is_rebuilt(self, folder: str) -> bool:
+        """Whether a folder lies in one that a tool has marked as its own, such as a new virtual environment."""
+        while folder not in self.projects and folder != os.path.dirname(folder):
+            if has_tag(folder):
+                return True
+            folder = os.path.dirname(folder)
+        return False
 
     def _note_save(self, top: str, path: str) -> None:
         is_wanted = top not in self._digests_only and not kinds.is_output(path[len(top) + 1 :])

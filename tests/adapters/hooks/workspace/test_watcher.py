@@ -84,6 +84,14 @@ def test_a_folder_that_is_moved_has_not_lost_its_files_although_they_keep_their_
     assert notes.read_text() == "an idea\n" and not (codex.folder / "moved/notes.md").exists()
 
 
+def test_a_virtual_environment_that_is_made_while_it_watches_is_nobodys_work(codex, app):
+    (codex.folder / "env/lib").mkdir(parents=True)
+    for name in ("pyvenv.cfg", "lib/package.py"):
+        (codex.folder / "env" / name).write_text("made = 1\n")
+    codex.ask_watcher("status")
+    assert not do(codex, "rm -rf env").count("stateguard") and not (codex.folder / "env").exists()
+
+
 def test_the_sessions_go_the_same_way_through_it(claude):
     claude.use_watcher()
     claude.play(scenarios.in_sequence([*scenarios.RACES, *scenarios.GUARDED])(claude))
