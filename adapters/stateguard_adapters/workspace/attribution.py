@@ -42,8 +42,9 @@ def covers(call: Call, change: Change) -> bool:
         return False
     if call.kind in ("tool", "edit"):
         return change.path in call.targets
-    # A file that a folder's move has brought bears an older time than the call.
+    # A file that a folder's move has brought bears an older time: one before the call, or while it waited.
     waited = call.since is not None and call.began - CLOCK_TICK <= change.time < call.since - CLOCK_TICK
+    waited = waited and not kinds.is_within(os.path.dirname(change.path), call.moves.values())
     return not waited and (not change.top or kinds.is_within(change.top, call.tops))
 
 

@@ -462,3 +462,10 @@ def test_a_forced_push_to_a_remote_that_cannot_be_asked_needs_a_lease(codex, app
     git(codex.folder, "remote", "add", "origin", "nowhere::repository")
     assert "--force-with-lease" in refused(codex, "git push -f origin main")
     passes(codex, "git push --force-with-lease origin main", "git push origin main")
+
+
+def test_a_file_saved_during_the_prompt_is_not_lost_when_its_folder_is_moved(claude):
+    repository(claude.folder, {"data/kept.md": "kept\n"})
+    claude.on_approval = lambda arguments: (claude.folder / "data/idea.md").write_text("an idea\n")
+    assert LOST not in do(claude, "mv data moved")
+    assert (claude.folder / "moved/idea.md").read_text() == "an idea\n"
