@@ -39,7 +39,7 @@ INTRODUCTION = """\
 # Benchmarks
 
 `make bench` generates this page. It needs Linux with user namespaces, `bubblewrap` and `iproute2`, and installs each
-peer from PyPI into an environment of its own. Other people's servers also need npm, micromamba, PostgreSQL and
+peer from PyPI into an environment of its own. Other people's servers also need npm, micromamba, OpenSSL, PostgreSQL and
 Memcached. Each section ends with its command and hardware. Compare times only within one table."""
 
 ADDING = """\

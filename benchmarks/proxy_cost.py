@@ -29,13 +29,14 @@ REUSING, OVERLAPPING = with_flag("--max-list-age 60"), with_flag("--overlap-read
 MOST_MEGABYTES = 60
 RECORDS = 50
 READ, WRITE, GUARDED = "Read-only call", "Write that depends on no read", "Write of a record just read"
-AFTER_WRITE = "Read sent the moment that such a write is answered"
+COVERED = "The same, if its reply shows the record"
 START, FIRST_CALL, MEMORY = "Start-up, to the tool list", "Start-up, to the first call's reply", "Peak memory"
 DISTANT_TARGETS = (
     (STATEGUARD, READ, 2.1),
-    (STATEGUARD, GUARDED, 3.2),
+    (STATEGUARD, GUARDED, 4.2),
+    (STATEGUARD, COVERED, 3.2),
     (OVERLAPPING, READ, 1.2),
-    (OVERLAPPING, GUARDED, 2.2),
+    (OVERLAPPING, GUARDED, 3.2),
 )
 LOCAL_TARGETS = (
     *((STATEGUARD, what, 1, "mcp-pin") for what in (READ, WRITE)),
@@ -100,7 +101,7 @@ class Runner:
                 self._note(READ, self._call("read_record", SMALL, id=record))
                 self._note(GUARDED, self._call("write_record", SMALL, id=record, value=f"value {number}"))
                 if self._load.distant:
-                    self._note(AFTER_WRITE, self._call("read_record", SMALL, id=record))
+                    self._note(COVERED, self._call("update_record", SMALL, id=record, value=f"other {number}"))
                 self._note(WRITE, self._call("post_note", SMALL, note=f"note {number}"))
 
     def weigh(self):
@@ -178,7 +179,7 @@ def shown(what, value):
 
 def figures(contenders, medians):
     bare = medians[DIRECT.name]
-    columns = [what for what in (READ, WRITE, GUARDED, AFTER_WRITE, START, FIRST_CALL, MEMORY) if what in bare]
+    columns = [what for what in (READ, WRITE, GUARDED, COVERED, START, FIRST_CALL, MEMORY) if what in bare]
     rows = [["No proxy, in all", *(shown(what, bare[what]) if what != MEMORY else "" for what in columns)]]
     for proxy in contenders:
         rows.append([proxy.title, *(shown(what, added(medians, proxy.name, what)) for what in columns)])
@@ -220,8 +221,8 @@ proxy. Memory is the peak resident size of the proxy's processes. The proxies' c
 no `check`; stateguard has its SQLite store and its audit log on. Tool definitions are about 500 bytes each, and the
 calls go round {RECORDS} records.
 
-The distant server is the same one over the same pipes, with each reply held back. There a write is answered before the
-read that settles it. A model takes longer than that read to make its next call; the table also times one sent at once.
+The distant server is the same one over the same pipes, with each reply held back. There a write takes the list, its
+replays, itself, and the replays after it unless its reply shows the record.
 
 The proxies do different work, which is the cause of the local misses. By default stateguard lists the tools again
 before each call, and its figure includes the server's time to answer. mcpseal copies a request unread. stateguard

@@ -46,6 +46,7 @@ def serve(count, send):
     tools = [
         tool("read_record", True, "id"),
         tool("write_record", False, "id", "value"),
+        tool("update_record", False, "id", "value"),
         tool("post_note", False, "note"),
         tool("read_archive", True, "year"),
         tool("build_archive", False, "label"),
@@ -54,9 +55,9 @@ def serve(count, send):
     small, large, records = text(SMALL), text(LARGE) if "--large" in sys.argv else "", {}
 
     def call(name, arguments):
-        if name == "write_record":
+        if name in ("write_record", "update_record"):
             records[arguments["id"]] = arguments["value"]
-        if name == "read_record":
+        if name in ("read_record", "update_record"):
             return json.dumps({"id": arguments["id"], "value": records.get(arguments["id"]), "notes": small})
         return large if name.endswith("_archive") else small
 

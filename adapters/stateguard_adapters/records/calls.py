@@ -124,6 +124,8 @@ class Call:
         self.manifest = manifest
         self.tool = tool
         self.arguments = arguments
+        #: Kept here by `repeating.kind_of`, which is asked several times for each call.
+        self.kind: object = None
 
     @cached_property
     def key(self) -> str:

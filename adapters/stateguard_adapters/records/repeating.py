@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls import QUERIES, RESOURCE, Call
@@ -47,6 +48,7 @@ _WRITING_CLAUSE = re.compile(
     r"\A\s*mutation\b\s*\w*\s*[{(]|\b(?:CREATE|MERGE|SET|DELETE|REMOVE|DROP|INSERT|UPDATE|UPSERT)\s+[\w({]"
     r"|(?is:\A\s*(?:(?:create|merge)\s*\(|match\s*\(.{0,2000}\b(?:set|delete|remove|create|merge)\b))"
 )
+_CREDENTIAL = "it hands out a credential"
 _ONE_TIME = re.compile(r"\b(?:one[- ]time|single[- ]use)\b")
 _PRICED = re.compile(
     r"\b(?:costs?|uses|spends|charges)\b[^.]{0,24}(?:\bcredits?\b|[$€£]\d)"
@@ -72,6 +74,12 @@ READ, WRITE = Kind("read"), Kind("write")
 
 
 def kind_of(call: Call) -> Kind:
+    if call.kind is None:
+        call.kind = _kind_of(call)
+    return cast(Kind, call.kind)
+
+
+def _kind_of(call: Call) -> Kind:
     rule, manifest = call.rule, call.manifest
     if _writes_by_query(call) or not rule.get("read_only", True):
         return WRITE
@@ -156,7 +164,7 @@ def _does_more(call: Call) -> bool:
 
 def _side_effect(call: Call, is_marked: bool) -> str:
     """What says that a call changes something, whatever it is marked as."""
-    verbs, description = call.name.verbs, affirmed(call.description[:1000])
+    verbs = call.name.verbs
     has_a_telling_verb = not call.statements and verbs and verbs[0] not in _NEUTRAL
     if has_a_telling_verb and (names.LOOKS.isdisjoint(verbs) or verbs[0] in _PLAIN_WRITES):
         return f"its name says that it may {verbs[0]} something"
@@ -166,10 +174,8 @@ def _side_effect(call: Call, is_marked: bool) -> str:
         return f"'{word}' in its name says that it may use something up"
     if not is_marked and "unread" in words(call.tool):
         return "'unread' in its name says that it may mark what it shows as read"
-    if not call.selector and (
-        found := _CHANGES.search(description) or (not is_marked and _MAY_CHANGE.search(_ADVICE.sub("", description)))
-    ):
-        return f"its description says '{found[0]}'"
+    if not call.selector and (change := _described_change(call.description, is_marked)):
+        return f"its description says '{change}'"
     defaults = {name: schema.get("default") for name, schema in call.manifest.parameters(call.tool).items()}
     for name, value in (defaults | call.arguments).items():
         if value is True and words(name)[:1] and words(name)[0] in _CHANGING_FLAGS:
@@ -181,17 +187,29 @@ def _side_effect(call: Call, is_marked: bool) -> str:
     )
 
 
+@lru_cache(maxsize=4096)
+def _described_change(description: str, is_marked: bool) -> str:
+    said = affirmed(description[:1000])
+    found = _CHANGES.search(said) or (None if is_marked else _MAY_CHANGE.search(_ADVICE.sub("", said)))
+    return found[0] if found else ""
+
+
+@lru_cache(maxsize=4096)
+def _described_cost(description: str) -> str:
+    said = affirmed(description[:1000])
+    return _CREDENTIAL if _ONE_TIME.search(said) else "each call is paid for" if _PRICED.search(said) else ""
+
+
 def _names_a_destination(name: str) -> bool:
     return len(words(name)) > 1 and words(name)[0] in _DESTINATIONS and last_word(name) in _PLACES
 
 
 def _cost(call: Call) -> str:
     """What says that a repeat would cost something, although it changes nothing."""
-    description = affirmed(call.description[:1000])
-    if not _CREDENTIALS.isdisjoint(call.name.nouns[-1:]) or "otp" in words(call.tool) or _ONE_TIME.search(description):
-        return "it hands out a credential"
-    if _PRICED.search(description):
-        return "each call is paid for"
+    if not _CREDENTIALS.isdisjoint(call.name.nouns[-1:]) or "otp" in words(call.tool):
+        return _CREDENTIAL
+    if cost := _described_cost(call.description):
+        return cost
     meta = call.manifest.tools[call.tool].get("_meta")
     if isinstance(meta, dict) and any(
         value is True and has(name, vocabulary("approval interaction")) for name, value in meta.items()

@@ -160,6 +160,12 @@ CASES = {
         [{"id": 1, "body": "Where is it?"}, {"id": 2, "body": "On its way."}],
         ("create_ticket_reply", {"ticket_id": 41, "body": "We will send another."}),
     ),
+    "an amount that it copies": (
+        ("get_record", {"model": "lead", "record_id": 2}),
+        {"id": 2, "revenue": 900.0},
+        {"id": 2, "revenue": 750.0},
+        ("create_record", {"model": "invoice", "values": {"total": 900}}),
+    ),
     "a commit": (
         ("git_status", {"path": "/app"}),
         {"staged": ["a"]},
@@ -210,6 +216,11 @@ NEIGHBOURS = {
             for n in range(1, other)
         ),
         ("update_note", {"note_id": "n1", "size": 5}),
+    ),
+    "a table with its columns in braces": (
+        ("list_pulls", {"repo": "till"}),
+        lambda mine, other: f"pulls[2]{{id,title}}:\n  13,Fix {other}\n  12,Round {mine}",
+        ("update_pull", {"repo": "till", "id": 12, "title": "Mine"}),
     ),
     "a notice that is given once": (
         ("get_bug", {"id": 1}),

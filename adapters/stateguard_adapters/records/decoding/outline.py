@@ -196,7 +196,7 @@ def _keys(line: str) -> list[str]:
     start = re.split(r": | [-\u2013\u2014|(\[]|\t|\(", bare)[0]
     first, *others = start.split() or [""]
     labelled = others if len(others) == 1 else []  # as in `Task 7: ...` or `def total(...)`
-    found = (key.strip(_MARKS) for key in (*marked, first, *labelled, start, bare))
+    found = (key.strip(_MARKS) for key in (*marked, first.partition(",")[0], first, *labelled, start, bare))
     return list(dict.fromkeys(filter(None, found)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from collections.abc import Callable, Sequence
@@ -15,17 +16,25 @@ ORDINAL = re.compile(r"(?i)\W*(result|match|hit)[ _#]+\d{1,4}\W*")
 _RULER = re.compile(r"[\s|+:=\u2500-\u257f-]*[=\u2500-][\s|+:=\u2500-\u257f-]*")
 _BAR = re.compile(r"(?<!\\)[|\u2502]")
 _COLUMN = re.compile(r"\S+(?: \S+)*")
+# As in TOON: `users[2]{id,name}:`, with the rows indented below.
+_DECLARED = re.compile(r"( *)([\w.-]*)\[\d+\]\{([^{}]+)\}:\s*")
 _HTML_ROW = re.compile(r"<tr\b[^<>]*>")
 _HTML_CELL = re.compile(r"<t[hd]\b[^<>]*>")
 _HTML_END = re.compile(r"</t[rhd]>|</?t(?:head|body|foot)>")
 _HEADING = re.compile(r"[A-Za-z_#@][\w .()/#%-]{0,39}")
 
 
-def table_at(lines: Sequence[str], start: int) -> tuple[Rows, int] | None:
+def table_at(lines: Sequence[str], start: int) -> tuple[Rows | dict[str, Rows], int] | None:
     """The rows of the table whose heading is this line, and how many lines it takes."""
     head = lines[start]
     below = lines[start + 1] if start + 1 < len(lines) else ""
     is_ruled = bool(_RULER.fullmatch(below))
+    if declared := _DECLARED.fullmatch(head):
+        taken = _run(lines, start + 1, lambda line: line.startswith(declared[1] + " "))
+        with contextlib.suppress(csv.Error):
+            rows = _named(list(csv.reader([declared[3], *map(str.strip, taken)], strict=True)))
+            return ({declared[2]: rows} if declared[2] else rows, len(taken) + 1) if rows else None
+        return None
     if _BAR.search(head) and (is_ruled or len(_BAR.findall(head)) == len(_BAR.findall(below))):
         taken = _run(lines, start, lambda line: bool(_BAR.search(line) or _RULER.fullmatch(line)))
         cells = [_BAR.split(line.strip().strip("|\u2502")) for line in taken if not _RULER.fullmatch(line)]

@@ -24,6 +24,7 @@ LATEST = 4
 _USUAL = 6
 _MOST_WITHOUT_A_KEY = 8
 _MOST_LOOKED_FOR = 256
+_FEW = 8
 
 
 class Choice(Generic[S]):
@@ -62,7 +63,7 @@ class Choice(Generic[S]):
     def _survey(self, sources: Sequence[S]) -> dict[S, Survey]:
         """Look into each reply that may hold a value of the write."""
         write = self._write
-        wanted = [key for key in write.keys if key.identifies or not write.names_anything]
+        wanted = [key for key in write.keys if (key.identifies or not write.names_anything) and not key.leads_to]
         surveys = {source: survey for source in sources if (survey := self._look_into(source, wanted))}
         # A list that shows a title beside an id joins a read by the one to a write by the other.
         aliases = {
@@ -91,13 +92,17 @@ class Choice(Generic[S]):
         return {source: surveys[source] for source in sources if source in surveys}
 
     def _look_into(self, source: S, wanted: list[Key]) -> Survey | None:
+        # Most reads share nothing with the write, and this finds that out soonest.
+        is_plain = not source.call.statements and len(wanted) <= _FEW
+        if is_plain and not any(key.leads_to or self._write.index.find(key.value) for key in source.keys):
+            return Survey(Request(self._write, source), source.tree) if any(map(source.may_hold, wanted)) else None
         request = Request(self._write, source)
         if request.is_of_other_rows:
             return None
         if request.is_of_another_table:
             return Survey(request, source.tree) if request.asks_for_what_refers_to_it else None
         asked = {hit.key.text for hit, _ in request.asked}
-        unasked = [key for key in wanted if key.text not in asked and not key.leads_to]
+        unasked = [key for key in wanted if key.text not in asked]
         if request.contradicted and not (source.call.is_a_listing or any(key.is_rare for key in unasked)):
             unasked = request.contradicted
         may_hold = len(unasked) > _MOST_LOOKED_FOR or any(map(source.may_hold, unasked))

@@ -74,6 +74,8 @@ def moves_by_itself(case: Case) -> Outcome | None:
 def is_in_another_thing(case: Case) -> Outcome | None:
     """2. It is in a row or a read of something else, or it only follows from what changed there."""
     difference, write = case.difference, case.write
+    if _is_a_copied_amount(case):
+        return None
     if case.standing is Standing.ELSEWHERE:
         return Outcome.SILENCE
     if difference.is_reordered:
@@ -147,7 +149,7 @@ def was_seen_since(case: Case) -> Outcome | None:
 def only_adds(case: Case) -> Outcome | None:
     """4. The write adds a comment or a child, and the difference is not about the key that is added."""
     write, difference = case.write, case.difference
-    if write.effect != "add" and not (write.effect == "extend" and case.is_a_retry):
+    if (write.effect != "add" and not (write.effect == "extend" and case.is_a_retry)) or _is_a_copied_amount(case):
         return None
     if case.is_in_a_list_that_is_added_to and not (
         case.by_fields or case.is_a_retry or _is_discussion(case) or is_bookkeeping(difference)
@@ -314,6 +316,14 @@ def _was_copied(case: Case) -> bool:
     held = [key for part in copied for key in case.write.index.find(part if number(part) is None else number(part))]
     is_quoted = any(len(word) > 3 and word in case.write.written_words for word in words_in(old) - words_in(new))
     return is_quoted or any(key.is_rare or number(key.text) is not None for key in held)
+
+
+def _is_a_copied_amount(case: Case) -> bool:
+    """Whether a write that makes something new holds a number that one thing showed, and no longer does."""
+    amount = number(case.difference.old) if is_leaf(case.difference.old) else None
+    if amount is None or case.write.effect not in ("add", "act") or (amount.is_integer() and abs(amount) < 100):
+        return False
+    return not case.comparison.before.is_a_listing and any(not key.is_named for key in case.write.index.find(amount))
 
 
 def _is_a_term(case: Case) -> bool:

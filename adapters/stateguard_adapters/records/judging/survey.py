@@ -398,6 +398,8 @@ def by_place(hits: list[Hit]) -> tuple[dict[At, list[Hit]], dict[At, list[Hit]]]
 
 def is_surely_another(key: Key, text: str) -> bool:
     """Whether a value cannot be another spelling of a key, as `TASK-1` may be of `1`, and a path of a number."""
+    if key.text.isdigit() and text.isdigit():
+        return key.text != text
     ours, theirs = words_in(spelled(key.value)), words_in(text)
     is_deeper = last_word(key.name) == "path" and "/" in text.removeprefix("./") and text[0] not in "/~"
     is_a_part = (ours < theirs or theirs < ours) and "/" not in key.text and not is_deeper

@@ -157,10 +157,11 @@ class Belief:
         if not self.is_stored:
             return True
         content = (self._small or self._load()).partition(b",\n")[2] or self._small or self._load()
-        return (
-            token(key.value).encode() in content
-            if self.is_hidden
-            else _trace(key.text).search(content.lower()) is not None
+        if self.is_hidden:
+            return token(key.value).encode() in content
+        content = content.lower()
+        return all(
+            _has_number(content, run) if run.isdigit() and len(run) < 8 else run in content for run in _traces(key.text)
         )
 
 
@@ -183,12 +184,18 @@ def _head_of(stored: bytes) -> Json:
 
 
 @lru_cache(maxsize=512)
-def _trace(key: str) -> re.Pattern[bytes]:
+def _traces(key: str) -> list[bytes]:
     """What every spelling of a folded key leaves in a text in lower case, however often that was escaped."""
     last = key.rpartition("/")[2][-100:]
     if re.fullmatch(r"[0-9a-f]{32}", last):
-        return re.compile(last[:8].encode())
-    if re.fullmatch(r"[0-9.]+", last):
-        return re.compile(rb"(?<![0-9])%s(?![0-9])" % last.partition(".")[0].encode())
-    runs = re.findall(r"[a-z0-9]+", last)[-4:]  # a few are enough, and keep the search linear
-    return re.compile(".{0,48}".join(runs).encode() + rb"(?![0-9])" * last[-1:].isdigit())
+        return [last[:8].encode()]
+    whole = last.partition(".")[0] if re.fullmatch(r"[0-9.]+", last) else last
+    return [run.encode() for run in sorted(re.findall(r"[a-z0-9]+", whole), key=len, reverse=True)[:4]]
+
+
+def _has_number(content: bytes, digits: bytes) -> bool:
+    """Whether some digits stand in a text with no other digit after them. An escape may put one before them."""
+    start = content.find(digits)
+    while start >= 0 and content[start + len(digits) : start + len(digits) + 1].isdigit():
+        start = content.find(digits, start + 1)
+    return start >= 0

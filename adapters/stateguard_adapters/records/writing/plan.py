@@ -174,7 +174,7 @@ class Plan:
             names = list(write.call.name.nouns[-1:])
             # Or every user's `checkout()` would wait for every other's.
             is_read = any(name in belief.call.name.nouns for name in names for belief in choice.chosen)
-            names = names if is_read or (choice.chosen and self.catalog.is_one_server) else []
+            names = names if is_read else []
         self.locks.update(self.name_of([name]) for name in names)
         if write.effect in ("add", "extend") and not write.place:
             return
