@@ -32,15 +32,15 @@ TEXT = """\
 
 A scripted agent reads an order and sets its address, with plain Python tools over a dict and the default SQLite store.
 Times are medians in milliseconds. A **step** runs from the end of one reply of the model to its next request, so it
-includes the framework's own work; guarded and unguarded conversations take turns. The **guard's** time is what passes
-inside stateguard around a call, with its replays, whose tools take microseconds. It is taken around the 10th call, and
-around the 1,000th of a conversation that has read and written 500 different orders. The target for a write is 3 ms,
-and at the 1,000th call no more than twice its time at the 10th.
+includes the framework's own work; guarded and unguarded conversations take turns. The **guard's** figures are processor
+time inside stateguard around a call, on all threads, with the eight replays of a write. They are taken around the 10th
+call, and around the 1,000th of a conversation that has read and written 500 different orders. The target for a write is
+3 ms beside its replays, and at the 1,000th call no more than twice its time at the 10th.
 """
 
 
 class Stopwatch:
-    """Adds up the time inside an `Invocation`, less that of the tool which it runs."""
+    """Adds up the processor time inside an `Invocation`, less that of the tool which it runs."""
 
     def __init__(self):
         from stateguard_adapters.frameworks.invocation import Invocation
@@ -72,11 +72,11 @@ class Stopwatch:
 
     @contextlib.contextmanager
     def _counting(self, sign):
-        started = time.perf_counter()
+        started = time.process_time()
         try:
             yield
         finally:
-            self.seconds += sign * (time.perf_counter() - started)
+            self.seconds += sign * (time.process_time() - started)
 
 
 class Desk:
@@ -146,11 +146,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frameworks", nargs="*", default=list(ENVIRONMENTS))
     parser.add_argument("--here", action="store_true", help="measure one framework in this process")
+    parser.add_argument("--quick", action="store_true", help="only the first framework")
     args = parser.parse_args()
     if args.here:
         return print(json.dumps(measure(*args.frameworks)))
     rows = []
-    for framework in args.frameworks:
+    for framework in args.frameworks[: 1 if args.quick else None]:
         python = python_of(ENVIRONMENTS[framework]) if ENVIRONMENTS[framework] else sys.executable
         with tempfile.TemporaryDirectory() as folder:
             command = on_loopback(python, "-m", "benchmarks.frameworks", "--here", framework)

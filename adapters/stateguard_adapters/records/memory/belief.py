@@ -6,7 +6,7 @@ import copy
 import json
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +15,7 @@ from stateguard_adapters.records.calls import Call, Json
 from stateguard_adapters.records.catalog import Catalog
 from stateguard_adapters.records.digests import reveal, token
 from stateguard_adapters.records.keys import Key, keys_of
+from stateguard_adapters.records.values import look_of
 
 VERSION = 1
 _CONTENTS = frozenset(["failed", "digests", "body", "tree"])
@@ -153,6 +154,21 @@ class Belief:
         twin._revealed = [reveal(self.tree, self.call.values, *known)]
         return twin
 
+    def is_of_another(self, ids: frozenset[tuple[str, Any]], traces: Sequence[bytes]) -> bool:
+        """Whether it was asked for by an id of one of these names and looks, and has none of these traces."""
+        own_ids, text = self._gist
+        if own_ids.isdisjoint(ids):
+            return False
+        return not any(map(text.__contains__, traces))
+
+    @cached_property
+    def _gist(self) -> tuple[frozenset[tuple[str, Any]], bytes]:
+        """Its ids, and its arguments and content in lower case. A list, or what is not at hand as text, has no ids."""
+        if self.call.is_a_listing or self.is_hidden or not (self._small and self.is_stored) or "unsplit" in self.head:
+            return frozenset(), b""
+        text = json.dumps(self.call.arguments).encode() + self._small.partition(b",\n")[2]
+        return ids_among(self.keys), text.lower()
+
     def may_hold(self, key: Key) -> bool:
         if not self.is_stored:
             return True
@@ -163,6 +179,18 @@ class Belief:
         return all(
             _has_number(content, run) if run.isdigit() and len(run) < 8 else run in content for run in _traces(key.text)
         )
+
+
+def ids_among(keys: Iterable[Key]) -> frozenset[tuple[str, Any]]:
+    """The name and the look of each id that a call cannot do without."""
+    return frozenset((key.name, look_of(key.text)) for key in keys if key.is_an_id and key.is_required)
+
+
+def traces_of(keys: Iterable[Key]) -> list[bytes]:
+    """For each key, a run of characters that every spelling of it has in lower case. It is empty if none is sure."""
+    lasts = (key.text.rpartition("/")[2][-100:] for key in keys)
+    runs = (re.findall(r"[a-z0-9]+", last.partition(".")[0]) for last in lasts)
+    return [max(found, key=lambda run: (not run.isalpha(), len(run)), default="")[:8].encode() for found in runs]
 
 
 @lru_cache(maxsize=8 * limits.REMEMBERED_READS)

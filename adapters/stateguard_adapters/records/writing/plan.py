@@ -16,7 +16,7 @@ from stateguard_adapters.records.judging.choosing import Choice
 from stateguard_adapters.records.judging.declared import Dependency
 from stateguard_adapters.records.judging.survey import Request
 from stateguard_adapters.records.keys import Key, keys_of
-from stateguard_adapters.records.memory.belief import Belief
+from stateguard_adapters.records.memory.belief import Belief, ids_among, traces_of
 from stateguard_adapters.records.memory.dropped import Dropped
 from stateguard_adapters.records.memory.journal import Journal
 from stateguard_adapters.records.memory.remembered import Remembered
@@ -27,6 +27,7 @@ from stateguard_adapters.records.values import fold, spelled
 from stateguard_adapters.records.writing import lookup
 
 _MOST_LOST_READS = 4
+_ALWAYS_LOOKED_INTO = 12
 _RUNS = vocabulary("run execute trigger")
 
 
@@ -74,7 +75,7 @@ class Plan:
         self.dependencies: list[Dependency] = []
         self.unread: list[Unread] = []
         self.locks: set[str] = set()
-        sources = [belief.revealed(write.call.values) for belief in self.beliefs if not belief.is_lost]
+        sources = [belief.revealed(write.call.values) for belief in self._candidates() if not belief.is_lost]
         for rule in catalog.read_dependencies(write.call.tool):
             self._declare(rule, sources)
         if catalog.is_inferred(write.call):
@@ -143,6 +144,17 @@ class Plan:
         """What is locked for a thing. It comes from its keys alone, so every route to it agrees."""
         tokens = sorted(token(fold(spelled(key)[-200:]).rpartition("/")[2]) for key in keys)
         return f"{self.catalog.base_uri}/{digest(' '.join(tokens).encode())[7:23]}"
+
+    def _candidates(self) -> list[Belief]:
+        """In a long conversation most reads are of other things, and looking into each would take most of the time."""
+        write = self.write
+        if len(self.beliefs) <= _ALWAYS_LOOKED_INTO or self.catalog.read_dependencies(write.call.tool):
+            return self.beliefs
+        ids, traces = ids_among(write.keys), traces_of(key for key in write.keys if key.identifies)
+        older = self.beliefs[_ALWAYS_LOOKED_INTO:]
+        return self.beliefs[:_ALWAYS_LOOKED_INTO] + [
+            belief for belief in older if not belief.is_of_another(ids, traces)
+        ]
 
     def _declare(self, rule: dict[str, Any], sources: list[Belief]) -> None:
         try:
