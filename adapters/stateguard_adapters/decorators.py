@@ -30,7 +30,15 @@ from stateguard_adapters.frameworks.declaring.declarations import (
     wrapped,
 )
 from stateguard_adapters.frameworks.declaring.holding import holding, observed
-from stateguard_adapters.frameworks.frame import Frame, Guarded, current, entered, require_guard, without_rules
+from stateguard_adapters.frameworks.frame import (
+    Frame,
+    Guarded,
+    Pausable,
+    current,
+    entered,
+    require_guard,
+    without_rules,
+)
 from stateguard_adapters.frameworks.ordering import Place, step_aside
 from stateguard_adapters.frameworks.smolagents import lost_conversation, opened
 
@@ -141,7 +149,8 @@ class asking:
     def __enter__(self) -> None:
         step_aside()
         frame = current()
-        self._calls = frame.guarded.chain() if frame and frame.guarded else []
+        self._calls: list[Pausable] = [frame.record] if frame and frame.record else []
+        self._calls += frame.guarded.chain() if frame and frame.guarded else []
         for call in self._calls:
             call.pause()
 
@@ -156,7 +165,7 @@ class asking:
         for call in self._continuing(kind):
             await call.aadmit()
 
-    def _continuing(self, kind: type[BaseException] | None) -> list[Guarded]:
+    def _continuing(self, kind: type[BaseException] | None) -> list[Pausable]:
         # A tool may catch an error, such as a question that timed out, and go on to act.
         return self._calls if kind is None or issubclass(kind, Exception) else []
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from google.adk.plugins import BasePlugin
 from google.adk.tools import BaseTool, FunctionTool
-from google.adk.tools.base_toolset import BaseToolset
 
 from stateguard import Refusal
 from stateguard.tools import ToolGuard
@@ -84,14 +83,18 @@ class StateGuard(BasePlugin):  # type: ignore[misc]
         """Learn the tools of all the app's agents. Those of other agents' toolsets are not known until they run."""
         integration = self._integration
         if self._tools is None:
-            agents = [_invocation_context(context).agent.root_agent]
+            agents = [getattr(agent := _invocation_context(context).agent, "root_agent", agent)]
             for agent in agents:
                 inner = [tool.agent for tool in getattr(agent, "tools", ()) if hasattr(tool, "agent")]
-                agents += [each for each in (*agent.sub_agents, *inner) if not any(each is known for known in agents)]
+                agents += [
+                    each
+                    for each in (*getattr(agent, "sub_agents", ()), *inner)
+                    if not any(each is known for known in agents)
+                ]
             given = [tool for agent in agents for tool in getattr(agent, "tools", ())]
-            tools = [tool if isinstance(tool, BaseTool | BaseToolset) else FunctionTool(tool) for tool in given]
+            tools = [FunctionTool(tool) if inspect.isroutine(tool) else tool for tool in given]
             self._tools = [described(tool, context) for tool in tools if isinstance(tool, FunctionTool)]
-            self._knows_all = len(agents) == 1 or not any(isinstance(tool, BaseToolset) for tool in tools)
+            self._knows_all = len(agents) == 1 or all(isinstance(tool, BaseTool) for tool in tools)
             integration.shared_tools = integration.plain(self._tools)
         integration.set_up([*self._tools, *own], are_all=self._knows_all)
 

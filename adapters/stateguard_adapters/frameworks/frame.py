@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from stateguard import Misuse
 from stateguard.adapter import off_loop
@@ -19,6 +19,16 @@ from stateguard_adapters.frameworks.declaring.touches import Touch
 StoreUrl = str | os.PathLike[str] | None
 #: URIs, each with whether writing to it is included.
 Covers = frozenset[tuple[str, bool]]
+
+
+class Pausable(Protocol):
+    """A call that can put down its locks to ask a person, and is verified again afterwards."""
+
+    def pause(self) -> None: ...
+
+    def admit(self) -> None: ...
+
+    async def aadmit(self) -> None: ...
 
 
 class Answered(NamedTuple):
@@ -44,6 +54,8 @@ class Frame:
     run: str | None = None
     #: The innermost call that has been let through.
     guarded: Guarded | None = None
+    #: The call, if it is of a plain tool that is guarded as a record.
+    record: Pausable | None = None
     #: Whether the running code is a tool of another agent, which this call started and which has no integration.
     foreign: Callable[[], bool] = lambda: False
     #: The scope that names the agents which work on this task together, if it is not this one's own.

@@ -154,7 +154,7 @@ class Invocation:
         with Place(self._frame, touched := self._touches()):
             self._prepare()
             if self._call is None:
-                with entered(self._frame), self._through_mcp():
+                with entered(replace(self._frame, record=self._record)), self._through_mcp():
                     return self._run_record(self._record, body, outcome) if self._record else body()
             with Guarded(self._frame, self._guard, self._call, None, touched) as guarded, self._through_mcp():
                 self._report(guarded, result := body(), outcome(result))
@@ -165,7 +165,7 @@ class Invocation:
             if self._frame.family or (self._declared and self._declared[1].depends):
                 await off_loop(self._prepare)
             if self._call is None:
-                with entered(self._frame), self._through_mcp():
+                with entered(replace(self._frame, record=self._record)), self._through_mcp():
                     return await (self._arun_record(self._record, body, outcome) if self._record else body())
             async with Guarded(self._frame, self._guard, self._call, None, touched) as guarded:
                 with self._through_mcp():
@@ -323,9 +323,8 @@ class Invocation:
     async def _arun_record(
         self, record: FunctionCall, body: Callable[[], Awaitable[T]], outcome: Callable[[T], Outcome]
     ) -> T:
-        if not record.is_quick:
-            await off_loop(record.admit, undo=lambda _: record.abandon())
-            record.share_locks()
+        await record.aadmit()
+        record.share_locks()
         try:
             reply = self._reply(record, result := await body(), outcome)
         except Exception as error:

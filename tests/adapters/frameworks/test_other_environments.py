@@ -16,7 +16,8 @@ HERE = "tests/adapters/frameworks"
 SHARED = [f"{HERE}/test_{name}.py" for name in ("scenarios", "mcp_clients", "record_tools", "refunds", "inventory")]
 # Each conversation with the Claude Agent SDK starts Claude Code.
 CLAUDE = """claude_agent_sdk_checks or of_a_record_during_approval or (test_an_edit_during_approval_is_kept and stream)
-    or (one_line_guards and async) or identical_refunds or each_tool_is_listed or of_an_mcp_server_are_listed"""
+    or (one_line_guards and async) or (identical_refunds and not unread)
+    or each_tool_is_listed or of_an_mcp_server_are_listed"""
 RUNS = {
     "claude_agent_sdk": ("sdks", [*SHARED, f"{HERE}/elsewhere/claude_agent_sdk_checks.py"], CLAUDE),
     "crewai": ("crewai", [*SHARED, f"{HERE}/elsewhere/crewai_checks.py"], ""),

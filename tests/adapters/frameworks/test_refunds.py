@@ -10,7 +10,7 @@ import pytest
 
 from stateguard import Misuse
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.decorators import conversation, depends, shows
+from stateguard_adapters.decorators import asking, conversation, depends, shows
 from stateguard_adapters.sql import Row
 from tests.support.frameworks import call, chat_class
 from tests.support.frameworks.shop import Shop, get, refund, update
@@ -124,8 +124,19 @@ def test_a_read_that_needs_approval_is_not_repeated(new_chat, shop, needs):
     assert chat.resume(refund())[-1] == "Refunded." and calls == ["A-101"]
 
 
-def test_two_identical_refunds_in_one_reply_pay_once(new_chat, shop, guarded):
-    replies = new_chat(shop.tools(), guarded=guarded).say(get(), [refund(), refund()])
+@pytest.mark.parametrize("asked_for", ["A-101", "R-55"], ids=["by its id", "by a reference"])
+def test_a_read_that_lies_far_back_still_counts(new_chat, shop, asked_for):
+    def get_order(order_id: str) -> dict:
+        """Look an order up."""
+        return shop.tools("get_order")[0]("A-101") if order_id == asked_for else {"order_id": order_id}
+
+    steps = [get(asked_for), [get(f"B-{number}") for number in range(200, 220)], shop.colleague_refunds, refund()]
+    assert REFUSED in new_chat([get_order, *shop.tools("refund")]).say(*steps)[-1]
+
+
+@pytest.mark.parametrize("reads", [1, 0], ids=["read", "unread"])
+def test_two_identical_refunds_in_one_reply_pay_once(new_chat, shop, guarded, reads):
+    replies = new_chat(shop.tools(), guarded=guarded).say(*[get()] * reads, [refund(), refund()])
     assert shop.refunds == (1 if guarded else 2)
     assert sum("twice at once" in reply for reply in replies) == guarded
 
@@ -200,6 +211,19 @@ def test_an_approval_binds_through_a_read_that_is_named_after_a_part_of_the_thin
     assert REFUSED in chat.resume()[-1] and shop.refunds == 1
 
 
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_plain_tool_that_asks_by_itself_is_verified_again(new_chat, shop, changed):
+    def refund(order_id: str, cents: int) -> str:
+        """Pay money back."""
+        with asking():
+            if changed:
+                shop.colleague_refunds()
+        return shop.tools("refund")[0](order_id, cents)
+
+    [reply] = new_chat([*shop.tools("get_order"), refund]).say(call("refund", order_id="A-101", cents=4000))
+    assert shop.refunds == 1 and (REFUSED in reply) == changed
+
+
 def declared(shop):
     def row(order_id):
         return Row(sqlite3.connect(shop.path, check_same_thread=False), "orders", order_id=order_id)
@@ -213,7 +237,8 @@ def declared(shop):
 def test_an_approval_is_resumed_on_a_machine_that_shares_nothing(new_chat, elsewhere, shop, guarded, changed, tools):
     tools = tools if guarded else Shop.tools
     chat = new_chat(tools(shop), guarded=guarded, approve=["refund"])
-    chat.say(get(), refund())
+    chat.say(get())
+    chat.say(refund())
     if changed:
         shop.colleague_refunds()
     reply = elsewhere(chat, tools(shop)).resume()[-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -36,12 +36,22 @@ def all_arguments(
     while isinstance(inner, partial):
         inner = inner.func
     arguments: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in parameters_of(function).items():
         if parameter.kind is parameter.VAR_KEYWORD:
             return {**given, **arguments}
         if parameter.kind is not parameter.VAR_POSITIONAL:
             arguments[name] = _value(inner, parameter, given, context, injected)
     return arguments
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Working them out takes longer than most reads do."""
+    return _parameters(function) if inspect.isfunction(function) else inspect.signature(function).parameters
+
+
+@lru_cache(maxsize=256)
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 def _value(
@@ -83,7 +93,8 @@ def _supplied(tool: Callable[..., Any], signature: inspect.Signature) -> dict[st
 
 
 def _hint(function: Callable[..., Any], name: str) -> Any:
-    return _hints(getattr(function, "__func__", function)).get(name, Any)
+    function = getattr(function, "__func__", function)
+    return (_hints if inspect.isfunction(function) else _hints.__wrapped__)(function).get(name, Any)
 
 
 @lru_cache(maxsize=256)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
 from stateguard import Unverifiable
-from stateguard.adapter import Referee, ordered_time, unverified
+from stateguard.adapter import Referee, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
+from stateguard_adapters.frameworks.declaring.arguments import parameters_of
 from stateguard_adapters.frameworks.declaring.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.functions.readers import Reader
@@ -87,7 +88,8 @@ class FunctionCall:
         self._started = ordered_time()
         self._write: Write | None = None
         self._locks = contextlib.ExitStack()
-        self._has_delegated = False
+        #: It has run an agent or asked a person, and a repeat would do so again.
+        self._is_interactive = False
         self._ending = threading.Lock()
         frame.on_delegation.append(self._step_aside)
         #: What the model is to be told after the result.
@@ -107,6 +109,17 @@ class FunctionCall:
         self._conversation.take_baselines(self._call, replays)
         self._write = self._verified(self._conversation, self._guard, replays, self._frame.needs_approval)
         self._started = ordered_time()
+
+    async def aadmit(self) -> None:
+        """`admit`, off the event loop."""
+        if not self.is_quick:
+            await off_loop(self.admit, undo=lambda _: self.abandon())
+
+    def pause(self) -> None:
+        """Unlock, and bind the call to the present state."""
+        self._is_interactive = True
+        self.abandon()
+        self.bind()
 
     def share_locks(self) -> None:
         """Let a guard further inside this thread or task use the locks."""
@@ -136,7 +149,7 @@ class FunctionCall:
 
     def _step_aside(self) -> None:
         """The agent that the tool runs has a guard of its own, and what that agent does is not this call's doing."""
-        self._has_delegated = True
+        self._is_interactive = True
         self.abandon()
 
     def precheck(self) -> None:
@@ -167,14 +180,14 @@ class FunctionCall:
         return write
 
     def _remember(self, reply: Reply) -> None:
-        # A tool that has run an agent would run it again, and an unclear error may be a pause for approval.
+        # An unclear error may be a pause for approval.
         has_failed = reply.error is not None and meaning(reply.error, self._call.arguments) != "absent"
-        shown = None if has_failed or self._has_delegated else reply
+        shown = None if has_failed or self._is_interactive else reply
         self._conversation.remember(
             self._call, shown, self._started, occasion_of(self._frame, self._decided, self._past)
         )
         reader, known = self._reader, self._catalog.parameters(self._call.tool)
-        takes_more = reader.tool.function and inspect.signature(reader.tool.function).parameters.keys() - known.keys()
+        takes_more = reader.tool.function and parameters_of(reader.tool.function).keys() - known.keys()
         self._readers[self._call.tool] = reader if takes_more else Reader(reader.tool)
 
     def _past(self, tool: str, result: object) -> tuple[str, Callable[[], Reply]]:

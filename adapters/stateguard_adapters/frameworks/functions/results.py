@@ -7,7 +7,7 @@ import contextlib
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stateguard import limits
@@ -40,10 +40,10 @@ def json_text(value: object) -> str:
     """JSON for any value, with a row or a plain object given by its fields."""
     from pydantic_core import to_json
 
-    try:
-        return to_json(value, bytes_mode="base64", fallback=_fields).decode()
-    except ValueError:  # it refers to itself
-        return _ADDRESS.sub(">", str(value))
+    if not isinstance(value, Iterator):  # that would use it up before the model has seen it
+        with contextlib.suppress(Exception):  # an object may refer to itself, or fail in any way when it is looked at
+            return to_json(value, bytes_mode="base64", fallback=_fields).decode()
+    return _ADDRESS.sub(">", str(value))
 
 
 def _fields(value: Any) -> object:
