@@ -127,6 +127,13 @@ def test_a_failing_replay_refuses_only_if_it_holds_the_key_and_is_no_removal(fai
     assert (words in refusal and "removed" not in refusal) if words else not refusal
 
 
+def test_a_refusal_over_a_thousand_changes_stays_short():
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="a")
+    server.records["a"].update({f"field{number}": number for number in range(1000)})
+    assert 0 < len(agent.refusal("delete_record", record_id="a")) < 10_000
+
+
 def test_a_bulk_create_is_not_refused_as_too_many():
     server, rows = ToyServer(), [{"id": 0, "email": "a0@example.com"}]
     server.read(named("list_contacts", lambda: rows))

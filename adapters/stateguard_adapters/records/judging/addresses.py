@@ -125,6 +125,11 @@ class Addresses:
             return self._by_filter(difference, sides, hits)
         if not self.subjects:
             return Standing.ELSEWHERE if self._is_in_a_rival_row(difference, sides) else Standing.TARGET
+        return self._among_subjects(difference, sides, hits)
+
+    def _among_subjects(self, difference: Difference, sides: Sequence[tuple[Located, At]], hits: list[Hit]) -> Standing:
+        """Some read shows what the write is about."""
+        old = sides[0][0].survey
         if named := [hit for hit in hits if hit.is_own and hit.key.text in self.subjects]:
             return self._by_subject(named, difference, old)
         referred = {key.text for key in self._own_ids} & self.subjects or self.subjects

@@ -108,7 +108,7 @@ class Belief:
         """The seconds for which the agent waited for the reply."""
         return float(self.head.get("took", self.answered - self.started))
 
-    @property
+    @cached_property
     def is_stored(self) -> bool:
         return not self.head.keys().isdisjoint(_CONTENTS)
 

@@ -129,14 +129,18 @@ def _check_dependency(catalog: Catalog, tool: str, depends: Rule) -> Iterator[_F
             yield "unknown_argument", f"'seen_in' needs 'args' to give {read} its '{missing[0]}'", True
         elif "item" not in depends and not args:
             yield "unmatched", f"nothing says which call of {read} is meant; give its '{missing[0]}' in 'args'", False
-    for one in (read, *depends.get("seen_in", ())):
-        shown, within = catalog.reply_schema(one), steps(depends.get("item", ""))
-        for field in depends.get("key", ()):
-            if problem := shown.fault_in_reply((*within, field)):
-                yield "unknown_field", f"the reply of {one} does not fit 'item' and 'key': {problem}", True
+    yield from _check_keys(catalog, depends)
     yield from _check_parts(catalog.reply_schema(read), depends, steps(depends.get("item", "")))
     for condition in depends.get("as_long_as", ()):
         yield from _check_condition(catalog, tool, depends, condition)
+
+
+def _check_keys(catalog: Catalog, depends: Rule) -> Iterator[_Fault]:
+    for read in (depends["read"], *depends.get("seen_in", ())):
+        shown, within = catalog.reply_schema(read), steps(depends.get("item", ""))
+        for field in depends.get("key", ()):
+            if problem := shown.fault_in_reply((*within, field)):
+                yield "unknown_field", f"the reply of {read} does not fit 'item' and 'key': {problem}", True
 
 
 def _check_condition(catalog: Catalog, tool: str, depends: Rule, condition: str) -> Iterator[_Fault]:

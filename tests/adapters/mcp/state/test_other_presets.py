@@ -9,6 +9,7 @@ from benchmarks.field.flows import Kind
 from benchmarks.field.play import MODES, play
 from benchmarks.preconditions import race
 from stateguard.tools import Rules
+from stateguard_adapters.records.catalog import Catalog
 from stateguard_adapters.records.presets import presets
 from tests.support.mcp_wire import proxied
 from tests.support.preset_checks import check_preset, installed
@@ -27,6 +28,11 @@ def test_a_preset_marks_the_reads_of_its_server_so_that_no_flag_is_needed(server
     flow = next(flow for flow in installed(server).flows if flow.kind == Kind.STALE)
     for mode in (MODES["control"], MODES["default"]):
         assert play(installed(server), None, flow, mode).is_right(mode)
+
+
+def test_the_dbhub_preset_knows_the_tools_of_several_sources():
+    tools = {f"{tool}_{source}": {} for tool in ("execute_sql", "search_objects") for source in ("shop", "crm")}
+    assert Catalog(Rules(), "db", tools, {}).preset == "dbhub"
 
 
 def test_the_sha_that_the_preset_fills_in_closes_the_last_window():
