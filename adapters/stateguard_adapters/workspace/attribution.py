@@ -106,7 +106,7 @@ class Evidence:
     def _is_own(self, change: Change) -> bool:
         call, is_gone = self._call, not change.new.digest or bool(change.new.commit)
         if kinds.is_within(change.path, call.moves.values()):
-            return True
+            return self._last[change.path] is change
         if is_gone and (call.kind == "program" or aims_at(call, change.path) or self._is_moved_away(change.path)):
             return True
         if is_gone or call.kind not in ("program", "check"):
@@ -205,8 +205,10 @@ class Evidence:
         return found
 
     def _follow_moves(self) -> None:
-        """A file that arrives whole from another path brings its authors along."""
-        left = {c.old.digest: c.path for c in self._files if c.old.size and c.old.digest != c.new.digest}
+        """A file that arrives whole from another path brings its authors along, unless that was a scratch file."""
+        first = {change.path: change for change in reversed(self._files)}
+        sources = [c for c in self._files if first[c.path].old.size or self._is_moved_away(c.path)]
+        left = {c.old.digest: c.path for c in sources if c.old.size and c.old.digest != c.new.digest}
         for change in self._files:
             if left.get(change.new.digest, change.path) != change.path:
                 change.source = left[change.new.digest]

@@ -16,7 +16,7 @@ from stateguard.adapter import digest, home, make_private_folder
 from stateguard_adapters.fs.observing.reading import write_all
 
 LARGEST = limits.COPIED_FILE_BYTES
-PART_BYTES = 1 << 20
+PART_BYTES = 1 << 18
 _PARTS = ".parts"
 _BINARY = getattr(os, "O_BINARY", 0)
 _held: dict[tuple[int, int], int] = {}

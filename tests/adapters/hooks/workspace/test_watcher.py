@@ -92,6 +92,22 @@ def test_a_virtual_environment_that_is_made_while_it_watches_is_nobodys_work(cod
     assert not do(codex, "rm -rf env").count("stateguard") and not (codex.folder / "env").exists()
 
 
+def test_a_save_is_told_when_the_command_then_moves_another_file_over_it(codex, app):
+    assert LOST in saving_during(codex, "sh ../tmp/pause.sh; mv README.md app.py", lambda: app.write_text(SAVED))
+    restore(codex, "app.py")
+    assert app.read_text() == SAVED
+
+
+def test_the_scratch_file_of_an_edit_in_place_does_not_make_the_edit_someone_elses(codex, app):
+    def edit_as_sed_does():
+        (scratch := app.with_name("sedAb12")).write_text(APP.replace("100", "200"))
+        codex.ask_watcher("status")
+        scratch.rename(app)
+
+    saving_during(codex, "sh ../tmp/pause.sh; sed -i s/100/200/ app.py", edit_as_sed_does)
+    passes(codex, "git stash -q", "git stash drop -q")
+
+
 def test_the_sessions_go_the_same_way_through_it(claude):
     claude.use_watcher()
     claude.play(scenarios.in_sequence([*scenarios.RACES, *scenarios.GUARDED])(claude))
