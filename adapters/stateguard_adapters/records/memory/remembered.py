@@ -38,6 +38,8 @@ class Remembered:
 
     def __init__(self, referee: Referee, scope: str, family: Family = ALONE) -> None:
         self.family = family
+        #: The same for all the scopes whose writes go into one journal, and so must not make one call twice at once.
+        self.journal_name = digest(ascii(next(iter(family.pools), scope)).encode())[7:39]
         self._referee = referee
         self._scope = scope
         self._store = referee.store

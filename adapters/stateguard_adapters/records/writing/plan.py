@@ -88,7 +88,7 @@ class Plan:
             cause = f"it names too many things to check ({max(len(reads), len(verified))}); act on fewer in each call"
             raise Unverifiable(cause, code="bad_arguments")
         if self.must_run_once:
-            self.locks.add(self.name_of([write.call.key]))
+            self.locks.add(self.name_of([write.call.key, remembered.journal_name]))
 
     @property
     def targets(self) -> list[Call]:
