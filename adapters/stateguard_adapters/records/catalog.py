@@ -123,7 +123,7 @@ class Catalog(Manifest):
 
     @cached_property
     def _any_inferred(self) -> bool:
-        return not self.is_one_server or any(
+        return (self.infers and not self.is_one_server) or any(
             self.is_inferred(call) for tool in self.tools for call in self.operations(tool)
         )
 

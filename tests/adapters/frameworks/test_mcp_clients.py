@@ -12,7 +12,7 @@ from functools import partial
 
 import pytest
 
-from stateguard.tools import ToolGuard
+from stateguard.tools import Rules, ToolGuard
 from tests.support.frameworks import FRAMEWORKS, call, chat_class
 from tests.support.frameworks.records import over_http, over_stdio
 from tests.support.programs import STATEGUARD, stateguard
@@ -179,3 +179,11 @@ def test_a_read_of_a_record_counts_on_another_machine(
     with contextlib.closing(moved):
         assert (REFUSED in moved.resume()[-1]) == changed
     assert record.read_text() == ("size: large" if changed else "stale")
+
+
+@pytest.mark.parametrize("reads", [["read_*"], []], ids=["named", "not named"])
+def test_a_servers_read_can_be_named_in_code(chat_with_server, record, needs, reads):
+    needs("a check of its MCP servers before approval")
+    guard = ToolGuard(Rules.parse('[[rule]]\ntool = "read_record"\nread_only = false'))
+    chat_with_server(guard=guard, reads=reads).say(read(), edit(record), write())
+    assert record.read_text() == ("size: large" if reads else "stale")

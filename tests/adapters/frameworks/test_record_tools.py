@@ -131,3 +131,8 @@ def test_a_result_that_is_not_json_is_compared_field_by_field(new_chat, form):
     replies = new_chat([get_order, update_order]).say(get(), update("one"), update("two"), ship, update("stale"))
     assert invoice.address == "two" and "stateguard" not in replies[1] + replies[2]
     assert "@@ status @@" in replies[3] and "tea" not in replies[3]
+
+
+def test_with_inference_off_no_reply_is_stored(shop, orders, state_home):
+    shop("[server.python]\ninfer = false").say(get(), moves(orders), update("stale"))
+    assert orders["A-101"]["address"] == "stale" and not ToolGuard().referee.store.spaces("reads/")
