@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stateguard.core.ticket import Ticket
     from stateguard.core.value import Value
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Change",
     "Guard",
