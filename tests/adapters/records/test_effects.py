@@ -333,3 +333,15 @@ def test_a_message_rests_on_which_messages_there_are_and_on_the_words_that_it_to
     agent.call("read_channel_messages", channel="general")
     change(messages)
     assert agent.outcome("send_channel_message", channel="general", body="Friday suits me.") == outcome
+
+
+def test_by_fields_a_bulk_write_is_refused_over_the_field_that_it_sets_in_any_of_its_rows():
+    server, documents = ToyServer(), [{"id": 1, "sender": None}, {"id": 3, "sender": None}]
+    server.read(named("list_documents", lambda: documents))
+    server.read(named("list_senders", lambda: [{"id": 5}]))
+    server.write(named("edit_documents", lambda documents, method, sender: None))
+    agent = Agent(server, FIELDS)
+    agent.call("list_senders")
+    agent.call("list_documents")
+    documents[1]["sender"] = 2
+    assert agent.refusal("edit_documents", documents=[1, 3], method="set_sender", sender=5)

@@ -35,7 +35,11 @@ class Scripted(BaseLlm):
 def _text(response):
     if isinstance(response.get("content"), list):
         return "\n".join(block["text"] for block in response["content"])
-    return next(iter(response.values())) if response.keys() in ({"result"}, {"error"}) else json.dumps(response, default=str)
+    return (
+        next(iter(response.values()))
+        if response.keys() in ({"result"}, {"error"})
+        else json.dumps(response, default=str)
+    )
 
 
 class FrameworkChat(Chat):

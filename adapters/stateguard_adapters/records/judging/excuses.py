@@ -213,10 +213,9 @@ def _is_beside_the_write(case: Case) -> bool:
     if case.standing is Standing.GROUND and case.is_of_a_picked_item:
         return True  # the thing has its own copy, at its own price
     if case.standing is Standing.GROUND:
-        return not (
-            _is_a_term(case)
-            or (case.is_overwritten and case.is_in_a_named_thing and not (write.place or case.is_in_a_row))
-        )
+        is_its_field = not case.is_in_a_row or write.sets(difference.path[-1:])
+        is_set = case.is_overwritten and case.is_in_a_named_thing and is_its_field and not write.place
+        return not (is_set or _is_a_term(case))
     if write.gives_the_list(difference.new_at):
         return False
     if _is_a_state(difference) or (write.changes_state and _is_discussion(case)):
