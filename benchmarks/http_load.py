@@ -183,8 +183,9 @@ and no descriptor or process left over.
 {chr(10).join(rows)}
 
 {CLIENTS} clients call at once through one proxy with default settings and a SQLite store, half in each protocol era.
-Of ten calls one is a guarded write, one a remembered read, and eight depend on no read; the manifest is listed again
-for each. All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
+Of ten calls one is a guarded write, one a remembered read, and eight name no key, and so are held to the last
+reads. The manifest is listed again for each.
+All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
 in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first of
 {ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the same two
 rounds, and processes once more after the proxy has stopped.

@@ -28,7 +28,7 @@ def with_flag(flag):
 REUSING, OVERLAPPING = with_flag("--max-list-age 60"), with_flag("--overlap-reads")
 MOST_MEGABYTES = 60
 RECORDS = 50
-READ, WRITE, GUARDED = "Read-only call", "Write that depends on no read", "Write of a record just read"
+READ, WRITE, GUARDED = "Read-only call", "Write that names no key", "Write of a record just read"
 COVERED = "The same, if its reply shows the record"
 START, FIRST_CALL, MEMORY = "Start-up, to the tool list", "Start-up, to the first call's reply", "Peak memory"
 DISTANT_TARGETS = (
@@ -227,9 +227,9 @@ replays, itself, and the replays after it unless its reply shows the record.
 The proxies do different work, which is the cause of the local misses. By default stateguard lists the tools again
 before each call, and its figure includes the server's time to answer. mcpseal copies a request unread. stateguard
 decodes request and reply with a check for repeated keys, looks at the lockfile, and works out whether the call names
-anything that was read. It commits a read to its store before the reply goes out. A write of a record just read takes
-two more round trips, a lock and a commit. About a third of its time goes on listing the {RECORDS} remembered reads,
-and finding those that it depends on. The first call also loads the guard of the state."""
+anything that was read. It commits a read to its store before the reply goes out. A write repeats the last four reads
+before and after it, also if it names no key, and takes a lock and two commits. The first call also loads the guard of
+the state."""
 
 
 def main():
