@@ -100,9 +100,11 @@ def test_nobody_is_asked_to_approve_a_call_that_is_stale_already(new_chat, guard
 
 
 def test_a_stale_call_is_refused_while_another_of_its_turn_waits_for_approval(new_chat):
-    chat = new_chat(approve=["write_file"])
+    refused = threading.Event()
+    guard = ToolGuard(audit=lambda event: event["event"] == "refusal" and refused.set())
+    chat = new_chat(approve=["write_file"], guard=guard)
     replies = chat.say(read(), person_writes("size: large\n"), [write("stale\n"), write("new\n", "other.md")])
-    assert chat.paused
+    assert chat.paused and refused.wait(60)  # the two calls may be checked in either order
     NOTES.write_text("size: small\n")  # nobody approved the first call, so it must not run even now
     replies += chat.resume()
     assert [REFUSED in reply for reply in replies[1:]].count(True) == 1

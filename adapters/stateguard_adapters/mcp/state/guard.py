@@ -222,5 +222,5 @@ def _ask(ask: Ask, read: Call, seconds: float) -> Reply:
     else:
         response = ask("tools/call", {"name": read.tool, "arguments": read.arguments}, seconds)
     if not reply.is_final(response):
-        raise Unverifiable("the server wants more input")
+        raise Unverifiable("the server wants more input", code="needs_input")
     return reply.reply_of(response)

@@ -90,7 +90,8 @@ def _cancel(ask: Ask, address: Json) -> None:
 def _needs_input(name: str) -> Unverifiable:
     return Unverifiable(
         f"{name} asks for input, which only the agent's own call can get. Ask the user to add a rule for {name} "
-        "with `replay = false` to stateguard.toml, so that no write depends on it"
+        "with `replay = false` to stateguard.toml, so that no write depends on it",
+        code="needs_input",
     )
 
 

@@ -49,13 +49,14 @@ class Check:
         """Whether the model may not see its values: it holds secrets, or only the guard has made it."""
         return handles_secrets(self.call) or self.belief is None or self.belief.about is not None
 
-    def is_needed_by(self, plan: Plan) -> bool:
+    def is_needed_by(self, plan: Plan, failure: Unverifiable) -> bool:
         """Whether a write cannot go ahead without it: it holds the write's key, or no read does."""
         if self.belief is None:
             return False
         if not self.is_inferred:
             return any(dependency.rule.get("verify", True) for dependency in self.dependencies)
-        if plan.holding:
+        # A read that asks the person never works as a replay, and would refuse every write that names no key.
+        if plan.holding or failure.code == "needs_input":
             return self.belief in plan.holding
         return plan.write.effect != "add" and not Request(plan.write, self.belief).contradicted
 

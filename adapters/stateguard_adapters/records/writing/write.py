@@ -154,7 +154,7 @@ class Write:
                 earlier = check.belief.tree if check.belief else None
                 check.now = check.tree(self._catalog, answers, earlier, may_be_absent=earlier is None)
             except Unverifiable as cause:
-                if check.is_needed_by(plan):
+                if check.is_needed_by(plan, cause):
                     raise self._refusals.failed_replay(check.reads[-1], cause) from None
                 continue
             check.believed = believed_by(check, self.operation, plan, context.referee, context.scope)

@@ -146,7 +146,7 @@ def test_an_oversized_reply_becomes_an_error_for_its_request(server, proxy, stre
 
     server.on["work"] = work
     client = Client(proxy.url)
-    answer = client.post(client.calling("work", 5)).answer()
+    answer = client.post(client.calling("work", 5, streams=streams)).answer()
     assert answer["id"] == 5 and "64 MiB" in answer["error"]["message"]
 
 

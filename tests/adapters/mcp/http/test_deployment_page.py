@@ -54,6 +54,7 @@ def test_two_replicas_are_set_up_guard_a_write_and_take_up_an_approval(server, p
         assert refused(refusal) and server.records["a"] == "edited by hand"
         assert '"one"' not in text_of(refusal), "the rules that were shipped are not in force"
 
+        client.call("read_record", id="a")
         server.tools[2]["description"] = "Works harder."
         assert refused(client.call("work"))
         run_and_ship("review.sh")
