@@ -67,7 +67,9 @@ class Client:
     async def work(self, calls):
         """One visit: connect, call, and leave as a client of its era does."""
         self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.port)
-        self.headers = {"Host": "localhost", "Content-Type": "application/json", "Stateguard-Scope": self.name}
+        # A stdio server's records end with its session, so each visit is a conversation of its own.
+        record = f"{self.name}-{os.urandom(4).hex()}"
+        self.headers = {"Host": "localhost", "Content-Type": "application/json", "Stateguard-Scope": record}
         with contextlib.closing(self.writer), contextlib.suppress(OSError, EOFError):
             if not self.modern:
                 hello = {"protocolVersion": LEGACY, "capabilities": {}}
@@ -75,7 +77,6 @@ class Client:
                 self.headers["Mcp-Session-Id"] = fields["mcp-session-id"]
                 await self.exchange("POST", {"method": "notifications/initialized"})
             self.headers["Mcp-Protocol-Version"] = MODERN if self.modern else LEGACY
-            record = f"{self.name}-{os.urandom(4).hex()}"
             for request_id, tool in zip(range(calls), itertools.cycle(["write", "read", *["echo"] * 8]), strict=False):
                 text = f"{self.name} {os.urandom(8).hex()}"
                 if tool == "write":
