@@ -41,6 +41,7 @@ _BOOKKEEPING = vocabulary(
     "updated modified modification edited changed version revision rev etag generation "
     "mtime accessed viewed view seen activity"
 )
+_WHO_OR_WHEN = vocabulary("by last")
 #: Where an item stands among its neighbours.
 _RANKS = names.POSITIONS | vocabulary("rank score relevance similarity distance order ordinal")
 #: What a write may rest on in another thing.
@@ -179,11 +180,12 @@ def is_at_another_place(case: Case) -> Outcome | None:
 def is_only_discussion_or_bookkeeping(case: Case) -> Outcome | None:
     """6. The write sets other fields."""
     write = case.write
-    if write.effect not in ("set", "extend") or write.changes_state or case.difference.path == ():
-        is_its_comments = case.difference.path == () and _is_discussion(case) and write.effect in ("set", "extend")
-        return Outcome.NOTE if is_its_comments and not write.changes_state else None
+    if write.effect not in ("set", "extend") or write.changes_state:
+        return None
     if _is_discussion(case):
         return Outcome.NOTE
+    if not case.difference.path:
+        return None
     # If the write goes to a field that no read showed, a time of modification is the only sign that this has changed.
     is_accounted_for = case.is_placed or any(_is_discussion(other) for other in case.beside())
     return Outcome.NOTE if is_bookkeeping(case.difference) and is_accounted_for and not case.is_overwritten else None
@@ -210,9 +212,9 @@ def _is_beside_the_write(case: Case) -> bool:
     is_a_field = bool(difference.path or (write.effect == "extend" and difference.new_at))
     if not is_a_field or (difference.is_a_whole_row and case.is_the_subject) or _was_copied(case):
         return False
-    if case.standing is Standing.GROUND and case.is_of_a_picked_item:
-        return True  # the thing has its own copy, at its own price
     if case.standing is Standing.GROUND:
+        if case.is_of_a_picked_item:
+            return True  # the thing has its own copy, at its own price
         is_its_field = not case.is_in_a_row or write.sets(difference.path[-1:])
         is_set = case.is_overwritten and case.is_in_a_named_thing and is_its_field and not write.place
         return not (is_set or _is_a_term(case))
@@ -238,8 +240,8 @@ def _is_beside_the_write(case: Case) -> bool:
 
 def would_be_a_trap(case: Case) -> Outcome | None:
     """On a retry, a value that moves with every replay gets a note, unless the write sets or names it."""
-    is_a_log = "log" in case.read.name.nouns[-1:] and not case.is_overwritten
-    return Outcome.NOTE if case.is_a_retry and (is_a_log or (case.keeps_moving and not case.is_overwritten)) else None
+    is_a_log = "log" in case.read.name.nouns[-1:]
+    return Outcome.NOTE if case.is_a_retry and (is_a_log or case.keeps_moving) and not case.is_overwritten else None
 
 
 #: In the order in which they are tried.
@@ -265,9 +267,7 @@ def is_bookkeeping(difference: Difference) -> bool:
     if re.search(r"^last |ed (?:at|on|time)$", name) and is_only_a_stamp(difference):  # `last_run`, `reconciledAt`
         return True
     is_a_mark = all(re.search(r"\d", text) and len(text) < 80 for text in (old, new) if text)
-    return any(
-        has(step, _BOOKKEEPING) and (is_a_mark or has(step, vocabulary("by last"))) for step in difference.path[-2:]
-    )
+    return any(has(step, _BOOKKEEPING) and (is_a_mark or has(step, _WHO_OR_WHEN)) for step in difference.path[-2:])
 
 
 def _is_discussion(case: Case) -> bool:
@@ -347,14 +347,11 @@ def _is_a_term(case: Case) -> bool:
 def _shows(thing: Any, is_of_the_same_tool: bool, difference: Difference) -> bool:
     """Whether a later reply has the new value of a field, under that name or in a text."""
     old, new = difference.texts
+    if difference.is_a_whole_row and difference.new is not None and (key := identity(difference.new)) is not None:
+        added = fields_of(difference.new)
+        rows = (fields_of(row) for _, row in objects(thing) if identity(row) == key)
+        return any(all(values == row.get(way, values) for way, values in added.items()) for row in rows)
     path, fields = difference.path, fields_of(thing)
-    if difference.is_a_whole_row and (key := identity(difference.old or difference.new)) is not None:
-        rows = [row for _, row in objects(thing) if identity(row) == key]
-        if difference.new is not None:
-            return any(
-                all(values == fields_of(row).get(way, values) for way, values in fields_of(difference.new).items())
-                for row in rows
-            )
     # Either reply may have the thing in an envelope.
     alike = [
         way
@@ -367,7 +364,7 @@ def _shows(thing: Any, is_of_the_same_tool: bool, difference: Difference) -> boo
         shown = {spelled(value) for value in fields[min(alike, key=lambda way: (way[-len(path) :] != path, len(way)))]}
         return (
             old not in shown
-            if difference.new is None or not new
+            if not new
             else set(new.split("\n")) <= {line for text in shown for line in text.split("\n")}
             and (old not in shown or len(shown) > 1)
         )

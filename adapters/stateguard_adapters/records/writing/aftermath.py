@@ -132,14 +132,12 @@ class Aftermath:
 
     def _is_apart(self, check: Check, covered: dict[Check, Any]) -> bool:
         """Whether the reply shows the write's thing, and this read is of another that neither refers to."""
-        if (
-            not covered
-            or check.belief is None
-            or check.dependencies
-            or not Request(self._write, check.belief).contradicted
-        ):
+        if not covered or check.belief is None or check.dependencies:
             return False
-        theirs = {key.text for key in Request(self._write, check.belief).others}
+        request = Request(self._write, check.belief)
+        if not request.contradicted:
+            return False
+        theirs = {key.text for key in request.others}
         is_referred_to = any(
             _refers_to(tree, theirs) for other, after in covered.items() for tree in (other.now, after)
         )
