@@ -6,7 +6,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from benchmarks.growth.jobs import job, make_files, running
+from benchmarks.growth.jobs import STATEGUARD, job, make_files, spawning
 from stateguard import Guard
 from stateguard.adapter import diff
 from stateguard.tools import Call, Shows, ToolGuard
@@ -64,8 +64,8 @@ def _(size):
     return lambda: diff(old, new)
 
 
-@job("Print the audit log as JSON", 2000, "events")
+@job("Print the audit log as JSON", 2000, "events", interface="command line")
 def _(size):
     events = ({"version": 1, "time": 2e9, "event": "check", "uris": [f"file:///{number}"]} for number in range(size))
     Path("log").write_text("".join(json.dumps(event) + "\n" for event in events))
-    return running(["log", "--json", "--file", "log"])
+    return spawning([*STATEGUARD, "log", "--json", "--file", "log"])
