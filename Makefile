@@ -12,7 +12,7 @@ QUICK := tests/core tests/rules tests/tools tests/adapters/records tests/test_pu
 # The code that decides and does no I/O. `make coverage` fails unless the tests take each of its branches.
 PURE := $(addprefix src/stateguard/core/,canonical.py compare.py diff.py snapshot.py) \
 	$(addprefix src/stateguard/tools/,beliefs.py edits.py entry.py shown_fields.py verdict.py) \
-	$(addprefix adapters/stateguard_adapters/records/,digests.py judging/conditions.py judging/judge.py judging/moving.py)
+	$(addprefix adapters/stateguard_adapters/records/,replies/digests.py judging/conditions.py judging/judge.py judging/moving.py)
 
 .DEFAULT_GOAL := test
 .PHONY: demo test test-quick coverage tools lint docs clean

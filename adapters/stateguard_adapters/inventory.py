@@ -14,8 +14,8 @@ from stateguard_adapters.frameworks.collecting import Found, collect
 from stateguard_adapters.frameworks.declaring.declarations import Declared, declared_on, require_no_bypass
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.mcp.clients import listed
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.reports import coverage
 
 __all__ = ["Inventory", "ListedTool", "ainventory", "inventory"]

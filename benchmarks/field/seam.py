@@ -4,8 +4,8 @@ from stateguard.adapter import ordered_time
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Request, Setting
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.repeating import may_repeat
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import may_repeat
 
 SERVER = "field"
 WITHOUT_PRESETS = {"preset": "none"}

@@ -1,7 +1,7 @@
 """Jobs of the guard of records."""
 
 from benchmarks.growth.jobs import job
-from stateguard_adapters.records.decoding import decode
+from stateguard_adapters.records.replies.decoding import decode
 
 
 @job("Decode a reply that is a table", 200, "rows")

@@ -7,7 +7,7 @@ from benchmarks.field.agent import site_of
 from benchmarks.field.catalog import SERVERS
 from benchmarks.field.flows import INSTALLED
 from benchmarks.field.play import MODES, new_world
-from stateguard_adapters.records.presets import presets
+from stateguard_adapters.records.calls.presets import presets
 from tests.support.programs import STATEGUARD, unavailable
 
 

@@ -11,7 +11,7 @@ from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall
 
 if TYPE_CHECKING:
     from stateguard_adapters.records.memory.history import Occasion
-    from stateguard_adapters.records.replies import Reply
+    from stateguard_adapters.records.replies.reply import Reply
 
 #: The calls that one message makes, and by id the results that it holds, apart from errors.
 Message = tuple[Sequence[ModelCall], Mapping[str, object]]

@@ -39,7 +39,7 @@ from stateguard_adapters.frameworks.shell_calls import ShellCall
 if TYPE_CHECKING:
     from stateguard_adapters.frameworks.functions.calls import FunctionCall
     from stateguard_adapters.records.memory.history import Occasion
-    from stateguard_adapters.records.replies import Reply
+    from stateguard_adapters.records.replies.reply import Reply
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ from typing import cast
 
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, ordered_time, select, unverified
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import hands_out_a_handle
 from stateguard_adapters.records.memory.family import ALONE, Family
 from stateguard_adapters.records.memory.history import History, Occasion
 from stateguard_adapters.records.memory.remembered import Remembered
-from stateguard_adapters.records.repeating import hands_out_a_handle
-from stateguard_adapters.records.replies import Reply
+from stateguard_adapters.records.replies.reply import Reply
 from stateguard_adapters.records.writing.plan import Approval
 from stateguard_adapters.records.writing.replay import Replays
 from stateguard_adapters.records.writing.write import Context, Write

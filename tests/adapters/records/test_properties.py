@@ -10,7 +10,8 @@ import pytest
 
 from stateguard import Refusal
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.records import names, operation
+from stateguard_adapters.records import names
+from stateguard_adapters.records.calls import operation
 from stateguard_adapters.records.judging import excuses, moving
 from tests.support.toy_server import Agent, ToyServer, named
 

@@ -5,8 +5,8 @@ import sqlite3
 import pytest
 
 from stateguard.tools import Rules
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.repeating import may_repeat
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import may_repeat
 from tests.support.toy_server import Agent, ToyServer
 
 ONLY_MARKED = "[server.toy]\nassume_reads = false"

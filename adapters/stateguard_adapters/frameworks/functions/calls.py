@@ -22,11 +22,11 @@ from stateguard_adapters.frameworks.functions.results import json_text, reply_of
 from stateguard_adapters.frameworks.history import occasion_of
 from stateguard_adapters.frameworks.precheck import rehearsal
 from stateguard_adapters.frameworks.recent import Recent
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.conversation import Conversation
-from stateguard_adapters.records.repeating import may_repeat
-from stateguard_adapters.records.replies import Reply, meaning
+from stateguard_adapters.records.replies.reply import Reply, meaning
 from stateguard_adapters.records.writing.replay import Replays
 from stateguard_adapters.records.writing.write import Write
 

@@ -16,7 +16,7 @@ from stateguard_adapters.frameworks.declaring.arguments import Injected, all_arg
 from stateguard_adapters.frameworks.declaring.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame, entered
 from stateguard_adapters.frameworks.functions.results import failure, reply_of
-from stateguard_adapters.records.replies import Reply, meaning
+from stateguard_adapters.records.replies.reply import Reply, meaning
 
 
 class Reader(NamedTuple):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stateguard import limits
-from stateguard_adapters.records.replies import MOST_ERROR_CHARACTERS, Reply
+from stateguard_adapters.records.replies.reply import MOST_ERROR_CHARACTERS, Reply
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
 _LOOKS_LIKE_PYTHON = re.compile(r"[\[(]*(?:\{'|[\w.]+\(|\w+=\S)")

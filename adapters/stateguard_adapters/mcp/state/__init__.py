@@ -21,7 +21,7 @@ def open_state(setting: Setting) -> StateGuard:
 def check_rules(guard: ToolGuard, server: str, tools: Mapping[str, Json], server_info: Json) -> None:
     """Raise `Misuse` if a rule cannot work with these tools."""
     from stateguard import Misuse
-    from stateguard_adapters.records.catalog import Catalog
+    from stateguard_adapters.records.calls.catalog import Catalog
     from stateguard_adapters.records.reports.lint import check
 
     faults = [finding for finding in check(Catalog(guard.rules, server, tools, server_info)) if finding.fatal]

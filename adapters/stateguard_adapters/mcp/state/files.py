@@ -20,9 +20,9 @@ from stateguard_adapters.fs import File
 from stateguard_adapters.fs.privacy import is_secret_like
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.wire.messages import Json
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.repeating import may_repeat
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.writing.replay import Replays
 
 #: A larger file is not fetched just to be checked. If it is out of sight, its size and time stand for it.

@@ -14,11 +14,11 @@ from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.mcp.wire.upstream import tell
-from stateguard_adapters.records.calls import RESOURCE, Call
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import RESOURCE, Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.conversation import Conversation
-from stateguard_adapters.records.repeating import may_repeat
-from stateguard_adapters.records.replies import Reply
+from stateguard_adapters.records.replies.reply import Reply
 from stateguard_adapters.records.writing.replay import Replays
 
 if TYPE_CHECKING:

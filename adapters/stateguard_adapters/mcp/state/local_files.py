@@ -15,10 +15,10 @@ from stateguard.adapter import visible
 from stateguard.tools import Depends, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.names import has, last_word, vocabulary
-from stateguard_adapters.records.operation import Operation
 from stateguard_adapters.records.writing import lookup, wording
 
 _PATHS = vocabulary("path filepath file filename document destination dest output target source to")

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from stateguard_adapters.mcp.wire.messages import Json
-from stateguard_adapters.records.replies import MOST_ERROR_CHARACTERS, Reply, unwrapped
+from stateguard_adapters.records.replies.reply import MOST_ERROR_CHARACTERS, Reply, unwrapped
 
 
 def reply_of(response: Json) -> Reply:

@@ -14,12 +14,21 @@ from itertools import islice
 from typing import Any
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.decoding import ITEMS, PLACE, TEXT
+from stateguard_adapters.records.calls.keys import Key
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.survey import MATCHING_ROWS, Hit, Survey, by_place, is_surely_another
-from stateguard_adapters.records.keys import Key
 from stateguard_adapters.records.names import names_an_id, same_name
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import AIDS, At, Difference, objects, own_keys, text_keys, value_at, way_to
+from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, TEXT
+from stateguard_adapters.records.replies.trees import (
+    AIDS,
+    At,
+    Difference,
+    objects,
+    own_keys,
+    text_keys,
+    value_at,
+    way_to,
+)
 from stateguard_adapters.records.values import fold, is_leaf, look_of, spelled
 
 

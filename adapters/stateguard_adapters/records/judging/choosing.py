@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from stateguard import limits
-from stateguard_adapters.records.calls import QUERIES
+from stateguard_adapters.records.calls.call import QUERIES
+from stateguard_adapters.records.calls.keys import Key
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.survey import Request, Source, Survey
-from stateguard_adapters.records.keys import Key
 from stateguard_adapters.records.names import has
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import identity, value_at
+from stateguard_adapters.records.replies.trees import identity, value_at
 from stateguard_adapters.records.values import could_be_a_key, fold, is_leaf, spelled
 
 S = TypeVar("S", bound=Source)

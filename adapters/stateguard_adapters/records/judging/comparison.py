@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.decoding import TEXT
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.judging.addresses import Addresses, Standing
 from stateguard_adapters.records.judging.moving import clock_name, is_only_a_stamp, may_be_a_clock
 from stateguard_adapters.records.judging.places import around_anchors, at_place
 from stateguard_adapters.records.judging.survey import Hit, Request, Source, Survey
 from stateguard_adapters.records.names import names_a_key, names_an_id, words
-from stateguard_adapters.records.operation import DISCUSSION, Operation
-from stateguard_adapters.records.trees import (
+from stateguard_adapters.records.replies.decoding import TEXT
+from stateguard_adapters.records.replies.trees import (
     At,
     Difference,
     alike,

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from stateguard_adapters.records.statements import ORDERINGS
+from stateguard_adapters.records.calls.statements import ORDERINGS
 from stateguard_adapters.records.values import leaves, number, spelled
 
 _SIDE = r"""\s*("[^"\\]*"|'[^']*'|-?\d+(?:\.\d+)?|[A-Za-z_][\w.\[\]-]*)\s*"""

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stateguard.adapter import select
-from stateguard_adapters.records.calls import Call, Json, Manifest
-from stateguard_adapters.records.digests import is_a_name, token
+from stateguard_adapters.records.calls.call import Call, Json, Manifest
 from stateguard_adapters.records.judging.survey import Source
-from stateguard_adapters.records.trees import At, objects, steps, value_at
+from stateguard_adapters.records.replies.digests import is_a_name, token
+from stateguard_adapters.records.replies.trees import At, objects, steps, value_at
 from stateguard_adapters.records.values import is_leaf, spelled
 
 #: Finds one item in a reply.

@@ -11,8 +11,7 @@ from enum import Enum, auto
 from typing import Any
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.decoding import ITEMS, PLACE, RAW, TEXT
-from stateguard_adapters.records.decoding.tables import ORDINAL
+from stateguard_adapters.records.calls.operation import DISCUSSION, STATES
 from stateguard_adapters.records.judging.addresses import Standing
 from stateguard_adapters.records.judging.comparison import Case
 from stateguard_adapters.records.judging.moving import (
@@ -23,8 +22,17 @@ from stateguard_adapters.records.judging.moving import (
     is_signed_anew,
 )
 from stateguard_adapters.records.names import has, last_word, vocabulary
-from stateguard_adapters.records.operation import DISCUSSION, STATES
-from stateguard_adapters.records.trees import Difference, covers, fields_of, identity, objects, text_of, value_at
+from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, RAW, TEXT
+from stateguard_adapters.records.replies.decoding.tables import ORDINAL
+from stateguard_adapters.records.replies.trees import (
+    Difference,
+    covers,
+    fields_of,
+    identity,
+    objects,
+    text_of,
+    value_at,
+)
 from stateguard_adapters.records.values import (
     could_be_a_key,
     is_leaf,

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.decoding import RAW, TEXT
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging import conditions
 from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.comparison import Case, Circumstances, Comparison
 from stateguard_adapters.records.judging.declared import Dependency
 from stateguard_adapters.records.judging.excuses import EXCUSES, Outcome
 from stateguard_adapters.records.judging.survey import Source
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import Difference, covers, differences, steps
+from stateguard_adapters.records.replies.decoding import RAW, TEXT
+from stateguard_adapters.records.replies.trees import Difference, covers, differences, steps
 
 # One is enough to refuse, and no more than these are shown.
 _MOST_AGAINST = 200

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from stateguard_adapters.records.decoding import TEXT
-from stateguard_adapters.records.digests import is_hidden, token
 from stateguard_adapters.records.names import has, last_word, vocabulary
-from stateguard_adapters.records.trees import Difference
+from stateguard_adapters.records.replies.decoding import TEXT
+from stateguard_adapters.records.replies.digests import is_hidden, token
+from stateguard_adapters.records.replies.trees import Difference
 from stateguard_adapters.records.values import DURATION, is_a_token, is_leaf, number, steady, unstamped
 
 _TALLIES = vocabulary("view hit clock tick uptime elapsed ttl")

@@ -11,13 +11,13 @@ from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.decoding import KEYS, PLACE, RAW, TEXT
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.keys import Key
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.moving import is_an_age, is_only_a_stamp
-from stateguard_adapters.records.keys import Key
 from stateguard_adapters.records.names import POSITIONS, kinds_of, last_word, names_an_id
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import (
+from stateguard_adapters.records.replies.decoding import KEYS, PLACE, RAW, TEXT
+from stateguard_adapters.records.replies.trees import (
     At,
     Difference,
     alike,

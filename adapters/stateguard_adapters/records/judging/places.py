@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stateguard_adapters.records.calls import QUERIES, Call
-from stateguard_adapters.records.decoding import ITEMS, PLACE, RAW
+from stateguard_adapters.records.calls.call import QUERIES, Call
 from stateguard_adapters.records.names import POSITIONS, TEXTS, has, kinds_of, last_word, names_an_id, vocabulary, words
-from stateguard_adapters.records.trees import objects
+from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, RAW
+from stateguard_adapters.records.replies.trees import objects
 from stateguard_adapters.records.values import is_leaf, leaves, number, spelled
 
 #: Arguments that ask for a stretch of a thing. Two stretches may overlap, so they never tell two things apart.

@@ -9,15 +9,15 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.decoding import ITEMS, KEYS, PLACE, RAW, TEXT
-from stateguard_adapters.records.digests import is_a_name
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.keys import Key
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.statements import Condition
 from stateguard_adapters.records.judging.places import STRETCHES
-from stateguard_adapters.records.keys import Key
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_an_id, same_name
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.statements import Condition
-from stateguard_adapters.records.trees import At, identity, objects, own_keys, text_keys, text_of
+from stateguard_adapters.records.replies.decoding import ITEMS, KEYS, PLACE, RAW, TEXT
+from stateguard_adapters.records.replies.digests import is_a_name
+from stateguard_adapters.records.replies.trees import At, identity, objects, own_keys, text_keys, text_of
 from stateguard_adapters.records.values import could_be_a_key, fold, is_leaf, look_of, spelled, words_in
 
 #: What the rows that meet a write's filter are known by.

@@ -11,10 +11,10 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from stateguard import Misuse, limits
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.digests import reveal, token
-from stateguard_adapters.records.keys import Key, keys_of
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.keys import Key, keys_of
+from stateguard_adapters.records.replies.digests import reveal, token
 from stateguard_adapters.records.values import look_of
 
 VERSION = 1

@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from stateguard.adapter import Store, ordered_time, quoted
-from stateguard_adapters.records.calls import Call, Manifest
-from stateguard_adapters.records.decoding import KEYS
-from stateguard_adapters.records.digests import is_hidden, token
+from stateguard_adapters.records.calls.call import Call, Manifest
 from stateguard_adapters.records.names import names_a_key
-from stateguard_adapters.records.trees import objects, own_keys
+from stateguard_adapters.records.replies.decoding import KEYS
+from stateguard_adapters.records.replies.digests import is_hidden, token
+from stateguard_adapters.records.replies.trees import objects, own_keys
 from stateguard_adapters.records.values import fold, is_leaf, spelled
 
 #: How long the store keeps a reply that nobody comes back to drop.

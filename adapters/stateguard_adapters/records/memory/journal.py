@@ -11,13 +11,13 @@ import math
 from typing import Any, NamedTuple
 
 from stateguard.adapter import ordered_time
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.digests import is_hidden
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.own_changes import PastWrite, mark
 from stateguard_adapters.records.memory.remembered import Remembered
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.trees import text_of
+from stateguard_adapters.records.replies.digests import is_hidden
+from stateguard_adapters.records.replies.trees import text_of
 from stateguard_adapters.records.values import leaves, words_in
 
 _MOST_WORDS = 5000

@@ -16,14 +16,14 @@ from typing import Any
 
 from stateguard import StateguardError, Unverifiable, limits
 from stateguard.adapter import Referee, Store, digest, ordered_time, quoted, submit
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.digests import hide
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import handles_secrets
 from stateguard_adapters.records.memory.belief import VERSION, Belief, Lent, held_replies, parts_of
 from stateguard_adapters.records.memory.dropped import REPLY_SECONDS, Dropped
 from stateguard_adapters.records.memory.family import ALONE, Family
-from stateguard_adapters.records.repeating import handles_secrets
-from stateguard_adapters.records.replies import Reply, meaning
+from stateguard_adapters.records.replies.digests import hide
+from stateguard_adapters.records.replies.reply import Reply, meaning
 
 MOST_CALLS = limits.REMEMBERED_READS
 #: How many rows of each other kind are kept: writes, refusals, and the same as release 0.2 stored them.

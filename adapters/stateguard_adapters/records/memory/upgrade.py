@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from stateguard.adapter import Store, digest, quoted
-from stateguard_adapters.records.decoding import RAW
-from stateguard_adapters.records.digests import hide, is_a_name, token
-from stateguard_adapters.records.trees import blend, differences, way_to
+from stateguard_adapters.records.replies.decoding import RAW
+from stateguard_adapters.records.replies.digests import hide, is_a_name, token
+from stateguard_adapters.records.replies.trees import blend, differences, way_to
 from stateguard_adapters.records.values import STAMP, is_leaf
 
 

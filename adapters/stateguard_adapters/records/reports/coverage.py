@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from stateguard_adapters.records.calls import QUERIES, Call, Json
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import QUERIES, Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.names import has, kinds_of, names_a_key
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import kind_of
 
 _MOST_NAMED = 5
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from stateguard.adapter import matches_tool, suggestion, visible
-from stateguard_adapters.records.calls import RESOURCE
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.decoding import TEXT
+from stateguard_adapters.records.calls.call import RESOURCE
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.repeating import kind_of
+from stateguard_adapters.records.calls.schemas import SINGLE_VALUE, Schema, argument_faults
 from stateguard_adapters.records.judging import conditions
 from stateguard_adapters.records.judging.declared import correspondence
-from stateguard_adapters.records.repeating import kind_of
-from stateguard_adapters.records.reports.schemas import SINGLE_VALUE, Schema, argument_faults
-from stateguard_adapters.records.trees import covers, steps
+from stateguard_adapters.records.replies.decoding import TEXT
+from stateguard_adapters.records.replies.trees import covers, steps
 
 Rule = Mapping[str, Any]
 #: A code, a message, and whether the rule cannot work at all.

@@ -7,13 +7,13 @@ import re
 from typing import Any
 
 from stateguard.adapter import visible
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.repeating import kind_of
+from stateguard_adapters.records.calls.schemas import SINGLE_VALUE, Schema
 from stateguard_adapters.records.names import kinds_of, names_a_key
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import kind_of
 from stateguard_adapters.records.reports.coverage import Reads, reads_for, writes
-from stateguard_adapters.records.reports.schemas import SINGLE_VALUE, Schema
 
 
 def suggest(catalog: Catalog) -> str:

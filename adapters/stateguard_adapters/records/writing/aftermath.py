@@ -10,15 +10,15 @@ from typing import Any, cast
 from stateguard import Unverifiable
 from stateguard.adapter import ordered_time
 from stateguard_adapters.records import names
+from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.judging.excuses import is_bookkeeping
 from stateguard_adapters.records.judging.judge import Finding, Verdict
 from stateguard_adapters.records.judging.moving import is_a_count_of, is_only_a_stamp
 from stateguard_adapters.records.judging.own_changes import CompletedWrite, catch_up, ids_in, renumbered, take_in
 from stateguard_adapters.records.judging.survey import Request, Source
 from stateguard_adapters.records.memory.journal import Journal, Rows
-from stateguard_adapters.records.repeating import kind_of
-from stateguard_adapters.records.replies import Reply
-from stateguard_adapters.records.trees import At, Difference, alike, blend, differences, rows_gained, text_of
+from stateguard_adapters.records.replies.reply import Reply
+from stateguard_adapters.records.replies.trees import At, Difference, alike, blend, differences, rows_gained, text_of
 from stateguard_adapters.records.values import (
     fold,
     is_leaf,

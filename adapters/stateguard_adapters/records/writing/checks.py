@@ -7,18 +7,18 @@ from typing import Any, cast
 
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, visible
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.decoding import RAW
-from stateguard_adapters.records.digests import reveal
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.repeating import handles_secrets
 from stateguard_adapters.records.judging.declared import Dependency, grafted
 from stateguard_adapters.records.judging.own_changes import catch_up
 from stateguard_adapters.records.judging.survey import Request
 from stateguard_adapters.records.memory.belief import Belief
 from stateguard_adapters.records.memory.upgrade import with_own_changes
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import handles_secrets
-from stateguard_adapters.records.replies import Reply, meaning
+from stateguard_adapters.records.replies.decoding import RAW
+from stateguard_adapters.records.replies.digests import reveal
+from stateguard_adapters.records.replies.reply import Reply, meaning
 from stateguard_adapters.records.writing.plan import Plan
 
 Answers = dict[str, Reply | Unverifiable]

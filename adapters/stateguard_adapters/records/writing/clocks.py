@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from stateguard import Unverifiable
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.judging.comparison import BUSY, Comparison
 from stateguard_adapters.records.judging.judge import Finding, Verdict
 from stateguard_adapters.records.judging.moving import clock_name, may_be_a_clock
-from stateguard_adapters.records.trees import At, differences
+from stateguard_adapters.records.replies.trees import At, differences
 from stateguard_adapters.records.values import number, tells_the_time
 from stateguard_adapters.records.writing.checks import shown_by
 from stateguard_adapters.records.writing.replay import Replays

@@ -7,11 +7,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
+from stateguard_adapters.records.calls.repeating import handles_secrets, may_repeat
 from stateguard_adapters.records.names import kinds_of, last_word, names_a_key, names_an_id, vocabulary
-from stateguard_adapters.records.operation import DISCUSSION, Operation
-from stateguard_adapters.records.repeating import handles_secrets, may_repeat
 from stateguard_adapters.records.values import is_leaf, spelled
 
 #: Nouns with which a read is still a read of the thing itself.

@@ -8,21 +8,21 @@ from typing import Any, Literal, NamedTuple, cast
 
 from stateguard import Unverifiable, limits
 from stateguard.adapter import digest, visible
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.digests import token
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.keys import Key, keys_of
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.repeating import handles_secrets, kind_of, may_repeat
 from stateguard_adapters.records.judging import declared
 from stateguard_adapters.records.judging.choosing import Choice
 from stateguard_adapters.records.judging.declared import Dependency
 from stateguard_adapters.records.judging.survey import Request
-from stateguard_adapters.records.keys import Key, keys_of
 from stateguard_adapters.records.memory.belief import Belief, ids_among, traces_of
 from stateguard_adapters.records.memory.dropped import Dropped
 from stateguard_adapters.records.memory.journal import Journal
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.names import WRITES, vocabulary
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import handles_secrets, kind_of, may_repeat
+from stateguard_adapters.records.replies.digests import token
 from stateguard_adapters.records.values import fold, spelled
 from stateguard_adapters.records.writing import lookup
 

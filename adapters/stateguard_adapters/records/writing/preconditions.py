@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.decoding.data import as_data, as_yaml
+from stateguard_adapters.records.calls.call import Call, Json
 from stateguard_adapters.records.names import names_a_key
-from stateguard_adapters.records.trees import Path, fields_of, steps
+from stateguard_adapters.records.replies.decoding.data import as_data, as_yaml
+from stateguard_adapters.records.replies.trees import Path, fields_of, steps
 from stateguard_adapters.records.values import is_empty, is_leaf, spelled
 
 CONFLICT = re.compile(r"(?i)\b4(?:09|12)\b|conflict|precondition|does not match|mismatch|(?:was|been) modified|stale")

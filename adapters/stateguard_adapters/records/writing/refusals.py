@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from stateguard import Change, Refusal, Unverifiable
 from stateguard.adapter import Referee, digest, refused, summary, visible
-from stateguard_adapters.records.calls import Call
+from stateguard_adapters.records.calls.call import Call
 from stateguard_adapters.records.judging.excuses import is_bookkeeping
 from stateguard_adapters.records.judging.judge import Finding
 from stateguard_adapters.records.values import leaves, spelled

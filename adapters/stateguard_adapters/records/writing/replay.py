@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 
 from stateguard import Unverifiable
 from stateguard.adapter import submit, visible
-from stateguard_adapters.records.calls import Call
-from stateguard_adapters.records.repeating import kind_of
-from stateguard_adapters.records.replies import Reply, meaning
+from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.repeating import kind_of
+from stateguard_adapters.records.replies.reply import Reply, meaning
 
 #: Makes a call within so many seconds. It raises `Unverifiable`, with the code `timeout` if they run out.
 Ask = Callable[[Call, float], Reply]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from stateguard.adapter import digest
-from stateguard_adapters.records.calls import Call
+from stateguard_adapters.records.calls.call import Call
 from stateguard_adapters.records.memory.journal import Rows, Told, telling
 from stateguard_adapters.records.writing.plan import Plan
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from stateguard import Snapshot
 from stateguard.adapter import call_order, diff, visible
-from stateguard_adapters.records.calls import RESOURCE, Call
-from stateguard_adapters.records.decoding import RAW, TEXT
-from stateguard_adapters.records.digests import UNKNOWN_STAMP, is_hidden
+from stateguard_adapters.records.calls.call import RESOURCE, Call
 from stateguard_adapters.records.judging.judge import Finding
-from stateguard_adapters.records.trees import Difference, fields_of, identity, way_to
+from stateguard_adapters.records.replies.decoding import RAW, TEXT
+from stateguard_adapters.records.replies.digests import UNKNOWN_STAMP, is_hidden
+from stateguard_adapters.records.replies.trees import Difference, fields_of, identity, way_to
 from stateguard_adapters.records.values import is_leaf, spelled
 
 MOST_NOTE_CHARACTERS = 1500

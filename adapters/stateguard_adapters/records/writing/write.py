@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, cast
 
 from stateguard import Refusal, Unverifiable
 from stateguard.adapter import Referee, ordered_time, refused, unverified
-from stateguard_adapters.records.calls import Call, Json
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.repeating import handles_secrets, kind_of, may_repeat
 from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.comparison import Circumstances, Comparison
 from stateguard_adapters.records.judging.conditions import Undecidable
@@ -19,10 +21,8 @@ from stateguard_adapters.records.judging.own_changes import PastWrite, mark
 from stateguard_adapters.records.memory import journal
 from stateguard_adapters.records.memory.belief import Belief, Lent
 from stateguard_adapters.records.memory.remembered import Remembered
-from stateguard_adapters.records.operation import Operation
-from stateguard_adapters.records.repeating import handles_secrets, kind_of, may_repeat
-from stateguard_adapters.records.replies import Reply
-from stateguard_adapters.records.trees import value_at
+from stateguard_adapters.records.replies.reply import Reply
+from stateguard_adapters.records.replies.trees import value_at
 from stateguard_adapters.records.writing import clocks, preconditions, wording
 from stateguard_adapters.records.writing.aftermath import Aftermath
 from stateguard_adapters.records.writing.checks import Answers, Check, believed_by, checks_of, shown_by

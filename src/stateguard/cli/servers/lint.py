@@ -20,9 +20,9 @@ from stateguard.cli.servers.target import (
 )
 from stateguard.core.text import visible
 from stateguard_adapters.mcp.pins.survey import visit
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.presets import NO_PRESET
-from stateguard_adapters.records.repeating import kind_of
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.presets import NO_PRESET
+from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.reports.coverage import Cover, title, unrepeated, warning, writes
 from stateguard_adapters.records.reports.lint import Finding, check
 from stateguard_adapters.records.reports.suggestions import suggest

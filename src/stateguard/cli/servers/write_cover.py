@@ -10,7 +10,7 @@ from stateguard.core.system.audit import AuditLog
 from stateguard.rules import Rules
 from stateguard_adapters.mcp.pins.entries import INFO, TOOLS
 from stateguard_adapters.mcp.pins.pinned import Pins
-from stateguard_adapters.records.catalog import Catalog
+from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.reports.coverage import warning, writes
 
 _OUTCOMES = {"pass": "verified", "blind_write": "blind", "refusal": "refused", "observed": "observed"}

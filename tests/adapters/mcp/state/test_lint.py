@@ -11,8 +11,8 @@ from stateguard import Misuse
 from stateguard.tools import Rules
 from stateguard_adapters.mcp.pins.survey import visit
 from stateguard_adapters.mcp.stdio.child import Child
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.presets import presets
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.presets import presets
 from stateguard_adapters.records.reports.coverage import writes
 from stateguard_adapters.records.reports.lint import check
 from stateguard_adapters.records.reports.suggestions import suggest

@@ -9,8 +9,8 @@ from benchmarks.field.flows import Kind
 from benchmarks.field.play import MODES, play
 from benchmarks.preconditions import race
 from stateguard.tools import Rules
-from stateguard_adapters.records.catalog import Catalog
-from stateguard_adapters.records.presets import presets
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.presets import presets
 from tests.support.mcp_wire import proxied
 from tests.support.preset_checks import check_preset, installed
 from tests.support.programs import stateguard

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 
 from stateguard.adapter import suggestion
-from stateguard_adapters.records.calls import Json
+from stateguard_adapters.records.calls.call import Json
 from stateguard_adapters.records.judging.declared import arguments_in
-from stateguard_adapters.records.trees import steps
+from stateguard_adapters.records.replies.trees import steps
 
 _NUMBER = ("integer", "number")
 SINGLE_VALUE = ("string", *_NUMBER, "boolean")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, cast
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import QUERIES, RESOURCE, Call
+from stateguard_adapters.records.calls.call import QUERIES, RESOURCE, Call
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
 from stateguard_adapters.records.values import is_leaf
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import QUERIES, Call
+from stateguard_adapters.records.calls.call import QUERIES, Call
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_a_key, names_an_id
 from stateguard_adapters.records.values import MOST_KEY_CHARACTERS, could_be_a_key, fold, is_rare, spelled
 

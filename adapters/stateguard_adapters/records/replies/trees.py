@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from stateguard_adapters.records.decoding import ITEMS, KEYS, PLACE, RAW, TEXT
-from stateguard_adapters.records.digests import is_a_name
 from stateguard_adapters.records.names import POSITIONS, has, kinds_of, last_word, names_a_key, names_an_id
+from stateguard_adapters.records.replies.decoding import ITEMS, KEYS, PLACE, RAW, TEXT
+from stateguard_adapters.records.replies.digests import is_a_name
 from stateguard_adapters.records.values import is_empty, is_leaf, leaves, spelled, steady
 
 #: The way to one value of a tree: keys and positions. The position is -1 on the side that lacks a row.

@@ -11,10 +11,10 @@ from hashlib import sha256
 from typing import Any
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.decoding import decode_argument
-from stateguard_adapters.records.decoding.data import is_shallow
+from stateguard_adapters.records.calls.statements import Condition, Statement, begins_like_sql, conditions_of, parse
 from stateguard_adapters.records.names import ToolName, has, last_word, tool_name, vocabulary, words
-from stateguard_adapters.records.statements import Condition, Statement, begins_like_sql, conditions_of, parse
+from stateguard_adapters.records.replies.decoding import decode_argument
+from stateguard_adapters.records.replies.decoding.data import is_shallow
 
 Json = dict[str, Any]
 

@@ -9,12 +9,12 @@ from typing import Any
 from stateguard import Misuse
 from stateguard.adapter import matches_tool, quoted, suggestion, visible
 from stateguard.tools import Rules
-from stateguard_adapters.records.calls import RESOURCE, Call, Json, Manifest
+from stateguard_adapters.records.calls.call import RESOURCE, Call, Json, Manifest
+from stateguard_adapters.records.calls.presets import NO_PRESET, decoders, presets
+from stateguard_adapters.records.calls.repeating import HANDLES, kind_of, may_repeat
+from stateguard_adapters.records.calls.schemas import Schema, argument_faults
 from stateguard_adapters.records.names import has, tool_name, words
-from stateguard_adapters.records.presets import NO_PRESET, decoders, presets
-from stateguard_adapters.records.repeating import HANDLES, kind_of, may_repeat
-from stateguard_adapters.records.replies import tree_of
-from stateguard_adapters.records.reports.schemas import Schema, argument_faults
+from stateguard_adapters.records.replies.reply import tree_of
 
 
 class Catalog(Manifest):

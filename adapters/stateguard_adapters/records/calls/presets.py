@@ -10,10 +10,10 @@ from typing import Any
 from stateguard import Misuse
 from stateguard.adapter import visible
 from stateguard.tools import Rules
-from stateguard_adapters.records.decoding import Decoder
+from stateguard_adapters.records.replies.decoding import Decoder
 
 NO_PRESET = "none"
-_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "presets")
+_FOLDER = os.path.join(os.path.dirname(__file__), os.pardir, os.pardir, "presets")
 
 
 @cache

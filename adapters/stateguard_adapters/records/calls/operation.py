@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import QUERIES, Call
-from stateguard_adapters.records.decoding import TEXT
+from stateguard_adapters.records.calls.call import QUERIES, Call
+from stateguard_adapters.records.calls.keys import Key, KeyIndex, keys_of
 from stateguard_adapters.records.judging.places import Place, place_of
-from stateguard_adapters.records.keys import Key, KeyIndex, keys_of
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, vocabulary, words
-from stateguard_adapters.records.trees import At, Path
+from stateguard_adapters.records.replies.decoding import TEXT
+from stateguard_adapters.records.replies.trees import At, Path
 from stateguard_adapters.records.values import is_leaf, leaves, spelled, words_in
 
 #: `add` makes a comment or a child, and `extend` adds to a thing's own text.

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stateguard import limits
-from stateguard_adapters.records.decoding.data import as_data, as_yaml, is_shallow
-from stateguard_adapters.records.decoding.outline import ITEMS, KEYS, PLACE, RAW, TEXT, outline, titled
-from stateguard_adapters.records.decoding.tables import with_rows
+from stateguard_adapters.records.replies.decoding.data import as_data, as_yaml, is_shallow
+from stateguard_adapters.records.replies.decoding.outline import ITEMS, KEYS, PLACE, RAW, TEXT, outline, titled
+from stateguard_adapters.records.replies.decoding.tables import with_rows
 
 __all__ = ["ITEMS", "KEYS", "PLACE", "RAW", "TEXT", "Decoder", "decode", "decode_argument"]
 

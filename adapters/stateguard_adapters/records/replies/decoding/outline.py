@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from stateguard_adapters.records.decoding.data import split_data
-from stateguard_adapters.records.decoding.tables import split_html_tables, table_at
+from stateguard_adapters.records.replies.decoding.data import split_data
+from stateguard_adapters.records.replies.decoding.tables import split_html_tables, table_at
 
 #: The line that an item consists of, or begins with.
 TEXT = "(text)"
