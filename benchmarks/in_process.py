@@ -3,7 +3,7 @@
 import itertools
 
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import Message
 
 _numbers = itertools.count()

@@ -20,9 +20,9 @@ from stateguard_adapters.frameworks.mcp.carrying import abandon, admit, carry
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
 from stateguard_adapters.frameworks.recent import Recent
-from stateguard_adapters.mcp.kinship import pools_of
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
+from stateguard_adapters.mcp.session.kinship import pools_of
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.state_seam import StateGuard as ServerState

@@ -335,7 +335,7 @@ def test_file_and_manifest_refusals_come_from_the_same_code(server, tmp_path, mo
     from stateguard.core.guarding import referee
     from stateguard.tools import ToolGuard
     from stateguard_adapters.fs import File
-    from stateguard_adapters.mcp.server import GuardedServer
+    from stateguard_adapters.mcp.session.server import GuardedServer
     from stateguard_adapters.mcp.stdio.child import Child
     from stateguard_adapters.mcp.wire.messages import Message
 

@@ -25,8 +25,8 @@ from stateguard_adapters.frameworks.recent import Recent
 from stateguard_adapters.mcp.pins.entries import INFO, TOOLS, EntryName
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, error_response
-from stateguard_adapters.mcp.server import GuardedServer
-from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.session.server import GuardedServer
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_REFUSAL, Ask, Json, Message

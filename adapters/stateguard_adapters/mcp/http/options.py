@@ -14,7 +14,7 @@ from stateguard.adapter import home
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.http.client.address import Address
     from stateguard_adapters.mcp.http.sign_in.account import Account
-    from stateguard_adapters.mcp.server import GuardedServer
+    from stateguard_adapters.mcp.session.server import GuardedServer
     from stateguard_adapters.mcp.wire.upstream import Upstream
 
 # The relay gives up on a handshake after four times --timeout, with an error that says nothing of a sign-in.

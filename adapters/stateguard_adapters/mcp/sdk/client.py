@@ -14,8 +14,8 @@ from stateguard import Misuse
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
-from stateguard_adapters.mcp.server import GuardedServer
-from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.session.server import GuardedServer
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import Json, Message
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 from stateguard import Misuse, Refusal, Unverifiable, limits
 from stateguard.adapter import digest, off_loop, ordered_time, submit, unverified
 from stateguard.tools import ToolGuard
-from stateguard_adapters.mcp.exchanges.audience import is_the_models, uncached
-from stateguard_adapters.mcp.kinship import pools_of
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
+from stateguard_adapters.mcp.session.audience import is_the_models, uncached
+from stateguard_adapters.mcp.session.kinship import pools_of
 from stateguard_adapters.mcp.state import check_rules
 from stateguard_adapters.mcp.state.guard import ServerState
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard

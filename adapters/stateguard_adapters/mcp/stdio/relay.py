@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from stateguard import limits
 from stateguard.adapter import submit
-from stateguard_adapters.mcp.exchanges.base import Exchange
-from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import (
     INVALID_REQUEST,
     OVER_LIMIT,

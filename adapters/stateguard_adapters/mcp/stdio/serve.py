@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from stateguard import Unverifiable
 from stateguard.adapter import submit
-from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.stdio.pipes import Oversized, read_lines, write_line
 from stateguard_adapters.mcp.stdio.relay import Relay
 from stateguard_adapters.mcp.stdio.signals import stop_signals

@@ -20,7 +20,7 @@ from stateguard.cli.servers.target import (
 from stateguard.core.errors import Misuse, StateChanged
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.http import options as http
-from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.upstream import tell
 
 TAKES_COMMAND = True

@@ -25,7 +25,7 @@ from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.stdio.child import Child
 
 if TYPE_CHECKING:
-    from stateguard_adapters.mcp.server import GuardedServer
+    from stateguard_adapters.mcp.session.server import GuardedServer
 
 
 class Review(NamedTuple):

@@ -24,7 +24,7 @@ from stateguard_adapters.mcp.stdio.child import Child
 from stateguard_adapters.mcp.wire.upstream import Upstream
 
 if TYPE_CHECKING:
-    from stateguard_adapters.mcp.server import GuardedServer
+    from stateguard_adapters.mcp.session.server import GuardedServer
 
 _LAST_WORDS_BYTES = 4000
 _LAST_LINES = 8
@@ -138,7 +138,7 @@ def target(args: argparse.Namespace, lockfile: Lockfile | None = None, stderr: I
 def guarded(found: Target, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> GuardedServer:
     """A server for the commands that review it. They enforce, whatever mode the proxy is in."""
     from stateguard.tools import ToolGuard
-    from stateguard_adapters.mcp.server import GuardedServer
+    from stateguard_adapters.mcp.session.server import GuardedServer
 
     server = GuardedServer(
         found.name,

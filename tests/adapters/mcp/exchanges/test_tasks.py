@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from stateguard import Unverifiable
-from stateguard_adapters.mcp.exchanges import open_tasks
-from stateguard_adapters.mcp.exchanges.open_call import OpenCall
+from stateguard_adapters.mcp.session import open_tasks
+from stateguard_adapters.mcp.session.open_call import OpenCall
 from stateguard_adapters.mcp.state_seam import Admitted
 from stateguard_adapters.mcp.wire.tasks import final_response
 from tests.support.mcp_wire import SECONDS

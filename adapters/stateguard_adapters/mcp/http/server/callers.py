@@ -10,14 +10,14 @@ from hashlib import sha256
 
 from stateguard import limits
 from stateguard.adapter import off_loop
-from stateguard_adapters.mcp.exchanges.base import Exchange
 from stateguard_adapters.mcp.http.replies import Rejected
 from stateguard_adapters.mcp.http.routing import Mirrors
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.handover import EndedSessions
 from stateguard_adapters.mcp.http.server.identity import Identity
 from stateguard_adapters.mcp.http.server.list_changes import ListChanges
-from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, Message, id_key
 
 #: How long a request whose stream has ended keeps its locks, while no resumed stream waits for its response.

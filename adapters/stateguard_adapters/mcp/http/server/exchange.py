@@ -8,11 +8,11 @@ import time
 from functools import partial
 
 from stateguard.adapter import off_loop, unverified
-from stateguard_adapters.mcp.exchanges.base import Exchange
 from stateguard_adapters.mcp.http.replies import LAST_EVENT, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, Trail
 from stateguard_adapters.mcp.http.server.downstream import Downstream
 from stateguard_adapters.mcp.http.sse import Event
+from stateguard_adapters.mcp.session.exchange import Exchange
 from stateguard_adapters.mcp.wire.messages import (
     REFUSED,
     SERVER_GONE,

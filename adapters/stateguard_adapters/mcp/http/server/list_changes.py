@@ -7,7 +7,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from stateguard_adapters.mcp.http.replies import SUBSCRIPTION
-from stateguard_adapters.mcp.session import Session
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import Ask, Message
 
 _POLL_SECONDS = 0.5

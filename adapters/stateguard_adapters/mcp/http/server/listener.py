@@ -20,7 +20,7 @@ from stateguard_adapters.mcp.http.server.front import Admission, application, ho
 from stateguard_adapters.mcp.http.server.gateway import Gateway
 from stateguard_adapters.mcp.http.server.identity import Identifier
 from stateguard_adapters.mcp.http.server.port import allow_descriptors, bind, report_loop_error
-from stateguard_adapters.mcp.server import GuardedServer
+from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.stdio.signals import stop_signals
 from stateguard_adapters.mcp.wire.upstream import tell
 

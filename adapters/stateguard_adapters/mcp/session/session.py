@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 
 from stateguard import Misuse, Unverifiable
-from stateguard_adapters.mcp.exchanges.base import Exchange
-from stateguard_adapters.mcp.exchanges.call import CALLS, Call
-from stateguard_adapters.mcp.exchanges.context import Context, OpenState
-from stateguard_adapters.mcp.exchanges.manifest_requests import (
+from stateguard_adapters.mcp.pins.notice import notice_name
+from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
+from stateguard_adapters.mcp.session.call import CALLS, Call
+from stateguard_adapters.mcp.session.context import Context, OpenState
+from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.lists import (
     INTRODUCTIONS,
     LISTS,
     Introduction,
@@ -16,10 +18,8 @@ from stateguard_adapters.mcp.exchanges.manifest_requests import (
     NoticeCall,
     Subscription,
 )
-from stateguard_adapters.mcp.exchanges.settling import ended
-from stateguard_adapters.mcp.exchanges.task_query import TASK_NOTIFICATIONS, TASK_QUERIES, TaskQuery, note_task
-from stateguard_adapters.mcp.pins.notice import notice_name
-from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
+from stateguard_adapters.mcp.session.settling import ended
+from stateguard_adapters.mcp.session.task_query import TASK_NOTIFICATIONS, TASK_QUERIES, TaskQuery, note_task
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 

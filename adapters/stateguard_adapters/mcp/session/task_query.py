@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from stateguard_adapters.mcp.exchanges.base import Exchange
-from stateguard_adapters.mcp.exchanges.context import Context
-from stateguard_adapters.mcp.exchanges.open_call import OpenCall
+from stateguard_adapters.mcp.session.context import Context
+from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.open_call import OpenCall
 from stateguard_adapters.mcp.wire.messages import Json, Message
 from stateguard_adapters.mcp.wire.tasks import outcome_of
 

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 
 from stateguard import Misuse, Unverifiable
-from stateguard_adapters.mcp.exchanges.base import Exchange
-from stateguard_adapters.mcp.exchanges.context import Context
 from stateguard_adapters.mcp.pins.entries import KINDS, TOOLS
 from stateguard_adapters.mcp.pins.notice import notice_tool
 from stateguard_adapters.mcp.pins.profile import Profile
+from stateguard_adapters.mcp.session.context import Context
+from stateguard_adapters.mcp.session.exchange import Exchange
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message, id_key
 
 LISTS = {kind.method: kind for kind in KINDS}

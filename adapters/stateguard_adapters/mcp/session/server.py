@@ -12,7 +12,7 @@ from stateguard_adapters.mcp.pins.entries import INFO, TOOLS
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
 if TYPE_CHECKING:
-    from stateguard_adapters.mcp.session import Session
+    from stateguard_adapters.mcp.session.session import Session
     from stateguard_adapters.mcp.state_seam import StateGuard
 
 
@@ -27,7 +27,7 @@ class GuardedServer(PinnedServer):
 
         With `joins_hooks`, for a client that started this process, files go into the ledger of that client's hook.
         """
-        from stateguard_adapters.mcp.session import Session
+        from stateguard_adapters.mcp.session.session import Session
 
         return Session(
             self,

@@ -8,13 +8,13 @@ from functools import partial
 
 from stateguard import Unverifiable
 from stateguard.adapter import ordered_time, refused, submit
-from stateguard_adapters.mcp.exchanges.audience import is_marked_read_only, is_the_models, tool_of, uncached
-from stateguard_adapters.mcp.exchanges.base import Exchange
-from stateguard_adapters.mcp.exchanges.context import Context
-from stateguard_adapters.mcp.exchanges.open_call import OpenCall, ReplayAsk
-from stateguard_adapters.mcp.exchanges.settling import ended
 from stateguard_adapters.mcp.pins.entries import PROMPTS, TEMPLATES, TOOLS
 from stateguard_adapters.mcp.pins.profile import APPS
+from stateguard_adapters.mcp.session.audience import is_marked_read_only, is_the_models, tool_of, uncached
+from stateguard_adapters.mcp.session.context import Context
+from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.open_call import OpenCall, ReplayAsk
+from stateguard_adapters.mcp.session.settling import ended
 from stateguard_adapters.mcp.state_seam import Request, StateGuard
 from stateguard_adapters.mcp.wire.messages import Ask, Message
 from stateguard_adapters.mcp.wire.tasks import task_of

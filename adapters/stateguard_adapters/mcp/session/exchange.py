@@ -6,7 +6,7 @@ import math
 
 from stateguard import Refusal, StateguardError
 from stateguard.adapter import unverified
-from stateguard_adapters.mcp.exchanges.context import Context
+from stateguard_adapters.mcp.session.context import Context
 from stateguard_adapters.mcp.wire.messages import Message, refusal_reply
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 

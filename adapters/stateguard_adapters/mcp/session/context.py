@@ -6,12 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from stateguard_adapters.mcp.exchanges.open_tasks import OpenTasks
-from stateguard_adapters.mcp.exchanges.settling import Settling
 from stateguard_adapters.mcp.pins.listing import with_meta
 from stateguard_adapters.mcp.pins.manifest import Caller, Manifest
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.profile import LEGACY, Profile
+from stateguard_adapters.mcp.session.open_tasks import OpenTasks
+from stateguard_adapters.mcp.session.settling import Settling
 from stateguard_adapters.mcp.state_seam import StateGuard
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from stateguard import limits
 from stateguard.adapter import submit
-from stateguard_adapters.mcp.exchanges.open_call import OpenCall
+from stateguard_adapters.mcp.session.open_call import OpenCall
 from stateguard_adapters.mcp.wire.messages import Json
 from stateguard_adapters.mcp.wire.tasks import poll_seconds
 
