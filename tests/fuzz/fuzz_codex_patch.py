@@ -1,6 +1,6 @@
 """Any patch applies to a text or does not fit it, and adds no line but its own."""
 
-from stateguard_adapters.workspace.patch import patch_accesses
+from stateguard_adapters.workspace.plans.patch import patch_accesses
 
 SEEDS = [
     "*** Begin Patch\n*** Update File: a\n@@ def f():\n a\n-b\n+c\n@@\n-d\n+e\n*** End of File\n*** End Patch\n",

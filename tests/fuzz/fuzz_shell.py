@@ -2,7 +2,7 @@
 
 import os
 
-from stateguard_adapters.workspace.patch import patch_accesses
+from stateguard_adapters.workspace.plans.patch import patch_accesses
 from stateguard_adapters.workspace.shell import analyse
 
 SEEDS = [

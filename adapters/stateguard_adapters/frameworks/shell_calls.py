@@ -18,8 +18,8 @@ from stateguard_adapters.frameworks.declaring.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
 
 if TYPE_CHECKING:
-    from stateguard_adapters.workspace.records import CallKind
-    from stateguard_adapters.workspace.workspace import Workspace
+    from stateguard_adapters.workspace.guarding.workspace import Workspace
+    from stateguard_adapters.workspace.history.model import CallKind
 
 _NAMES = ("bash", "exec", "execute", "powershell", "sh", "shell", "terminal")
 _ARGUMENTS = ("command", "commands", "cmd")
@@ -77,7 +77,7 @@ class ShellCall:
 
     def _before(self) -> None:
         """Keep what the command may destroy. Raises a `Refusal` if it is known to destroy what cannot be kept."""
-        from stateguard_adapters.workspace.reach import Reach
+        from stateguard_adapters.workspace.plans.footprint import Reach
         from stateguard_adapters.workspace.shell import analyse
 
         plan = analyse(self._command, self._folder)
@@ -120,8 +120,8 @@ class ShellCall:
 
     @contextlib.contextmanager
     def _workspace(self) -> Iterator[Workspace]:
-        from stateguard_adapters.workspace.knowledge import known_files
-        from stateguard_adapters.workspace.workspace import Workspace
+        from stateguard_adapters.workspace.guarding.seen import known_files
+        from stateguard_adapters.workspace.guarding.workspace import Workspace
 
         guard = self._guard
         with (

@@ -14,7 +14,7 @@ from stateguard_adapters.hooks.agents import AGENTS, Event, last_run
 
 if TYPE_CHECKING:
     from stateguard.tools import ToolGuard
-    from stateguard_adapters.workspace.looking import Watch
+    from stateguard_adapters.workspace.history.scan import Watch
 
 #: In place of an agent, for the shell line that Claude Code's prefix hands over.
 APPROVED = "claude-code --approved"
@@ -65,7 +65,7 @@ def _answer_approved(line: bytes, watch: Watch | None) -> int:
     from stateguard_adapters.hooks.flow.approvals import REFUSED, verify_approved
 
     def keep_again(note: Mapping[str, Any]) -> None:
-        from stateguard_adapters.hooks.flow.steps import keep_after_approval
+        from stateguard_adapters.hooks.flow.handling import keep_after_approval
 
         keep_after_approval(note, watch)
 
@@ -141,15 +141,15 @@ def set_deadline() -> None:
 def _handle(event: Event, watch: Watch | None) -> tuple[str, str]:
     """Returns what the model and the person are to be told."""
     if event.phase != "turn":
-        from stateguard_adapters.hooks.flow.steps import guard_call
+        from stateguard_adapters.hooks.flow.handling import guard_call
 
         return guard_call(event, watch)
     from stateguard.adapter import default_store_url, open_store
+    from stateguard_adapters.hooks.flow.formatters import absorb_formatting
     from stateguard_adapters.hooks.flow.session import Session
-    from stateguard_adapters.hooks.flow.write_hooks import absorb_formatting
 
     def guard() -> ToolGuard:  # most turns need none, and are spared its imports
-        from stateguard_adapters.hooks.flow.steps import guard_for
+        from stateguard_adapters.hooks.flow.handling import guard_for
 
         return guard_for(event)
 

@@ -24,8 +24,8 @@ from stateguard.adapter import Store, default_store_url, home, make_private_fold
 from stateguard_adapters.fs.git import pin_environment
 from stateguard_adapters.fs.stamps import stamp
 from stateguard_adapters.hooks import answer, client
-from stateguard_adapters.workspace.history import History
-from stateguard_adapters.workspace.watching import new_watcher
+from stateguard_adapters.workspace.history.database import History
+from stateguard_adapters.workspace.history.watch import new_watcher
 
 IDLE_SECONDS = 3600
 #: The databases stay open this long after their last use, since the last to close one writes it through to the disk.

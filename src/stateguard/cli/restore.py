@@ -18,14 +18,14 @@ from stateguard.core.system.audit import AuditLog, stamp
 from stateguard.core.text import visible
 from stateguard.rules import Rules
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace import restoring, writing
-from stateguard_adapters.workspace.history import History
-from stateguard_adapters.workspace.intervening import look_now, opened, recorded
-from stateguard_adapters.workspace.kept import content_of
-from stateguard_adapters.workspace.records import Call
-from stateguard_adapters.workspace.restoring import Former
-from stateguard_adapters.workspace.wording import shell_word
-from stateguard_adapters.workspace.writing import Conflict, Write
+from stateguard_adapters.workspace.guarding.messages import shell_word
+from stateguard_adapters.workspace.history.copies import content_of
+from stateguard_adapters.workspace.history.database import History
+from stateguard_adapters.workspace.history.model import Call
+from stateguard_adapters.workspace.recovery import restoring, writing
+from stateguard_adapters.workspace.recovery.recording import look_now, opened, recorded
+from stateguard_adapters.workspace.recovery.restoring import Former
+from stateguard_adapters.workspace.recovery.writing import Conflict, Write
 
 _MOST_SHOWN = 20
 _MOST_DIFF_LINES = 200

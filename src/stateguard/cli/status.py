@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     from stateguard_adapters.clients import list_servers
     from stateguard_adapters.fs import displaced_versions, file_support
     from stateguard_adapters.hooks.installing.settings import installed
-    from stateguard_adapters.workspace.upkeep import disk_in_use
+    from stateguard_adapters.workspace.history.retention import disk_in_use
 
     lockfile, rules = places(args)
     clients = list_servers()

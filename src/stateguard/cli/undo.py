@@ -18,10 +18,10 @@ from stateguard.core.system.audit import AuditLog, stamp
 from stateguard.core.text import visible
 from stateguard.rules import Rules
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace import undoing
-from stateguard_adapters.workspace.history import History
-from stateguard_adapters.workspace.intervening import opened
-from stateguard_adapters.workspace.records import Change
+from stateguard_adapters.workspace.history.database import History
+from stateguard_adapters.workspace.history.model import Change
+from stateguard_adapters.workspace.recovery import undoing
+from stateguard_adapters.workspace.recovery.recording import opened
 
 _MOST_LISTED = 50
 

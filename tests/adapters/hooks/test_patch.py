@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stateguard_adapters.workspace.patch import patch_accesses
+from stateguard_adapters.workspace.plans.patch import patch_accesses
 
 lines = st.lists(st.sampled_from(["", "text", "  x", "@@", "+1", "*** Add File: trap", "*** End Patch"]), max_size=5)
 

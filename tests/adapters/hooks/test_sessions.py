@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stateguard_adapters.fs import File
-from stateguard_adapters.workspace import workspace
+from stateguard_adapters.workspace.guarding import workspace
 from tests.support.agent_scenarios import FORMATTER, named_reads, wait_for
 from tests.support.agent_steps import TEN, passes, read, refused
 from tests.support.coding_agents import HUNKS, TWINS

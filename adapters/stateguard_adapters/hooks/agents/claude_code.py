@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from stateguard_adapters.hooks.agents.event import Event, FileTool, Replacement
-from stateguard_adapters.workspace.access import straightened
+from stateguard_adapters.workspace.plans.plan import straightened
 
 _EDIT = FileTool("edit", "file_path", old="old_string", new="new_string", every="replace_all", edits="edits")
 _PREVIEW = 2000  # of an output that it saves to a file instead

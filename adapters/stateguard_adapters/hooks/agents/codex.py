@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from stateguard_adapters.hooks.agents.event import Event, FileTool
-from stateguard_adapters.workspace.access import Access
+from stateguard_adapters.workspace.plans.plan import Access
 
 _TAIL_BYTES = 1 << 20
 _MOST_RELAYED_BYTES = 16 << 20

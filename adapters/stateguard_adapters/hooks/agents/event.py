@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from stateguard import Misuse
-from stateguard_adapters.workspace.access import Access, Cut, Plan
+from stateguard_adapters.workspace.plans.plan import Access, Cut, Plan
 
 #: The old text, the new text, and whether every occurrence is replaced.
 Replacement = tuple[str, str, bool]
@@ -212,7 +212,7 @@ class Event:
 
     def _accesses(self, tool: FileTool) -> list[Access]:
         if tool.effect == "patch":
-            from stateguard_adapters.workspace.patch import patch_accesses
+            from stateguard_adapters.workspace.plans.patch import patch_accesses
 
             return patch_accesses(self.text(tool.content), self.folder)
         path = self.resolve(self.text(tool.path))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from stateguard.adapter import visible
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow.shown import file_lines
-from stateguard_adapters.workspace.wording import shell_word
+from stateguard_adapters.workspace.guarding.messages import shell_word
 
 Span = tuple[int, int]
 

@@ -11,8 +11,8 @@ from stateguard.adapter import digest, quoted, refused, visible
 from stateguard.tools import ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.git import top_of
-from stateguard_adapters.workspace.repository import branch_of, git_folders
-from stateguard_adapters.workspace.wording import shell_word
+from stateguard_adapters.workspace.files.repository import branch_of, git_folders
+from stateguard_adapters.workspace.guarding.messages import shell_word
 
 
 class Branch:

@@ -14,17 +14,17 @@ from stateguard.tools import Call, Depends, Edit, Shows, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.flow import branches
+from stateguard_adapters.hooks.flow.formatters import absorb_formatting, just_written
 from stateguard_adapters.hooks.flow.narrowing import MOST_FILES, narrow
 from stateguard_adapters.hooks.flow.outcome import came_true, pack, rewritten, written
 from stateguard_adapters.hooks.flow.reads import Reads
 from stateguard_adapters.hooks.flow.session import Session
-from stateguard_adapters.hooks.flow.write_hooks import absorb_formatting, just_written
-from stateguard_adapters.workspace.access import WRITES, Access, Plan
-from stateguard_adapters.workspace.knowledge import known_files
-from stateguard_adapters.workspace.looking import Watch
-from stateguard_adapters.workspace.reach import Reach
-from stateguard_adapters.workspace.records import CallKind
-from stateguard_adapters.workspace.workspace import Workspace
+from stateguard_adapters.workspace.guarding.seen import known_files
+from stateguard_adapters.workspace.guarding.workspace import Workspace
+from stateguard_adapters.workspace.history.model import CallKind
+from stateguard_adapters.workspace.history.scan import Watch
+from stateguard_adapters.workspace.plans.footprint import Reach
+from stateguard_adapters.workspace.plans.plan import WRITES, Access, Plan
 
 _MOST_LOGS = 200
 _LARGEST_SCRIPT = 1 << 20

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from stateguard_adapters.hooks.flow.shown import MOST_BYTES
-from stateguard_adapters.workspace.access import WRITES, Access, Plan
+from stateguard_adapters.workspace.plans.plan import WRITES, Access, Plan
 
 #: Each file that a call depends on takes a lock, and so a file descriptor.
 MOST_FILES = 128

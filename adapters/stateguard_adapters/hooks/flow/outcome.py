@@ -13,7 +13,7 @@ from stateguard.tools import Depends
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.stamps import stamp
 from stateguard_adapters.hooks.flow.shown import file_bytes
-from stateguard_adapters.workspace.access import Access, straightened
+from stateguard_adapters.workspace.plans.plan import Access, straightened
 
 
 def pack(access: Access, known: Collection[str]) -> dict[str, Any]:

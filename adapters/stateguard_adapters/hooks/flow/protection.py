@@ -6,7 +6,7 @@ import os
 
 from stateguard import Refusal
 from stateguard.adapter import home, refused, visible
-from stateguard_adapters.workspace.access import Access, Plan
+from stateguard_adapters.workspace.plans.plan import Access, Plan
 
 PREFIX_NAME = "stateguard-prefix.sh"
 _NAMES = ("stateguard.lock", "stateguard.toml", PREFIX_NAME)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from stateguard import limits
-from stateguard_adapters.workspace.access import Cut
+from stateguard_adapters.workspace.plans.plan import Cut
 
 MOST_BYTES = limits.FILE_CONTENT_BYTES
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from stateguard_adapters.workspace.access import Plan
+from stateguard_adapters.workspace.plans.plan import Plan
 from stateguard_adapters.workspace.shell.state import Shell, TooComplex
 from stateguard_adapters.workspace.shell.walk import Walker
 

@@ -6,9 +6,9 @@ import os
 from functools import partial
 
 from stateguard_adapters.fs.git import fields, git, top_of, without_filters
-from stateguard_adapters.workspace.access import Drop, Plan
-from stateguard_adapters.workspace.kinds import CACHES
-from stateguard_adapters.workspace.repository import work_trees
+from stateguard_adapters.workspace.files.kinds import CACHES
+from stateguard_adapters.workspace.files.repository import work_trees
+from stateguard_adapters.workspace.plans.plan import Drop, Plan
 from stateguard_adapters.workspace.shell import writers
 from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
 

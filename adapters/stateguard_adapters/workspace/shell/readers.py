@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from stateguard_adapters.workspace.access import Access, Cut
+from stateguard_adapters.workspace.plans.plan import Access, Cut
 from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, text_of, values
 from stateguard_adapters.workspace.shell.words import c_escapes
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from stateguard_adapters.workspace.access import Access
+from stateguard_adapters.workspace.plans.plan import Access
 from stateguard_adapters.workspace.shell.state import INHERITED, Shell, Stream, Word, split_options, text_of, values
 
 _SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash")

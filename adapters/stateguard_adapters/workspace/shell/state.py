@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from stateguard import limits
-from stateguard_adapters.workspace.access import Access, Effect, Plan
+from stateguard_adapters.workspace.plans.plan import Access, Effect, Plan
 
 if TYPE_CHECKING:
     from tree_sitter import Node

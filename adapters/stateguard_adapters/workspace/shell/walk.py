@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
-from stateguard_adapters.workspace.access import Effect
+from stateguard_adapters.workspace.plans.plan import Effect
 from stateguard_adapters.workspace.shell import programs, words
 from stateguard_adapters.workspace.shell.respell import HERE, Document, respell
 from stateguard_adapters.workspace.shell.state import Shell, Stream, TooComplex, Word, text_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from stateguard_adapters.workspace.access import Effect
+from stateguard_adapters.workspace.plans.plan import Effect
 from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, text_of, values
 
 _COPY_VALUED = "-t --target-directory -S --suffix"
@@ -145,7 +145,7 @@ def _copy(shell: Shell, program: str, options: dict[str, list[Word]], operands: 
 
 
 def _patch(shell: Shell, patch: str | None) -> None:
-    from stateguard_adapters.workspace.patch import patch_accesses
+    from stateguard_adapters.workspace.plans.patch import patch_accesses
 
     if patch is None or shell.folder is None:
         shell.plan.opaque = True

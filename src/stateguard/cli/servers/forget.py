@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 def _forget_copies(store_url: str | None) -> int:
     from stateguard.stores import default_store_url, open_store
     from stateguard_adapters.hooks import client
-    from stateguard_adapters.workspace.upkeep import delete_all
+    from stateguard_adapters.workspace.history.retention import delete_all
 
     client.ask("stop")  # or it would go on keeping what is saved
     count = delete_all()

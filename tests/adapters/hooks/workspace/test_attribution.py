@@ -2,8 +2,9 @@
 
 import pytest
 
-from stateguard_adapters.workspace import likeness, workspace
-from stateguard_adapters.workspace.authorship import Authorship, Difference, discarded
+from stateguard_adapters.workspace.authors.lines import Authorship, Difference, discarded
+from stateguard_adapters.workspace.files import layout
+from stateguard_adapters.workspace.guarding import workspace
 from tests.support.agent_scenarios import FORMATTER, REFUSED
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, git, losses, restore
@@ -203,7 +204,7 @@ def test_the_agents_own_switches_cause_no_refusal(codex, app):
     ],
 )
 def test_only_a_change_of_layout_is_the_same_code(name, old, new, same):
-    assert likeness.same_code(name, old, new) is same
+    assert layout.same_code(name, old, new) is same
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import stat
 
 import pytest
 
-from stateguard_adapters.workspace import kept, listing, looking, upkeep, workspace
+from stateguard_adapters.workspace.guarding import workspace
+from stateguard_adapters.workspace.history import copies, listing, retention, scan
 from tests.support.agent_scenarios import REFUSED, named_reads, wait_for
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, command, events, git, losses, repository, restore, state
@@ -302,7 +303,7 @@ def test_without_content_a_loss_is_told_from_digests_and_nothing_is_copied(claud
 def test_what_is_too_large_to_keep_is_said_once_and_again_when_it_goes(claude, app):
     app(claude)
     with (claude.folder / "film.bin").open("wb") as film:
-        film.truncate(kept.LARGEST + 1)
+        film.truncate(copies.LARGEST + 1)
     assert "film.bin: it is larger than 64 MiB" in do(claude, "ls") and "film.bin" in claude.told[0]
     assert "stateguard" not in do(claude, "true")
     assert "no copy could be kept" in refused(claude, "rm film.bin")
@@ -348,7 +349,7 @@ def test_a_large_busy_file_takes_little_room_and_never_pushes_out_the_only_copy_
     quiet(claude, *["echo more >> big.bin"] * 8)
     assert json.loads(command(claude, "status", "--json")[1])["kept_bytes"] < 9 << 20
     for name, value in {"MOST_BYTES": 10 << 20, "_TRIM_SECONDS": 0}.items():
-        monkeypatch.setattr(upkeep, name, value)
+        monkeypatch.setattr(retention, name, value)
     quiet(claude, *["head -c 4M /dev/urandom > own.bin"] * 8)
     assert json.loads(command(claude, "status", "--json")[1])["kept_bytes"] < 23 << 20
     restore(claude, "notes.md")
@@ -385,7 +386,7 @@ def test_an_unchanged_file_is_not_read_again_and_the_repository_is_not_written(c
     do(claude, "true")
     before = {path: path.stat().st_mtime_ns for path in claude.folder.rglob("*")}
     opened = []
-    monkeypatch.setattr(looking, "parts_of", opened.append)
+    monkeypatch.setattr(scan, "parts_of", opened.append)
     do(claude, "perl -e 1")
     assert not opened and before == {path: path.stat().st_mtime_ns for path in claude.folder.rglob("*")}
 
@@ -465,7 +466,7 @@ def test_a_forced_push_to_a_remote_that_cannot_be_asked_needs_a_lease(codex, app
 
 
 def test_a_file_saved_during_the_prompt_is_not_lost_when_its_folder_is_moved(claude):
-    repository(claude.folder, {"data/kept.md": "kept\n"})
+    repository(claude.folder, {"data/copies.md": "kept\n"})
     claude.on_approval = lambda arguments: (claude.folder / "data/idea.md").write_text("an idea\n")
     assert LOST not in do(claude, "mv data moved")
     assert (claude.folder / "moved/idea.md").read_text() == "an idea\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stateguard_adapters.workspace import upkeep
+from stateguard_adapters.workspace.history import retention
 from tests.support.agent_steps import TEN, do, passes
 from tests.support.programs import ROOT, stateguard
 from tests.support.repositories import command, losses, repository, restore, state
@@ -129,8 +129,8 @@ def test_records_of_version_1_are_read_damaged_ones_skipped_and_newer_ones_refus
 
 
 def test_a_loss_is_kept_longer_than_other_versions_and_can_be_deleted_sooner(claude, lost, monkeypatch):
-    monkeypatch.setattr(upkeep, "_TRIM_SECONDS", 0)
-    monkeypatch.setattr(upkeep, "SECONDS", -1)
+    monkeypatch.setattr(retention, "_TRIM_SECONDS", 0)
+    monkeypatch.setattr(retention, "SECONDS", -1)
     do(claude, "ls")
     assert Path(losses(claude)[0]["copy"]).read_text().startswith("BY_A_PERSON")
     assert command(claude, "forget", "--copies")[0] == 0
@@ -140,7 +140,7 @@ def test_a_loss_is_kept_longer_than_other_versions_and_can_be_deleted_sooner(cla
 def test_a_loss_expires(claude, lost, monkeypatch):
     copy = Path(losses(claude)[0]["copy"])
     for name in ("_TRIM_SECONDS", "SECONDS", "LOSS_SECONDS"):
-        monkeypatch.setattr(upkeep, name, -1)
+        monkeypatch.setattr(retention, name, -1)
     do(claude, "ls")
     assert not losses(claude) and not copy.exists()
 

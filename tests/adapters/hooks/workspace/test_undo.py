@@ -5,7 +5,8 @@ import sqlite3
 
 import pytest
 
-from stateguard_adapters.workspace import judging, looking
+from stateguard_adapters.workspace.guarding import discards
+from stateguard_adapters.workspace.history import scan
 from tests.support.agent_steps import TEN, do, passes
 from tests.support.programs import stateguard
 from tests.support.repositories import LOST, command, git
@@ -99,7 +100,7 @@ def test_what_happens_while_it_asks_stops_it(claude, app, monkeypatch, meanwhile
 
 def test_a_call_with_too_many_changes_to_judge_is_told_and_can_be_undone(claude, app, monkeypatch):
     app.write_text(TEN)
-    monkeypatch.setattr(judging, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(discards, "PATIENCE_SECONDS", 0)
     assert "too many files" in do(claude, "perl -e 'unlink <*.py>'")
     undo(claude)
     assert app.read_text() == TEN
@@ -107,7 +108,7 @@ def test_a_call_with_too_many_changes_to_judge_is_told_and_can_be_undone(claude,
 
 def test_it_does_not_replace_what_it_cannot_keep(claude, app, monkeypatch):
     passes(claude, "echo x > new")
-    monkeypatch.setattr(looking, "LARGEST", 100)
+    monkeypatch.setattr(scan, "LARGEST", 100)
     (claude.folder / "new").write_text(TEN * 10)
     status, printed = command(claude, "undo", "--yes")
     assert status == 1 and "cannot be kept" in printed and (claude.folder / "new").read_text() == TEN * 10

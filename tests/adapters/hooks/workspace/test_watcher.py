@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from stateguard_adapters.hooks import client, watcher
-from stateguard_adapters.workspace import watching
-from stateguard_adapters.workspace.history import History
-from stateguard_adapters.workspace.kept import Kept
-from stateguard_adapters.workspace.looking import CLOCK_TICK, Look
+from stateguard_adapters.workspace.history import watch
+from stateguard_adapters.workspace.history.copies import Kept
+from stateguard_adapters.workspace.history.database import History
+from stateguard_adapters.workspace.history.scan import CLOCK_TICK, Look
 from tests.support import agent_scenarios as scenarios
 from tests.support.agent_steps import do, passes, saving_during
 from tests.support.programs import program
@@ -181,7 +181,7 @@ def test_status_says_when_there_is_none(codex):
 
 def test_on_other_systems_saves_are_kept_through_watchdog_and_nothing_counts_as_unchanged(tmp_path):
     repository(tmp_path, {"app.py": APP})
-    observer, history = watching.WatchdogWatcher(), History()
+    observer, history = watch.WatchdogWatcher(), History()
     with history:
         Look(history, Kept(), observer).at_projects([str(tmp_path)])
     (tmp_path / "app.py").write_text(SAVED)

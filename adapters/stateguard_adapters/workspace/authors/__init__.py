@@ -1,0 +1,1 @@
+"""Who made a change, and whose uncommitted work is in a version."""

@@ -1,0 +1,1 @@
+"""What can be said of a file or a repository by itself, without the history."""

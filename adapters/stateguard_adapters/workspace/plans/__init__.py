@@ -1,0 +1,1 @@
+"""What a tool call will do to files, as far as that is known before it runs."""

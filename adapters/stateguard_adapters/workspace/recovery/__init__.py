@@ -1,0 +1,1 @@
+"""What `stateguard restore` and `stateguard undo` do with the history."""
