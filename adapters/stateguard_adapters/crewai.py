@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from crewai import Agent, Crew
 
 from stateguard import Misuse, Refusal
-from stateguard.adapter import TELL_THE_USER, digest, submit, unverified
+from stateguard.adapter import TELL_THE_USER, Recent, digest, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
@@ -24,7 +24,6 @@ from stateguard_adapters.frameworks.internals import internals_of, require_relea
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.recent import Recent
 
 with internals_of("crewai"):
     from crewai.hooks.dispatch import InterceptionPoint, get_global_hook_list, get_scoped_hooks

@@ -12,6 +12,7 @@ from google.adk.plugins import BasePlugin
 from google.adk.tools import BaseTool, FunctionTool
 
 from stateguard import Refusal
+from stateguard.adapter import Recent
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Answered, Frame, StoreUrl, family_for, scope_for
@@ -22,7 +23,6 @@ from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall, new_scope
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.recent import Recent
 
 __all__ = ["StateGuard"]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from litellm.integrations.custom_logger import CustomLogger
 
 from stateguard import Misuse, Refusal, Unverifiable, limits
-from stateguard.adapter import digest, off_loop, ordered_time, unverified
+from stateguard.adapter import Recent, digest, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import StoreUrl, require_guard
 from stateguard_adapters.frameworks.internals import internals_of, require_release, unsupported
@@ -19,7 +19,6 @@ from stateguard_adapters.frameworks.mcp import interception
 from stateguard_adapters.frameworks.mcp.carrying import abandon, admit, carry
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
-from stateguard_adapters.frameworks.recent import Recent
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.session.kinship import pools_of

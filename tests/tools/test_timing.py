@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stateguard import Refusal, Value
+from stateguard import Refusal, StateChanged, Value
 from stateguard.tools import Call, Depends, Shows
 from tests.support.file_agent import TOOLS, Agent
 
@@ -142,3 +142,36 @@ async def test_values_are_guarded_like_files(agent):
     with pytest.raises(Refusal, match=r"-3\n\+9\n\nCall quote\."):
         async with agent.guard.run(Call("buy", depends=[Depends(price, "use", advice="Call quote")])):
             pytest.fail("the tool ran")
+
+
+def test_a_dry_run_refuses_a_stale_call_and_logs_only_that(agent, a):
+    call = Call("write", {"path": "a", "text": "mine"})
+    agent.events.clear()
+    with agent.guard.dry_run() as guard:
+        guard.begin(call).abandon()
+    assert agent.events == []
+    a.write_text("theirs")
+    with pytest.raises(StateChanged), agent.guard.dry_run() as guard:
+        guard.begin(call)
+    assert [(event["event"], event["code"]) for event in agent.events] == [("refusal", "changed")]
+
+
+def test_a_dry_run_uses_up_no_approval(agent, a):
+    call = Call("write", {"path": "a", "text": "mine"}, id="7")
+    agent.guard.bind(call)
+    with agent.guard.dry_run() as guard:
+        guard.begin(call).abandon()
+    a.write_text("theirs")
+    assert (agent("read"), agent("write", text="mine", id="7")) == ("ok", "changed_since_approval")
+
+
+def test_a_dry_run_lets_a_refusal_go_that_may_not_last(a):
+    agent = Agent("lock_timeout = 0")
+    call = Call("append", {"path": "a"})
+    running = agent.guard.begin(call)
+    agent.events.clear()
+    with agent.guard.dry_run() as guard:
+        guard.begin(call)
+        pytest.fail("the lock is held")
+    running.abandon()
+    assert agent.events == []

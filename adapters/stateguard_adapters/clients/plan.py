@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import subprocess
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -20,6 +19,7 @@ from stateguard_adapters.clients.listing import known_configs, read_servers
 from stateguard_adapters.clients.names import Names
 from stateguard_adapters.clients.places import LOCK, RULES, project_of, rules_due, usual_file
 from stateguard_adapters.clients.proxy_call import ProxyCall
+from stateguard_adapters.fs.git import git
 
 _READ_SWITCHES = {True: "--assume-reads", False: "--no-assume-reads"}
 _SHARED = "git tracks this file, and the paths that wrap writes work on this machine only"
@@ -215,9 +215,4 @@ def _write(plan: Plan) -> None:
 
 def _is_tracked(path: str) -> bool:
     folder, name = os.path.split(path)
-    # A repository's own settings could name a program as its fsmonitor.
-    command = ["git", "-c", "core.fsmonitor=false", "-C", folder, "ls-files", "--", f":(literal){name}"]
-    try:
-        return bool(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout)
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    return bool(git(folder, "ls-files", "--", f":(literal){name}"))

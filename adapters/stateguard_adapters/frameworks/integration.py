@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from stateguard import Misuse
-from stateguard.adapter import ordered_time
+from stateguard.adapter import Recent, ordered_time
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.declaring.declarations import declared_on
@@ -17,7 +17,6 @@ from stateguard_adapters.frameworks.declaring.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, require_guard
 from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
-from stateguard_adapters.frameworks.recent import Recent
 from stateguard_adapters.fs import File
 
 if TYPE_CHECKING:

@@ -33,7 +33,6 @@ from stateguard_adapters.frameworks.history import occasion_of
 from stateguard_adapters.frameworks.integration import Integration, Siblings
 from stateguard_adapters.frameworks.mcp.remote import Remote
 from stateguard_adapters.frameworks.ordering import Place
-from stateguard_adapters.frameworks.precheck import rehearsal
 from stateguard_adapters.frameworks.shell_calls import ShellCall
 
 if TYPE_CHECKING:
@@ -193,9 +192,8 @@ class Invocation:
                 self._record.precheck()
             elif planned := self._planned():
                 self._prepare()
-                with rehearsal(planned[0]) as guard:
-                    # Under another id, or it would use up the call's approval.
-                    guard.begin(replace(planned[1], id=f"precheck {planned[1].id}", shows=())).abandon()
+                with planned[0].dry_run() as guard:
+                    guard.begin(replace(planned[1], shows=())).abandon()
         except Refusal as refusal:
             return str(refusal)
         except Exception:  # the model's arguments are not validated yet, and a mistake in them must not end the run

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from itertools import takewhile
 
+from stateguard.adapter import Recent
 from stateguard_adapters.frameworks.declaring.touches import Touch
 from stateguard_adapters.frameworks.frame import Frame
-from stateguard_adapters.frameworks.recent import Recent
 
 #: How long a call waits for an earlier one that was expected and has not come. A middleware may have answered that.
 _GRACE_SECONDS = 2.0

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import sys
-import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -21,6 +20,7 @@ from stateguard.cli.timeline.summary import print_summary, summarise
 from stateguard.core.errors import Misuse
 from stateguard.core.guarding.referee import Referee
 from stateguard.core.system.audit import AuditLog, Event
+from stateguard.core.system.files import write_atomically
 from stateguard.core.text import label, visible
 from stateguard.stores import default_store_url, open_store
 
@@ -221,13 +221,7 @@ def _write_page(path: str, text: str, log: AuditLog) -> None:
     if os.path.exists(path) and (not os.path.isfile(path) or os.path.realpath(os.path.dirname(path)) == "/dev"):
         raise Misuse(f"{path} is not a regular file")
     try:
-        descriptor, temporary = tempfile.mkstemp(prefix=".stateguard-", dir=os.path.dirname(path) or ".")
-        try:
-            with open(descriptor, "w", encoding="utf-8", newline="\n") as stream:
-                stream.write(text)
-            os.replace(temporary, path)
-        except BaseException:
-            os.unlink(temporary)
-            raise
+        os.stat(os.path.dirname(path) or ".")  # a folder that is missing is more likely a slip than a wish
+        write_atomically(path, text.encode())
     except OSError as error:
         raise Misuse(f"cannot write {path}: {error.strerror}") from error

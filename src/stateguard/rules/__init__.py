@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from stateguard.core.snapshot import digest
-from stateguard.core.system.home import home, make_private_folder, project_file, read_text
+from stateguard.core.system.files import write_atomically
+from stateguard.core.system.home import home, project_file, read_text
 
 if TYPE_CHECKING:
     from stateguard.rules.schema import Rule, RulesData
@@ -101,8 +102,5 @@ def _cached(text: str, source: str, *, trusted: bool = False) -> Any:
         return json.load(stream)
     data = _parse(text, source, trusted=trusted)
     with contextlib.suppress(OSError, TypeError):
-        encoded = json.dumps(data)
-        make_private_folder(os.path.dirname(cache))
-        with open(cache, "w", encoding="ascii") as output:  # a torn copy is not JSON, and is made again
-            output.write(encoded)
+        write_atomically(cache, json.dumps(data).encode())
     return data

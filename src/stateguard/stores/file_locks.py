@@ -4,37 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable
 from hashlib import sha256
 
 from stateguard.core.errors import Unverifiable
-from stateguard.core.system.home import make_private_folder
+from stateguard.core.system.files import lock_file, open_private
 
 _open: set[int] = set()
 
-if sys.platform == "win32":
-    import msvcrt
 
-    def lock_descriptor(fd: int) -> None:
-        """Lock an open file until it is closed, or raise `BlockingIOError`."""
-        try:
-            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-        except OSError:  # Windows says that permission is denied, and Wine gives no reason
-            raise BlockingIOError from None
+def _close_inherited() -> None:
+    """A forked child shares its parent's locks, and would keep them alive."""
+    while _open:
+        os.close(_open.pop())
 
-else:
-    import fcntl
 
-    def lock_descriptor(fd: int) -> None:
-        """Lock an open file until it is closed, or raise `BlockingIOError`."""
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    def _close_inherited() -> None:
-        """A forked child shares its parent's locks, and would keep them alive."""
-        while _open:
-            os.close(_open.pop())
-
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_inherited)
 
 
@@ -71,14 +56,10 @@ class FileLocks:
 
     def _take(self, path: str) -> int:
         while True:
-            try:
-                fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-            except FileNotFoundError:
-                make_private_folder(self._folder)
-                fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            fd = open_private(path)
             _open.add(fd)
             try:
-                lock_descriptor(fd)
+                lock_file(fd)
                 status = os.fstat(fd)
                 if status.st_nlink:  # otherwise its last holder removed it after we opened it
                     if status.st_size:

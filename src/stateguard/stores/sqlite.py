@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from stateguard.core.errors import Misuse, Unverifiable
-from stateguard.core.system.home import make_private_folder
+from stateguard.core.system.files import open_private
 from stateguard.stores.file_locks import FileLocks
 from stateguard.stores.sweeping import SweptStore
 
@@ -68,8 +68,7 @@ class SqliteStore(FileLocks, SweptStore):
 
     def _connect(self) -> sqlite3.Connection:
         if not os.path.exists(self._file):
-            make_private_folder(os.path.dirname(self._file))
-            os.close(os.open(self._file, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite would make it 0644
+            os.close(open_private(self._file))  # SQLite would make it 0644
         db = sqlite3.connect(self._file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             if self._is_new(db):

@@ -11,8 +11,8 @@ from itertools import islice
 
 from stateguard.core.canonical import canonical
 from stateguard.core.compare import Change
-from stateguard.core.errors import Misuse, Refusal, Unverifiable
-from stateguard.core.guarding.referee import Mode, Referee, timed
+from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
+from stateguard.core.guarding.referee import DryRunReferee, Mode, Referee, timed
 from stateguard.core.refusal import unverified
 from stateguard.core.resource import Resource, identity, observe, observe_all
 from stateguard.core.snapshot import Snapshot, digest
@@ -67,6 +67,22 @@ class ToolGuard:
         guard = copy.copy(self)
         guard.rules = self.rules.then(*presets)
         return guard
+
+    @contextlib.contextmanager
+    def dry_run(self) -> Iterator[ToolGuard]:
+        """A guard for calls that are not about to run, so that nobody is asked to approve one that is stale already.
+
+        It uses up no approval. Only a refusal that takes a read to clear gets out of the `with`, and into the audit
+        log: a busy lock or a server that is down may be gone by the time of the approval.
+        """
+        guard = copy.copy(self)
+        guard.referee = referee = DryRunReferee(self.referee)
+        try:
+            yield guard
+        except Refusal as refusal:
+            if isinstance(refusal, StateChanged) or refusal.code in ("unread", "forgotten"):
+                referee.publish()
+                raise
 
     def run(self, call: Call) -> Run:
         """Guard the body of a `with` or `async with`. Raises a `Refusal` whose text is meant for the model."""
@@ -225,6 +241,8 @@ class ToolGuard:
     def _running(self, call: Call) -> Running:
         scope = call.scope or self.scope
         name = quoted(call.id) if call.id else _fingerprint([call.tool, call.arguments])
+        if isinstance(self.referee, DryRunReferee):
+            name = "dry run of " + name  # no approval is bound to this
         return Running(self.referee, self._ledger(scope), scope, call, name, self._gaps)
 
     def _report_gaps(self, *, must: bool) -> None:

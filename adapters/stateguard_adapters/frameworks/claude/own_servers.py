@@ -19,7 +19,7 @@ from typing import Any
 from claude_agent_sdk import create_sdk_mcp_server
 
 from stateguard import Misuse, Refusal
-from stateguard.adapter import unverified
+from stateguard.adapter import Recent, unverified
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.claude.built_in import denial
 from stateguard_adapters.frameworks.frame import Answered, Frame, family_for, scope_for
@@ -28,7 +28,6 @@ from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall
-from stateguard_adapters.frameworks.recent import Recent
 
 _call_id: contextvars.ContextVar[str] = contextvars.ContextVar("stateguard_claude_call", default="")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 
 from stateguard import Unverifiable
-from stateguard.adapter import Referee, off_loop, ordered_time, unverified
+from stateguard.adapter import Recent, Referee, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
@@ -20,8 +20,6 @@ from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.functions.readers import Reader
 from stateguard_adapters.frameworks.functions.results import json_text, reply_of
 from stateguard_adapters.frameworks.history import occasion_of
-from stateguard_adapters.frameworks.precheck import rehearsal
-from stateguard_adapters.frameworks.recent import Recent
 from stateguard_adapters.records.calls.call import Call, Json
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
@@ -154,7 +152,7 @@ class FunctionCall:
 
     def precheck(self) -> None:
         """Raise the `Refusal` that the call would meet now because it is stale."""
-        with rehearsal(self._guard) as guard, self._locks:
+        with self._guard.dry_run() as guard, self._locks:
             if write := self._verified(_conversation(guard, self._frame), guard, self._replays(), False):
                 write.abandon()
 

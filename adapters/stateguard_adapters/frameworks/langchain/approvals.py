@@ -14,8 +14,8 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallReques
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool, tool
 
+from stateguard.adapter import Recent
 from stateguard_adapters.frameworks.langchain.tools import messages_of
-from stateguard_adapters.frameworks.recent import Recent
 
 _KEY = "stateguard_refused"
 

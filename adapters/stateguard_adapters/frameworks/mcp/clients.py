@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from stateguard import Refusal, Unverifiable, limits
-from stateguard.adapter import digest, off_loop
+from stateguard.adapter import Recent, digest, off_loop
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
@@ -20,8 +20,6 @@ from stateguard_adapters.frameworks.frame import Frame, with_rules
 from stateguard_adapters.frameworks.mcp.carrying import abandon, admit
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.frameworks.precheck import rehearsal
-from stateguard_adapters.frameworks.recent import Recent
 from stateguard_adapters.mcp.pins.entries import INFO, TOOLS, EntryName
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, error_response
@@ -85,7 +83,7 @@ class Clients:
 
         def verify(request: Request) -> Refusal | None:
             try:
-                with rehearsal(self._guard) as guard:
+                with self._guard.dry_run() as guard:
                     abandon(admit(self._state(self.server(remote), guard, frame), request))
             except Refusal as refusal:
                 return refusal

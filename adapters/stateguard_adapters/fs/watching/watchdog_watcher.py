@@ -14,6 +14,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from stateguard import Unverifiable
+from stateguard_adapters.fs.stamps import stamp_of
 from stateguard_adapters.fs.watching.interest import Interest
 
 _WRITES: list[type[events.FileSystemEvent]] = [
@@ -94,4 +95,4 @@ def _status(path: str) -> object:
         found = os.lstat(path)
     except OSError:
         return None
-    return found.st_ino if stat.S_ISDIR(found.st_mode) else (found.st_ino, found.st_ctime_ns, found.st_mtime_ns)
+    return found.st_ino if stat.S_ISDIR(found.st_mode) else stamp_of(found)

@@ -10,20 +10,16 @@ import contextlib
 import json
 import os
 import re
-import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from stateguard import Misuse
-from stateguard.adapter import home, make_private_folder, require_version, visible
+from stateguard.adapter import home, lock_file, open_private, require_version, visible
 from stateguard_adapters.fs.observing.reading import FILE, Facets, read_entry, write_all
 from stateguard_adapters.fs.paths import Folder
 from stateguard_adapters.fs.writing.leases import has_writer
 from stateguard_adapters.fs.writing.renames import SPARE
-
-if sys.platform != "win32":
-    import fcntl
 
 VERSION = 1
 RECENT_SECONDS = 60
@@ -31,6 +27,8 @@ KEPT_SECONDS = 30 * 86400
 #: What a side file's name looks like, whether it is on record or not.
 SIDE_NAME = re.compile(r"\.stateguard-[0-9a-f-]{16,}\.tmp(\.old)?")
 _SWEEP_SECONDS = 5
+# A sweep holds a record's lock only while it reads the record.
+_LOCK_SECONDS = 10
 _swept: dict[str, float] = {}
 #: Whoever holds versions outside the state folder adds a function that stores those that must be listed.
 before_listing: list[Callable[[], None]] = []
@@ -62,11 +60,9 @@ class Record:
 
     def write(self) -> int:
         """Store the record. It counts as in use until the descriptor that is returned is closed."""
-        make_private_folder(os.path.dirname(self.recent))
-        fd = os.open(self.recent + ".json", os.O_WRONLY | os.O_CREAT, 0o600)
+        fd = open_private(self.recent + ".json")
         try:
-            if sys.platform != "win32":
-                fcntl.flock(fd, fcntl.LOCK_EX)
+            lock_file(fd, _LOCK_SECONDS)
             self.update(fd)
         except BaseException:
             os.close(fd)
@@ -147,10 +143,7 @@ def _sweep(folder: str, *, every: bool) -> None:
 def _settle(folder: str, name: str, due: bool) -> None:
     stem = os.path.join(folder, "recent", name)
     with open(stem + ".json", "rb") as held:
-        if sys.platform != "win32":
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails while its writer is at work
-        elif not due:
-            return
+        lock_file(held.fileno())  # fails while its writer is at work
         record = _load(folder, name, stem)
     if record is None:
         if due and not os.path.lexists(stem):

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from stateguard import Misuse
-from stateguard.adapter import digest, home, make_private_folder
+from stateguard.adapter import digest, home, write_atomically
 from stateguard_adapters.fs.stamps import stamp
 
 VERSION = 1
@@ -56,10 +56,7 @@ class Note:
         bare = _bare(command)
         signatures = {path: stamp(path) for path in watched[-_MOST_WATCHED:]}
         data = {"length": len(bare), "command": _short(bare), "watched": signatures, **about}
-        make_private_folder(os.path.dirname(self._path))
-        with open(self._path + ".new", "w", encoding="utf-8") as stream:
-            stream.write(json.dumps({"version": VERSION, **data, "snapshots": list(snapshots)}))
-        os.replace(self._path + ".new", self._path)
+        write_atomically(self._path, json.dumps({"version": VERSION, **data, "snapshots": list(snapshots)}).encode())
 
     def collect(self, *, in_background: bool) -> float | None:
         """Remove the note, and return when the prefix let the command start, if it could say so."""

@@ -16,7 +16,9 @@ from stateguard.adapter import (
     decode_text,
     digest,
     home,
+    lock_file,
     make_private_folder,
+    open_private,
     parse_json,
     project_file,
     read_text,
@@ -24,6 +26,8 @@ from stateguard.adapter import (
     suggestion,
     visible,
 )
+from stateguard_adapters.fs import File
+from stateguard_adapters.fs.stamps import stamp_of
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.wire.messages import Json
 
@@ -65,12 +69,11 @@ class Lockfile:
     def servers(self) -> dict[str, Pins]:
         """The pins as they are now. While the file stays the same this costs one `stat`, and gives one object."""
         try:
-            status = os.stat(self.path)
-            stamp: object = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            stamp = stamp_of(os.stat(self.path))
         except OSError as error:
             if not isinstance(error, FileNotFoundError) or os.path.islink(self.path):
                 raise Misuse(f"{self._source}: {error.strerror}") from None
-            stamp = None
+            stamp = ""
         loaded = self._loaded
         if stamp != loaded[0]:
             records = self._parse(read_text(self.path, "lockfile")) if stamp else {}
@@ -90,7 +93,7 @@ class Lockfile:
             make_private_folder(os.path.dirname(self.path))
         deadline = time.monotonic() + _WAIT_SECONDS
         try:
-            with _one_writer(os.path.dirname(os.path.realpath(self.path)), deadline):
+            with _one_writer(os.path.dirname(os.path.realpath(self.path))):
                 while not self._swap_when_closed(name, change):
                     if time.monotonic() > deadline:
                         raise Unverifiable(f"{self._source} keeps changing; nothing was pinned", code="busy")
@@ -111,7 +114,6 @@ class Lockfile:
     def _swap(self, name: str, change: Callable[[Pins], object]) -> bool:
         """One attempt. It fails if a writer that takes no lock, such as git or an editor, got in between."""
         from stateguard import Guard
-        from stateguard_adapters.fs import File
 
         guard, file = Guard(audit=lambda _: None), File(self.path)
         try:
@@ -162,40 +164,22 @@ def _text(records: dict[str, Json]) -> bytes:
 
 
 @contextlib.contextmanager
-def _one_writer(folder: str, deadline: float) -> Iterator[None]:
+def _one_writer(folder: str) -> Iterator[None]:
     """Lock the folder: the file itself is replaced, and proxies that share it need not share a store."""
     if sys.platform == "win32":  # it locks no folders, so a file elsewhere stands for this one
-        import msvcrt
         import tempfile
 
         name = f"stateguard-{digest(os.fsencode(os.path.normcase(folder)))[7:39]}.lock"
-        fd = os.open(os.path.join(tempfile.gettempdir(), name), os.O_RDWR | os.O_CREAT)
-
-        def take() -> None:
-            try:
-                msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-            except OSError:
-                raise BlockingIOError from None
-
+        fd = open_private(os.path.join(tempfile.gettempdir(), name))
     else:
-        import fcntl
-
         fd = os.open(folder, os.O_RDONLY)
-
-        def take() -> None:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
     try:
-        while True:
-            try:
-                take()
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise TimeoutError("another process has kept its folder locked") from None
-                time.sleep(0.005)
-            except OSError:  # some network file systems lock no folders; the swap still guards the write
-                break
+        try:
+            lock_file(fd, _WAIT_SECONDS)
+        except BlockingIOError:
+            raise TimeoutError("another process has kept its folder locked") from None
+        except OSError:
+            pass  # some network file systems lock no folders; the swap still guards the write
         yield
     finally:
         os.close(fd)

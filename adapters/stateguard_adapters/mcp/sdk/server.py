@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stateguard import Misuse, Refusal, Unverifiable, limits
-from stateguard.adapter import digest, off_loop, ordered_time, submit, unverified
+from stateguard.adapter import Recent, digest, off_loop, ordered_time, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
@@ -61,7 +61,7 @@ class _Middleware:
         self._scope = scope
         self._prefix = f"mcp/{name}/"
         self._tools: Mapping[str, Json] | None = None
-        self._sessions: dict[str, StateGuard] = {}
+        self._sessions: Recent[str, StateGuard] = Recent(_MOST_SESSIONS)
         self._connections: weakref.WeakKeyDictionary[Any, tuple[str, Family]] = weakref.WeakKeyDictionary()
         self._claimed = self._warned = False
         self._mutex = threading.Lock()
@@ -132,13 +132,8 @@ class _Middleware:
         return tools
 
     def _session(self, scope: str, relatives: Family) -> StateGuard:
-        with self._mutex:
-            setting = Setting(self._guard, self._name, scope, family=relatives)
-            state = self._sessions.pop(scope, None) or ServerState(setting, inside=True)
-            self._sessions[scope] = state
-            if len(self._sessions) > _MOST_SESSIONS:
-                del self._sessions[next(iter(self._sessions))]
-            return state
+        setting = Setting(self._guard, self._name, scope, family=relatives)
+        return self._sessions.keep(scope, lambda: ServerState(setting, inside=True))
 
     def _scope_of(self, context: Any, message: Message) -> tuple[str, Family]:
         """Over HTTP, the caller's credentials and conversation; otherwise its connection."""

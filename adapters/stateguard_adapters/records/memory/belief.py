@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import json
 import re
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 from stateguard import Misuse, limits
+from stateguard.adapter import Recent
 from stateguard_adapters.records.calls.call import Call, Json
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.keys import Key, keys_of
@@ -22,33 +22,9 @@ _CONTENTS = frozenset(["failed", "digests", "body", "tree"])
 _SMALL_ROW_BYTES = 2048
 
 
-class RecentValues:
-    """Values of this process, of which the oldest go when their sizes pass a bound. The latest always stays."""
-
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
-        self._values: dict[Any, tuple[int, Any]] = {}
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: Any) -> Any:
-        return self._values.get(key, (0, None))[1]
-
-    def hold(self, key: Any, size: int, value: Any) -> None:
-        with self._lock:
-            self._bytes += size - self._values.pop(key, (0, None))[0]
-            while self._values and self._bytes > self._most_bytes:
-                self._bytes -= self._values.pop(next(iter(self._values)))[0]
-            self._values[key] = (size, value)
-
-    def release(self, key: Any) -> None:
-        with self._lock:
-            self._bytes -= self._values.pop(key, (0, None))[0]
-
-
 #: Replies too large for a row, by their row's name.
-held_replies = RecentValues(16 << 20)
-_trees = RecentValues(1 << 19)
+held_replies: Recent[Any, Any] = Recent(16 << 20)
+_trees: Recent[Any, Any] = Recent(1 << 19)
 
 
 class Lent(list[Any]):
@@ -143,7 +119,7 @@ class Belief:
             if "body" in content
             else content.get("tree", content.get("digests"))
         )
-        _trees.hold((self.row, id(self._catalog)), self._size if self.is_stored else limits.STORED_REPLY_BYTES, tree)
+        _trees.put((self.row, id(self._catalog)), tree, self._size if self.is_stored else limits.STORED_REPLY_BYTES)
         return tree
 
     def revealed(self, *known: Any) -> Belief:

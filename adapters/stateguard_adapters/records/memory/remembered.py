@@ -104,7 +104,7 @@ class Remembered:
             stored = stored[:-1] + b",\n" + rest[1:]
         key = f"r/{name}/{answered:.6f}/{len(stored)}.{os.urandom(3).hex()}"
         if not fits:
-            held_replies.hold(key, max(size, len(rest)), content)
+            held_replies.put(key, content, max(size, len(rest)))
         return {key: stored}
 
     def put(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
@@ -114,7 +114,7 @@ class Remembered:
             self._tell_the_family(catalog, rows)
         for key, stored in rows.items():
             if stored is None:
-                held_replies.release(key)
+                held_replies.pop(key)
             else:
                 self._unswept_rows += 1
                 self._unswept_bytes += len(stored)

@@ -12,8 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 
 from stateguard import limits
-from stateguard.adapter import digest, home, make_private_folder
-from stateguard_adapters.fs.observing.reading import write_all
+from stateguard.adapter import digest, home, write_atomically
 
 LARGEST = limits.COPIED_FILE_BYTES
 PART_BYTES = 1 << 18
@@ -147,19 +146,7 @@ class Kept:
         return [name for name in listed if name.removeprefix("sha256:").isalnum()]
 
     def _write(self, path: str, data: bytes) -> None:
-        """Write a private file, which appears whole or not at all."""
-        unfinished = f"{path}.{os.urandom(4).hex()}.new"
-        make_private_folder(self.folder)
-        fd = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o600)
-        try:
-            try:
-                write_all(fd, data)
-            finally:
-                os.close(fd)
-            os.replace(unfinished, path)
-        except BaseException:
-            os.unlink(unfinished)
-            raise
+        write_atomically(path, data)
         self.written += len(data)
 
 

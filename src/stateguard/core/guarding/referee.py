@@ -130,6 +130,23 @@ class Referee:
         return acquire(self.store, names, self.lock_timeout, call)
 
 
+class DryRunReferee(Referee):
+    """Has another referee's store and settings, and holds its audit events back until `publish`."""
+
+    def __init__(self, real: Referee) -> None:
+        super().__init__(real.store, mode=real.mode, lock_timeout=real.lock_timeout, keep_content=real.keep_content)
+        self._real = real
+        self._events: list[tuple[str, str, events.Event]] = []
+
+    def note(self, event: str, level: str = "info", **fields: Any) -> None:
+        self._events.append((event, level, fields))
+
+    def publish(self) -> None:
+        """Emit the events that were held back."""
+        for event, level, fields in self._events:
+            self._real.note(event, level, **fields)
+
+
 def _export(verdict: str, fields: events.Event) -> None:
     # The verdict stands, whatever the application's exporters or its version of OpenTelemetry do.
     with contextlib.suppress(Exception):

@@ -6,10 +6,12 @@ import contextlib
 import os
 import time
 
-from stateguard.core.system.home import home, make_private_folder
+from stateguard.core.system.files import lock_file, open_private
+from stateguard.core.system.home import home
 
 _TICK = 1e-6
-_LOCK_TRIES = 100
+# The holder of the lock may be a process that a person has suspended.
+_LOCK_SECONDS = 0.1
 _YEAR_3000 = 32503680000.0
 #: By file, the latest time that this process gave out. It keeps order where the file cannot be used.
 _latest: dict[str, float] = {}
@@ -23,12 +25,13 @@ def ordered_time() -> float:
     """
     path = home("clock")
     try:
-        fd = _open(path)
+        fd = open_private(path)
     except OSError:
         return _next(path, b"")
     try:
         if _parse(stored := os.read(fd, 32)) >= time.time():  # the file is a counter now, so it needs a lock
-            _lock(fd)
+            with contextlib.suppress(BlockingIOError):
+                lock_file(fd, _LOCK_SECONDS)
             os.lseek(fd, 0, os.SEEK_SET)
             stored = os.read(fd, 32)
         now = _next(path, stored)
@@ -66,22 +69,3 @@ def _parse(stored: bytes) -> float:
         return value if 0 < (value := float(stored)) < _YEAR_3000 else 0
     except ValueError:
         return 0
-
-
-def _open(path: str) -> int:
-    flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
-    try:
-        return os.open(path, flags, 0o600)
-    except FileNotFoundError:
-        make_private_folder(os.path.dirname(path))
-        return os.open(path, flags, 0o600)
-
-
-def _lock(fd: int) -> None:
-    """Wait only briefly: the holder may be a process that a person has suspended."""
-    from stateguard.stores.file_locks import lock_descriptor
-
-    for _ in range(_LOCK_TRIES):
-        with contextlib.suppress(BlockingIOError):
-            return lock_descriptor(fd)
-        time.sleep(0.001)

@@ -27,15 +27,6 @@ def project_file(name: str, folder: str | None = None) -> str:
     return local if os.path.lexists(local) else home(name)
 
 
-def make_private_folder(path: str) -> str:
-    """Create a folder and its missing parents, each for this user alone."""
-    if not os.path.isdir(path):
-        if (parent := os.path.dirname(path)) not in ("", path) and not os.path.lexists(parent):
-            make_private_folder(parent)
-        os.makedirs(path, 0o700, exist_ok=True)
-    return path
-
-
 def read_text(path: str | os.PathLike[str], what: str) -> str:
     """Read a file that a person may have saved. `what` names it in errors, as in "rules file"."""
     try:

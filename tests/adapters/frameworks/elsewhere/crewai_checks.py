@@ -10,9 +10,9 @@ from crewai.state.runtime import RuntimeState
 from crewai.tools import BaseTool
 
 from stateguard import Misuse
+from stateguard.adapter import Recent
 from stateguard_adapters.crewai import protect
 from stateguard_adapters.decorators import depends
-from stateguard_adapters.frameworks.recent import Recent
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
 from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import file_tools

@@ -186,7 +186,7 @@ def test_a_large_reply_stays_out_of_the_store_and_its_loss_is_noticed(monkeypatc
     server.records["a"]["value"] = "theirs"
     assert "+theirs" in agent.refusal("write_record", id="a", value="mine")
     for row in store.keys("reads/chat"):
-        belief.held_replies.release(row)
+        belief.held_replies.pop(row)
     agent.restart()
     assert "no record left" in agent.refusal("write_record", id="a", value="mine")
 

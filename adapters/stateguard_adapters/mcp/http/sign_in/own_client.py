@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from typing import NamedTuple
 
 from stateguard import Misuse
-from stateguard.adapter import make_private_folder, parse_json, read_text, require_version
+from stateguard.adapter import parse_json, read_text, require_version, write_atomically
 from stateguard_adapters.mcp.http.sign_in.account import Account
 
 VERSION = 1
@@ -41,7 +40,5 @@ def remembered_client(account: Account) -> OwnClient:
 
 def remember_client(account: Account, client: OwnClient) -> None:
     """Write it in one step, for its owner alone."""
-    descriptor, temporary = tempfile.mkstemp(dir=make_private_folder(account.folder))
-    with open(descriptor, "w", encoding="utf-8") as stream:
-        json.dump({"version": VERSION, **client._asdict()}, stream)
-    os.replace(temporary, os.path.join(account.folder, _FILE_NAME))
+    data = json.dumps({"version": VERSION, **client._asdict()})
+    write_atomically(os.path.join(account.folder, _FILE_NAME), data.encode())
