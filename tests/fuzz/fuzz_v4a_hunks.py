@@ -1,6 +1,6 @@
 """Any text gives edits that are made only of its own lines."""
 
-from stateguard_adapters.frameworks.openai_agents.patches import hunks
+from stateguard_adapters.openai_agents.patches import hunks
 
 SEEDS = [b"@@ def f():\n a\n-b\n+c\n\n@@\n-d\n*** End of File\n", b"+only\r\n", b"not a diff"]
 

@@ -12,7 +12,7 @@ from stateguard import Misuse, Unverifiable
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.invocation import preset
-from stateguard_adapters.frameworks.openai_agents.patches import hunks
+from stateguard_adapters.openai_agents.patches import hunks
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/formats/replies-v1.json"
 CALL = lineage.ModelCall("call_0", "read_file", '{"path": "notes.md"}')

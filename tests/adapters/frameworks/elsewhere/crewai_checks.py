@@ -110,7 +110,7 @@ def test_a_crew_that_comes_back_from_a_checkpoint_is_still_protected(
     )
     saved = RuntimeState(root=[crew]).checkpoint(str(workspace / "checkpoints"))
     if is_a_new_process:
-        monkeypatch.setattr("stateguard_adapters.crewai._integrations", Recent())
+        monkeypatch.setattr("stateguard_adapters.crewai.protection._integrations", Recent())
     restored = Crew.from_checkpoint(CheckpointConfig(restore_from=saved))
     restored.agents[0].llm = chat.agent.llm
     chat.steps.extend([get(), shop.colleague_refunds, refund()])

@@ -58,7 +58,7 @@ def test_a_triage_agents_read_obliges_the_next_of_its_swarm(new_chat, guarded):
 
 
 def test_a_missing_private_name_is_named_with_the_release_to_install(new_chat, monkeypatch):
-    from stateguard_adapters.strands import _pending_interrupts
+    from stateguard_adapters.strands.plugin import _pending_interrupts
 
     agent = new_chat([]).agent
     monkeypatch.delattr(agent, "_interrupt_state")

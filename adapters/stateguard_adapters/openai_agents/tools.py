@@ -37,10 +37,10 @@ from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.frameworks.openai_agents import patches
-from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run
-from stateguard_adapters.frameworks.openai_agents.shells import shell_twin
 from stateguard_adapters.fs import File
+from stateguard_adapters.openai_agents import patches
+from stateguard_adapters.openai_agents.runs import Run, current_run
+from stateguard_adapters.openai_agents.shells import shell_twin
 
 with internals_of("openai-agents"):
     from agents.sandbox.capabilities.tools import SandboxApplyPatchTool

@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool, tool
 
 from stateguard.adapter import Recent
-from stateguard_adapters.frameworks.langchain.tools import messages_of
+from stateguard_adapters.langchain.tools import messages_of
 
 _KEY = "stateguard_refused"
 

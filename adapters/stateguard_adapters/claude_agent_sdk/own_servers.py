@@ -20,8 +20,8 @@ from claude_agent_sdk import create_sdk_mcp_server
 
 from stateguard import Misuse, Refusal
 from stateguard.adapter import Recent, unverified
+from stateguard_adapters.claude_agent_sdk.built_in import denial
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
-from stateguard_adapters.frameworks.claude.built_in import denial
 from stateguard_adapters.frameworks.frame import Answered, Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration

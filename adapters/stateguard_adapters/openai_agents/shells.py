@@ -14,7 +14,7 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.lineage import ModelCall
-from stateguard_adapters.frameworks.openai_agents.runs import Run
+from stateguard_adapters.openai_agents.runs import Run
 
 
 def shell_twin(integration: Integration, tool: ShellTool | LocalShellTool, run: Run) -> ShellTool | LocalShellTool:

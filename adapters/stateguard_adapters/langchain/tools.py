@@ -14,10 +14,10 @@ from langgraph.types import Command
 
 from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool, LazySchema
 from stateguard_adapters.frameworks.internals import internals_of
-from stateguard_adapters.frameworks.langchain.files import captured, file_tool, package_of
-from stateguard_adapters.frameworks.langchain.subagents import delegates
 from stateguard_adapters.frameworks.mcp.fastmcp import remote_of
 from stateguard_adapters.frameworks.mcp.remote import Remote
+from stateguard_adapters.langchain.files import captured, file_tool, package_of
+from stateguard_adapters.langchain.subagents import delegates
 
 
 def described(tool: BaseTool) -> AgentTool:

@@ -39,8 +39,8 @@ def _name(tool: Any) -> str:
 
 
 async def _langchain(graph: Any, _: object) -> AsyncIterator[Found]:
-    from stateguard_adapters.frameworks.langchain.tools import described
     from stateguard_adapters.langchain import StateGuard
+    from stateguard_adapters.langchain.tools import described
 
     with internals_of("langchain"):
         runnables = [node.bound for node in graph.nodes.values()]
@@ -53,7 +53,7 @@ async def _langchain(graph: Any, _: object) -> AsyncIterator[Found]:
 async def _openai_agents(first: Any, context: object) -> AsyncIterator[Found]:
     from agents import RunContextWrapper
 
-    from stateguard_adapters.frameworks.openai_agents.tools import described, reachable
+    from stateguard_adapters.openai_agents.tools import described, reachable
 
     agents = [first]
     for agent in agents:
@@ -69,7 +69,7 @@ async def _pydantic_ai(agent: Any, context: object) -> AsyncIterator[Found]:
     from pydantic_ai.models.test import TestModel
     from pydantic_ai.toolsets import CombinedToolset
 
-    from stateguard_adapters.frameworks.pydantic_ai.tools import described
+    from stateguard_adapters.pydantic_ai.tools import described
 
     capabilities: list[Any] = []
     agent.root_capability.apply(capabilities.append)
@@ -82,13 +82,13 @@ async def _pydantic_ai(agent: Any, context: object) -> AsyncIterator[Found]:
 
 
 async def _strands(agent: Any, _: object) -> AsyncIterator[Found]:
-    from stateguard_adapters.strands import tools_of
+    from stateguard_adapters.strands.plugin import tools_of
 
     yield Found("", getattr(agent, "_stateguard", None), list(tools_of(agent)))
 
 
 async def _google_adk(app: Any, _: object) -> AsyncIterator[Found]:
-    from stateguard_adapters.google_adk import StateGuard, described
+    from stateguard_adapters.google_adk.plugin import StateGuard, described
 
     plugins = getattr(getattr(app, "plugin_manager", app), "plugins", ())
     integration = next((plugin._integration for plugin in plugins if isinstance(plugin, StateGuard)), None)
@@ -104,7 +104,7 @@ async def _google_adk(app: Any, _: object) -> AsyncIterator[Found]:
 async def _crewai(target: Any, _: object) -> AsyncIterator[Found]:
     from crewai import Agent
 
-    from stateguard_adapters.crewai import agents_of, described, integration_of, tools_of
+    from stateguard_adapters.crewai.protection import agents_of, described, integration_of, tools_of
 
     for agent in agents_of(target):
         tools = tools_of(agent, [task for task in getattr(target, "tasks", ()) if task.agent is agent])
@@ -113,7 +113,7 @@ async def _crewai(target: Any, _: object) -> AsyncIterator[Found]:
 
 
 async def _claude_agent_sdk(options: Any, _: object) -> AsyncIterator[Found]:
-    from stateguard_adapters.frameworks.claude import outside_servers, own_servers
+    from stateguard_adapters.claude_agent_sdk import outside_servers, own_servers
 
     own = own_servers.own_servers_of(options)
     tools = list(own.tools.values()) if own else []
@@ -136,7 +136,7 @@ def _built_into_claude_code(options: Any) -> Iterator[AgentTool]:
 async def _behind_proxy(name: str, config: Mapping[str, Any], folder: Any) -> list[AgentTool]:
     from mcp import ClientSession, StdioServerParameters, stdio_client
 
-    from stateguard_adapters.frameworks.claude.own_servers import full_name
+    from stateguard_adapters.claude_agent_sdk.own_servers import full_name
     from stateguard_adapters.frameworks.mcp.clients import listed
 
     variables = {**os.environ, **config.get("env", {})}

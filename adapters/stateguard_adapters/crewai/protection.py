@@ -31,7 +31,6 @@ with internals_of("crewai"):
     from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
     from crewai.tools.tool_failure import ToolFailure, detect_tool_failure
 
-__all__ = ["protect"]
 
 T = TypeVar("T")
 

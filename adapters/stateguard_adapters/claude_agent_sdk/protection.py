@@ -8,15 +8,13 @@ from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from stateguard import Misuse
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.claude.built_in import hooks_and_variables
-from stateguard_adapters.frameworks.claude.outside_servers import proxied, servers_in
-from stateguard_adapters.frameworks.claude.own_servers import OwnServers, own_servers_of
+from stateguard_adapters.claude_agent_sdk.built_in import hooks_and_variables
+from stateguard_adapters.claude_agent_sdk.outside_servers import proxied, servers_in
+from stateguard_adapters.claude_agent_sdk.own_servers import OwnServers, own_servers_of
 from stateguard_adapters.frameworks.frame import StoreUrl
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.internals import require_release
 from stateguard_adapters.frameworks.named_reads import Reads
-
-__all__ = ["protect"]
 
 _ASKING = {"PreToolUse", "PermissionRequest"}
 

@@ -32,7 +32,7 @@ with internals_of("litellm"):
     from litellm.experimental_mcp_client.client import PersistentMCPSession
     from litellm.proxy._experimental.mcp_server.mcp_server_manager import MCPServerManager
 
-__all__ = ["StateGuard", "guard"]  # noqa: F822
+__all__ = ["StateGuard", "guard"]
 
 _NEEDED = {"mcp_server", "original_tool_name", "raw_headers", "user_api_key_auth"}
 _CREDENTIALS = ("authorization", "x-litellm-api-key", "x-api-key", "x-mcp-auth")

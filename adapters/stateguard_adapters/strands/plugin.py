@@ -32,7 +32,6 @@ with internals_of("strands-agents"):
     from strands.plugins import Plugin
     from strands.tools.decorator import DecoratedFunctionTool
 
-__all__ = ["StateGuard"]
 
 _SCOPE = "stateguard_scope"
 

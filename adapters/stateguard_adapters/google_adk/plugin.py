@@ -24,8 +24,6 @@ from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall, new
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
 
-__all__ = ["StateGuard"]
-
 _SCOPE = "stateguard_scope"
 #: For the context of each call that is about to run: what makes its `Invocation` from the final arguments.
 _admitted: weakref.WeakKeyDictionary[Any, Callable[[Any], Invocation]] = weakref.WeakKeyDictionary()

@@ -23,8 +23,8 @@ from stateguard_adapters.frameworks.integration import Root
 from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.openai_agents.runs import Run, current_run, model_calls, origin_of, resumed_history
-from stateguard_adapters.frameworks.openai_agents.tools import (
+from stateguard_adapters.openai_agents.runs import Run, current_run, model_calls, origin_of, resumed_history
+from stateguard_adapters.openai_agents.tools import (
     GuardedEditor,
     Protection,
     described,
@@ -37,7 +37,6 @@ with internals_of("openai-agents"):
     from agents.run_internal.tool_execution import coerce_apply_patch_operations
     from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
 
-__all__ = ["protect"]
 
 A = TypeVar("A", bound=Agent[Any])
 

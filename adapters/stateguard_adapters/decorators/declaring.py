@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeVar
 from stateguard import Misuse
 from stateguard.adapter import off_loop, suggestion
 from stateguard.tools import Call, Depends, ToolGuard
+from stateguard_adapters.decorators.smolagents import lost_conversation, opened
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.declaring import touches
 from stateguard_adapters.frameworks.declaring.declarations import (
@@ -29,7 +30,6 @@ from stateguard_adapters.frameworks.declaring.declarations import (
     warn_if_unwritten,
     wrapped,
 )
-from stateguard_adapters.frameworks.declaring.holding import holding, observed
 from stateguard_adapters.frameworks.frame import (
     Frame,
     Guarded,
@@ -40,9 +40,6 @@ from stateguard_adapters.frameworks.frame import (
     without_rules,
 )
 from stateguard_adapters.frameworks.ordering import Place, step_aside
-from stateguard_adapters.frameworks.smolagents import lost_conversation, opened
-
-__all__ = ["asking", "conversation", "depends", "holding", "observed", "shows", "turn"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 

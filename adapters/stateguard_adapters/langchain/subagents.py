@@ -14,7 +14,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from stateguard_adapters.frameworks.internals import internals_of
-from stateguard_adapters.frameworks.langchain.files import captured, package_of
+from stateguard_adapters.langchain.files import captured, package_of
 
 
 def foreign_tool_node() -> Callable[[], bool]:

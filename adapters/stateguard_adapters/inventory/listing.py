@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 from stateguard import Misuse
 from stateguard.adapter import matches_tool, submit, suggestion, visible
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.collecting import Found, collect
 from stateguard_adapters.frameworks.declaring.declarations import Declared, declared_on, require_no_bypass
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.mcp.clients import listed
+from stateguard_adapters.inventory.collecting import Found, collect
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.reports import coverage
-
-__all__ = ["Inventory", "ListedTool", "ainventory", "inventory"]
 
 _UNDECLARED = "no @depends and no rule; if it only reads, give it @shows or name it in reads=[...]"
 

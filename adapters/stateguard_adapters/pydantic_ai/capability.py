@@ -23,12 +23,10 @@ from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall, turn_of
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.pydantic_ai.tools import described, own_file_tool, require_internals
+from stateguard_adapters.pydantic_ai.tools import described, own_file_tool, require_internals
 
 with internals_of("pydantic-ai-slim"):
     from pydantic_ai._run_context import get_current_run_context
-
-__all__ = ["StateGuard"]
 
 
 def StateGuard(

@@ -27,15 +27,13 @@ from stateguard_adapters.frameworks.frame import Frame, StoreUrl, entered, famil
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.langchain.approvals import Refusals, agent_being_built, join_approvers
-from stateguard_adapters.frameworks.langchain.files import file_tool
-from stateguard_adapters.frameworks.langchain.injection import injected
-from stateguard_adapters.frameworks.langchain.subagents import Subagents, delegates, foreign_tool_node
-from stateguard_adapters.frameworks.langchain.tools import described, message_in, messages_of
 from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.named_reads import Reads
-
-__all__ = ["StateGuard"]
+from stateguard_adapters.langchain.approvals import Refusals, agent_being_built, join_approvers
+from stateguard_adapters.langchain.files import file_tool
+from stateguard_adapters.langchain.injection import injected
+from stateguard_adapters.langchain.subagents import Subagents, delegates, foreign_tool_node
+from stateguard_adapters.langchain.tools import described, message_in, messages_of
 
 _Result = ToolMessage | Command[Any]
 

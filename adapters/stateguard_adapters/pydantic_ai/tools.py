@@ -14,7 +14,7 @@ from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import FileTool, preset
 from stateguard_adapters.frameworks.mcp.fastmcp import remote_of
 from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.frameworks.pydantic_ai.files import file_tool
+from stateguard_adapters.pydantic_ai.files import file_tool
 
 
 @internals_of("pydantic-ai-slim")

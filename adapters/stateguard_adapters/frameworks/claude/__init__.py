@@ -1,1 +1,0 @@
-"""The parts of the Claude Agent SDK integration."""
