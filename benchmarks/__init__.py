@@ -1,1 +1,1 @@
-"""Benchmarks. `make bench` runs them all and writes docs/benchmarks.md."""
+"""Benchmarks. `make bench` runs them all and writes their pages into benchmarks/results."""

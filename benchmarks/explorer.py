@@ -36,8 +36,9 @@ def main():
 
 In `anthropic` 0.86.0, the async memory tool checks where a path leads and then uses the path as it was given, so a link
 that is pointed elsewhere in between leads out of the memory folder (CVE-2026-34452). Release 0.87.0 uses the resolved
-path. The [explorer](testing.md) is given one command, one change, and the invariant that nothing outside the folder is
-read or written. We wrote those knowing the fault; the explorer is not told when to make the change.
+path. The [explorer](../../docs/guides/testing.md) is given one command, one change, and the invariant that nothing
+outside the folder is read or written. We wrote those knowing the fault; the explorer is not told when to make the
+change.
 
 {table(header, rows)}"""
     )

@@ -149,8 +149,8 @@ def main():
 
 In each of {rounds:,} rounds the agent reads a number, verifies it, and writes it back raised by one. A writer that
 knows nothing of the guard raises it too, at the worst moment: after the last verify, just before the agent's write.
-With a `Value` the agent verifies and then writes by itself; otherwise it writes through the [handle](records.md). The
-databases are real, and the HTTP server is our own.
+With a `Value` the agent verifies and then writes by itself; otherwise it writes through the
+[handle](../../docs/rows-and-documents.md). The databases are real, and the HTTP server is our own.
 
 {table(header, rows, numbers_from=1)}
 

@@ -1,4 +1,4 @@
-# `make bench` writes all of docs/benchmarks.md. `make bench SECTIONS="scenarios proxy_cost"` replaces only those sections.
+# `make bench` writes every page in benchmarks/results. `make bench SECTIONS="scenarios proxy_cost"` replaces only those.
 .PHONY: bench
 SECTIONS ?=
 BENCH_ARGS ?=

@@ -68,7 +68,8 @@ def main():
     rows = [row(job, samples) for job in JOBS if args.only in job.title or args.only in job.interface]
     print("## Growth with the input\n")
     print(
-        "Each job runs at a usual size and at ten times that, both within the [limits](limits.md). Time is the "
+        "Each job runs at a usual size and at ten times that, both within the "
+        "[limits](../../docs/limits.md). Time is the "
         f"processor time of every process that takes part, the median of {samples}. Memory is given for jobs that "
         "run in one process: it is the peak of Python's heap in another run, which leaves out what SQLite and "
         "tree-sitter allocate. Need is the growth that the job calls for: 10x if it must look at all of its input, "

@@ -1,4 +1,4 @@
-"""The scenarios' section of docs/benchmarks.md."""
+"""The scenarios' page in benchmarks/results."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ before anything has changed has not stopped the harm.
 
 - **They are our own scenarios**, written by a model that knew stateguard's design, and their labels are
   model-labelled. They show what each kind of defence is for, and not how often each harm occurs. Inside the threat
-  model they dwell on what stateguard was built to do. The sections above have servers and tasks that nobody
+  model they dwell on what stateguard was built to do. The other benchmarks have servers and tasks that nobody
   here wrote.
 - **n/a** is an area in which the contender does not mean to act. It is not run there, and has not lost.
 - **The deny-list, the allow-list and the two rechecks** are written here, in `benchmarks/scenarios/agent.py`. They

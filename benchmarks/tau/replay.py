@@ -41,7 +41,7 @@ and refuses on any difference but the agent's own. The guard was
 tuned with these cases in view, so this is not a held-out test.
 
 Most of the irrelevant changes that are refused come before a cancellation or a return, and are to the order or the
-items in it. By [design](refusals.md), any such change refuses an act."""
+items in it. By [design](../../docs/refusals.md), any such change refuses an act."""
 
 
 class AnyEarlierRead:

@@ -95,14 +95,19 @@ def test_the_cost_run_takes_every_figure_and_reports_a_proxy_that_fails():
     assert "| dead | failed |" in proxy_cost.figures([DEAD], medians)
 
 
-def test_one_section_is_replaced_and_the_others_are_kept(tmp_path, monkeypatch):
-    path, kept = tmp_path / "page.md", {"scenarios": "## Scenarios\n\nold", "http_load": "## Load\n\nold"}
-    path.write_text(page.render({**kept, "hooks": "## Hooks\n\nold"}))
-    monkeypatch.setattr(page, "measure", lambda name, *_: "## Hooks\n\nnew" if name == "hooks" else None)
-    monkeypatch.setattr(sys, "argv", ["benchmarks", "--page", str(path), "http_load", "hooks"])
-    with pytest.raises(SystemExit, match="left as they were on the page: http_load"):
+def test_only_the_page_of_a_benchmark_that_ran_is_replaced(tmp_path, monkeypatch):
+    for name in ("scenarios", "http_load", "hooks"):
+        (tmp_path / f"{name}.md").write_text("old")
+    monkeypatch.setattr(page, "measure", lambda name, *_: "## Hooks\n\n### Cost" if name == "hooks" else None)
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "--folder", str(tmp_path), "http_load", "hooks"])
+    with pytest.raises(SystemExit, match="left as they were: http_load"):
         page.main()
-    assert page.sections_of(path) == {**kept, "hooks": "## Hooks\n\nnew"}
+    pages = {path.stem: path.read_text() for path in tmp_path.glob("*.md")}
+    assert pages == {"scenarios": "old", "http_load": "old", "hooks": "# Hooks\n\n## Cost\n"}
+
+
+def test_the_results_have_a_page_for_each_benchmark_and_no_other():
+    assert {path.stem for path in (ROOT / "benchmarks/results").glob("*.md")} == set(page.SECTIONS)
 
 
 def test_every_section_has_a_benchmark():

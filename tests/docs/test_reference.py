@@ -1,14 +1,12 @@
 """The reference pages say what the code does."""
 
-import argparse
 import re
 import tomllib
 
 import pytest
 
 from stateguard.cli import COMMANDS
-from stateguard.cli.dispatch import command_module
-from tests.docs.command_reference import PAGE, reference
+from tests.docs.command_reference import PAGE, parser_of, reference
 from tests.support.programs import ROOT
 
 
@@ -18,14 +16,12 @@ def test_the_command_reference_is_current():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_argument_has_help(name):
-    parser = argparse.ArgumentParser()
-    command_module(name).configure(parser)
-    assert [action.dest for action in parser._actions if not action.help] == []
+    assert [action.dest for action in parser_of(name)._actions if not action.help] == []
 
 
 def test_every_refusal_code_is_documented():
     source = "\n".join(path.read_text() for folder in ("src", "adapters") for path in (ROOT / folder).rglob("*.py"))
-    documented = re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())
+    documented = re.findall(r"`(\w+)`", (ROOT / "docs/refusals.md").read_text())
     assert set(re.findall(r'\bcode="(\w+)"', source)) - set(documented) == set()
 
 

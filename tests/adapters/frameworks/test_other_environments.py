@@ -48,14 +48,19 @@ def test_in_its_own_environment(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("environment", "pages"),
-    [("sdks", ["claude-agent-sdk", "google-adk", "strands"]), ("crewai", ["crewai"]), ("litellm", ["litellm"])],
+    ("environment", "examples"),
+    [
+        ("sdks", "with_claude_agent_sdk, with_google_adk, with_strands"),
+        ("crewai", "with_crewai"),
+        ("litellm", "guarding"),
+    ],
     ids=["sdks", "crewai", "litellm"],
 )
-def test_the_example_of_a_page_runs(environment, pages, tmp_path):
-    texts = [(ROOT / f"docs/frameworks/{page}.md").read_text() for page in pages]
-    code = "".join(re.search(r'^```python title=".*?"\n(.*?)^```', text, re.MULTILINE | re.DOTALL)[1] for text in texts)
-    (tmp_path / "example.py").write_text(code)
+def test_the_examples_in_the_docs_run(environment, examples, tmp_path):
+    page = (ROOT / "docs/integrations.md").read_text()
+    for name, code in re.findall(r'^```python title="(.*?)"\n(.*?)^```', page, re.MULTILINE | re.DOTALL):
+        (tmp_path / name).write_text(code)
+    (tmp_path / "example.py").write_text(f"import {examples}")
     keys = {"OPENAI_API_KEY": "dummy", "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
     command = on_loopback(python_of(environment), "example.py")
     done = subprocess.run(command, env=variables(**keys), capture_output=True, text=True)

@@ -44,7 +44,7 @@ def test_the_package_is_short_uses_public_names_and_is_the_example_in_the_docs()
     assert re.findall(r"(?m)^(?:from|import) stateguard.*", source) == [
         "from stateguard_adapters.hooks.agents import Event, FileTool"
     ]
-    assert source in (ROOT / "docs/hooks/adding-an-agent.md").read_text()
+    assert source in (ROOT / "docs/extending.md").read_text()
 
 
 def test_its_stale_write_is_refused_until_it_reads_again(package, tmp_path):
