@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from stateguard.stores import Store as Store
     from stateguard.stores import default_store_url as default_store_url
     from stateguard.stores import open_store as open_store
+    from stateguard.stores.content import Copies as Copies
 else:
     __getattr__, __dir__ = exporter(
         globals(),
@@ -77,6 +78,7 @@ else:
             "stateguard.core.guarding.use": "Verify",
             "stateguard.core.guarding.watch": "Watcher",
             "stateguard.core.system.workers": "off_loop on_loop submit",
+            "stateguard.stores.content": "Copies",
             "stateguard.rules": "matches_tool select",
             "stateguard.stores": "Store default_store_url open_store",
         },

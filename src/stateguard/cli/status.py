@@ -18,6 +18,7 @@ from stateguard.cli.servers.write_cover import History
 from stateguard.core.system.home import home
 from stateguard.core.text import visible
 from stateguard.rules import Rules
+from stateguard.stores.content import bytes_on_disk
 from stateguard_adapters.mcp.pins.entries import KINDS
 from stateguard_adapters.mcp.pins.lockfile import FILE_NAME, Lockfile
 
@@ -33,7 +34,6 @@ def run(args: argparse.Namespace) -> int:
     from stateguard_adapters.clients import list_servers
     from stateguard_adapters.fs import displaced_versions, file_support
     from stateguard_adapters.hooks.installing.settings import installed
-    from stateguard_adapters.workspace.history.retention import disk_in_use
 
     lockfile, rules = places(args)
     clients = list_servers()
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         "servers": [server for path in paths for server in _servers(Lockfile(path), rules, args, history)],
         "clients": [dataclasses.asdict(row) for row in clients],
         "hooks": [row._asdict() for row in installed()],
-        "kept_bytes": disk_in_use(),
+        "kept_bytes": bytes_on_disk(),
         "watcher": _watcher(),
         "files": file_support(),
         "displaced": [{"path": path, "kept": kept, "time": time} for path, kept, time in displaced_versions()],

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stateguard import limits
 from stateguard.core.diff import diff
-from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import label, visible
 
 Kind = Literal["added", "removed", "changed", "retargeted", "reverted"]
@@ -36,19 +36,20 @@ def compare(
     """List what differs. `recall` finds the bytes of a digest that neither snapshot carries."""
     if before.matches(after):
         return []
-    at_hand = {s.facets.get(name) or digest(t): t for s in (before, after) for name, t in s.texts.items()}
-
-    def find(wanted: str) -> bytes | None:
-        return at_hand[wanted] if wanted in at_hand else recall(wanted) if recall else None
-
     found = [_change(after.uri, before.facets, before.exists, after.facets, after.exists)]
     for uri in sorted(before.members.keys() | after.members.keys()):
         old, new = before.members.get(uri), after.members.get(uri)
         if old != new:
             found.append(_change(uri, old or {}, old is not None, new or {}, new is not None))
-    changes = [change for change in found if change]
-    described = [Change(c.uri, c.kind, describe(c, find, max_lines), c.facets) for c in changes[:_MOST_DIFFS]]
+    changes, find = [change for change in found if change], finder(before, after, recall)
+    described = [replace(change, diff=describe(change, find, max_lines)) for change in changes[:_MOST_DIFFS]]
     return described + changes[_MOST_DIFFS:]
+
+
+def finder(before: Snapshot, after: Snapshot, recall: Recall | None) -> Recall:
+    """Looks for the bytes of a digest in two snapshots, and then asks `recall`."""
+    at_hand = before.texts_by_digest() | after.texts_by_digest()
+    return lambda wanted: at_hand[wanted] if wanted in at_hand else recall(wanted) if recall else None
 
 
 def _change(uri: str, old: Mapping[str, str], existed: bool, new: Mapping[str, str], exists: bool) -> Change | None:

@@ -46,6 +46,10 @@ class Snapshot:
             and (self.members is other.members or self.members == other.members)
         )
 
+    def texts_by_digest(self) -> dict[str, bytes]:
+        """The bytes that are at hand, each under its digest."""
+        return {self.facets.get(name) or digest(text): text for name, text in self.texts.items()}
+
     def to_data(self) -> dict[str, Any]:
         """The stored form: digests, never content."""
         data: dict[str, Any] = {"uri": self.uri, "exists": self.exists, "facets": dict(self.facets)}

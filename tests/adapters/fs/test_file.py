@@ -1,5 +1,6 @@
 import os
 import socket
+import sqlite3
 import tracemalloc
 
 import pytest
@@ -7,9 +8,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stateguard import Guard, Misuse, StateChanged, Ticket, Unverifiable
-from stateguard_adapters.fs import File, paths
+from stateguard_adapters.fs import File, Tree, paths
 from stateguard_adapters.fs.observing.reading import MOST_KEPT_BYTES
 from tests.support.processes import output_of
+from tests.support.programs import posix_only
 from tests.support.unprivileged import open_folder, unprivileged
 
 pytestmark = pytest.mark.usefixtures("platform")
@@ -225,3 +227,28 @@ def test_a_snapshot_imports_nothing_heavy(path):
         print(sorted(heavy & set(sys.modules) - before))
     """
     assert output_of(code, path) == "[]"
+
+
+@posix_only("POSIX locks")
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+@pytest.mark.parametrize("look", ["plain", "files", "tree"])
+def test_a_snapshot_leaves_a_transaction_of_this_process_its_lock(tmp_path, platform, journal, look):
+    (shop := tmp_path / "shop").mkdir()
+    db = sqlite3.connect(shop / "db", isolation_level=None)
+    db.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE item (name); BEGIN IMMEDIATE")
+    counts = []
+    for _ in range(3):
+        for file in shop.iterdir():
+            {"plain": file.read_bytes, "files": File(file).snapshot, "tree": Tree(shop).snapshot}[look]()
+        counts.append(len(os.listdir("/dev/fd")))
+    outsider = """
+        import sqlite3, sys
+        try:
+            sqlite3.connect(sys.argv[1], timeout=0).execute("BEGIN IMMEDIATE")
+            print("got in")
+        except sqlite3.OperationalError as error:
+            print(error)
+    """
+    assert output_of(outsider, shop / "db") == ("got in" if look == "plain" else "database is locked")
+    assert counts[2] <= counts[0]
+    db.close()

@@ -236,8 +236,8 @@ def test_an_unreadable_entry_is_named_and_can_be_excluded(closed):
 
 def test_large_files_are_hashed_side_by_side(guard, tmp_path, monkeypatch):
     make(tmp_path, "a", "b", text="x" * 300_000)
-    both, real = threading.Barrier(2, timeout=60), scan.read_open
-    monkeypatch.setattr(scan, "read_open", lambda *arguments: (both.wait(), real(*arguments))[1])
+    both, real = threading.Barrier(2, timeout=60), scan.read_and_close
+    monkeypatch.setattr(scan, "read_and_close", lambda *arguments: (both.wait(), real(*arguments))[1])
     ticket = guard.check(Tree(tmp_path))
     make(tmp_path, "b", text="x" * 299_999 + "y")
     assert changes(guard, ticket, tmp_path) == {"b": "changed"}
@@ -254,9 +254,9 @@ def settled(tmp_path, monkeypatch):
 def test_the_shortcut_reads_no_file_of_an_unchanged_folder(settled, guard, tmp_path, monkeypatch):
     make(tmp_path, "a", "one/b", "two/c", "three/d")
     ticket = Ticket.from_json(guard.check(Tree(tmp_path, trust_stat=True)).to_json())
-    sizes, real = [], scan.read_open
+    sizes, real = [], scan.read_and_close
     monkeypatch.setattr(
-        scan, "read_open", lambda fd, status, keep: (sizes.append(status.st_size), real(fd, status, keep))[1]
+        scan, "read_and_close", lambda fd, status, keep: (sizes.append(status.st_size), real(fd, status, keep))[1]
     )
     guard.verify(ticket)
     assert sizes == []

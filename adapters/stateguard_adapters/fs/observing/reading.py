@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import stat
@@ -11,8 +12,9 @@ from contextvars import ContextVar
 from hashlib import sha256
 
 from stateguard import limits
-from stateguard.adapter import digest
-from stateguard_adapters.fs.paths import SWAPPED, Folder
+from stateguard.adapter import Copies, digest
+from stateguard_adapters.fs.observing import databases
+from stateguard_adapters.fs.paths import CAREFULLY, SWAPPED, Folder
 
 Facets = dict[str, str]
 #: Facets, and the bytes behind those that are small enough to keep. Both are empty for an absent entry.
@@ -42,7 +44,7 @@ def read_entry(folder: Folder, name: str, keep: int = MOST_KEPT_BYTES) -> Readin
                 return link_reading(folder.link_text(name))
             if not stat.S_ISREG(status.st_mode):
                 return read_open(-1, status)
-            fd = folder.open(name)
+            fd = databases.reuse(status) or folder.open(name)
         except BlockingIOError:  # its holder has just been asked to give up a lease
             time.sleep(0.01)
             continue
@@ -50,16 +52,20 @@ def read_entry(folder: Folder, name: str, keep: int = MOST_KEPT_BYTES) -> Readin
             if error.errno in SWAPPED:
                 continue
             raise
-        try:
-            return read_open(fd, os.fstat(fd), keep)
-        finally:
-            os.close(fd)
+        return read_and_close(fd, os.fstat(fd), keep)
     raise OSError(errno.EBUSY, "another program keeps it locked or keeps replacing it")
 
 
 def link_reading(text: str) -> Reading:
     target = os.fsencode(text)
     return {"type": SYMLINK, "target": digest(target)}, {"type": b"symlink", "target": target}
+
+
+def read_and_close(fd: int, status: os.stat_result, keep: int) -> Reading:
+    try:
+        return read_open(fd, status, keep)
+    finally:
+        databases.close(fd, status)
 
 
 def read_open(fd: int, status: os.stat_result, keep: int = MOST_KEPT_BYTES) -> Reading:
@@ -102,6 +108,31 @@ def chunks(fd: int, size: int) -> Iterator[bytes]:
         if report:
             report(0, len(chunk))
         yield chunk
+
+
+def parts_of(path: str) -> Iterator[bytes]:
+    """The bytes of a regular file, or where a link points, in the parts that `Copies` stores. Raises `OSError`."""
+    if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+        yield os.fsencode(os.readlink(path))
+        return
+    fd = databases.reuse(status) or os.open(path, os.O_RDONLY | CAREFULLY)
+    status = os.fstat(fd)
+    try:
+        # A file that grows without end must not keep the reader going.
+        for _ in range(0, status.st_size + 1, Copies.PART_BYTES):
+            if part := os.read(fd, Copies.PART_BYTES):
+                yield part
+    finally:
+        databases.close(fd, status)
+
+
+def content_of(path: str) -> bytes | None:
+    """The same in one piece. None for anything else than a file or a link, or if it is too large to copy."""
+    with contextlib.suppress(OSError):
+        status = os.lstat(path)
+        if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK) and status.st_size <= limits.COPIED_FILE_BYTES:
+            return b"".join(parts_of(path))
+    return None
 
 
 def write_all(fd: int, data: bytes) -> None:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from stateguard import Snapshot
 from stateguard.adapter import quoted
-from stateguard_adapters.fs.observing.reading import FOLDER, Reading, progress, read_entry, read_open
+from stateguard_adapters.fs.observing import databases
+from stateguard_adapters.fs.observing.reading import FOLDER, Reading, progress, read_and_close, read_entry
 from stateguard_adapters.fs.observing.selection import Selection
 from stateguard_adapters.fs.observing.shortcut import Shortcut
 from stateguard_adapters.fs.observing.walk import Listing, named, walk
@@ -89,13 +90,13 @@ class Scan:
                 return
             status = os.fstat(fd)
             if status.st_size < _PARALLEL_BYTES or not stat.S_ISREG(status.st_mode):
-                self._add(uri, _read_and_close(fd, status))
+                self._add(uri, read_and_close(fd, status, _DIFFED_FILE_BYTES))
                 return
         except OSError as error:
             raise named(error, folder, name) from error
         from stateguard.adapter import submit
 
-        self._hashing.append((uri, submit(_read_and_close, fd, status)))
+        self._hashing.append((uri, submit(read_and_close, fd, status, _DIFFED_FILE_BYTES)))
         self._collect(_THREADS)
 
     def _collect(self, most_left: int) -> None:
@@ -118,15 +119,10 @@ class Scan:
 def _open_if_regular(listing: Listing, name: str) -> int | None:
     """The listing knows each entry's type, which spares a call. None leaves the entry to the careful way."""
     try:
-        return None if name in listing.special else listing.folder.open(name)
+        return (
+            None if name in listing.special or databases.is_parked(listing.folder, name) else listing.folder.open(name)
+        )
     except OSError as error:
         if error.errno in SWAPPED or isinstance(error, BlockingIOError):
             return None
         raise
-
-
-def _read_and_close(fd: int, status: os.stat_result) -> Reading:
-    try:
-        return read_open(fd, status, _DIFFED_FILE_BYTES)
-    finally:
-        os.close(fd)

@@ -8,7 +8,14 @@ import stat
 
 from stateguard import Snapshot, Unverifiable
 from stateguard.adapter import digest, visible
-from stateguard_adapters.fs.observing.reading import MOST_KEPT_BYTES, SYMLINK, Reading, read_entry, read_open
+from stateguard_adapters.fs.observing import databases
+from stateguard_adapters.fs.observing.reading import (
+    MOST_KEPT_BYTES,
+    SYMLINK,
+    Reading,
+    read_and_close,
+    read_entry,
+)
 from stateguard_adapters.fs.paths import beneath, resolve
 from stateguard_adapters.fs.system import linux
 
@@ -40,15 +47,12 @@ def _read_directly(path: str, keep: int) -> Reading | None:
         status, alias = os.fstat(pinned), f"/proc/self/fd/{pinned}"
         if not stat.S_ISREG(status.st_mode) or os.readlink(alias) != path:
             return None
-        fd = os.open(alias, os.O_RDONLY | os.O_NONBLOCK)
+        fd = databases.reuse(status) or os.open(alias, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return None
     finally:
         os.close(pinned)
-    try:
-        return read_open(fd, status, keep)
-    finally:
-        os.close(fd)
+    return read_and_close(fd, status, keep)
 
 
 def snapshot_of(uri: str, real_path: str, reading: Reading, root: str | None) -> Snapshot:

@@ -42,11 +42,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _forget_copies(store_url: str | None) -> int:
     from stateguard.stores import default_store_url, open_store
+    from stateguard.stores.content import forget_content
     from stateguard_adapters.hooks import client
-    from stateguard_adapters.workspace.history.retention import delete_all
 
     client.ask("stop")  # or it would go on keeping what is saved
-    count = delete_all()
     with contextlib.closing(open_store(store_url or default_store_url())) as store:
-        store.drop("content/")
-    return count
+        return forget_content(store)

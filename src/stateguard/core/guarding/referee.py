@@ -10,20 +10,16 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, Literal
 
-from stateguard import limits
 from stateguard.core.compare import Change, compare
 from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
-from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.snapshot import Snapshot
 from stateguard.core.system import audit as events
 from stateguard.core.system.locking import Lease, acquire
-from stateguard.core.text import quoted
 from stateguard.stores import Store, open_store
+from stateguard.stores.content import Texts
 
 Mode = Literal["enforce", "observe"]
 
-MOST_TEXT_BYTES = limits.DIFFED_TEXT_BYTES
-MOST_KEPT_BYTES = limits.KEPT_TEXTS_BYTES
-KEPT_SECONDS = 7 * 86400
 _MOST_AUDITED = 100
 _began: ContextVar[float | None] = ContextVar("stateguard_began", default=None)
 
@@ -75,29 +71,13 @@ class Referee:
             events.to_structlog(events.stamp(event, level, fields))
 
     def keep(self, scope: str, *snapshots: Snapshot) -> None:
-        """Keep the texts of snapshots for later diffs. They are a convenience, so failing is not an error."""
-        if not self.keep_content:
-            return
-        texts = {
-            snapshot.facets.get(name) or digest(text): text
-            for snapshot in snapshots
-            for name, text in snapshot.texts.items()
-            if len(text) <= MOST_TEXT_BYTES
-        }
-        if not texts:
-            return
-        with contextlib.suppress(Unverifiable):
-            self.store.put("content/" + quoted(scope), texts, KEPT_SECONDS)
-            # By chance, about once per megabyte: a hook is a new process each time and cannot count.
-            if int.from_bytes(os.urandom(3)) >> 4 < 1024 + sum(map(len, texts.values())):
-                self.store.trim("content/", MOST_KEPT_BYTES)
+        """Keep the texts of snapshots for later diffs, if `keep_content` allows it."""
+        if self.keep_content:
+            Texts(self.store, scope).add(*snapshots)
 
     def recall(self, scope: str, wanted: str) -> bytes | None:
         """The kept bytes of a digest, if they are still there."""
-        try:
-            return self.store.get("content/" + quoted(scope), wanted)
-        except Unverifiable:
-            return None
+        return Texts(self.store, scope).read(wanted)
 
     def changes(self, scope: str, before: Snapshot, after: Snapshot) -> list[Change]:
         """Compare, with diffs from the kept texts. Both sides are kept, for the log to show later."""
