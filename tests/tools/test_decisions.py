@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from stateguard import Misuse, Snapshot
-from stateguard.adapter import Referee, canonical
-from stateguard.tools import Depends, Edit, Shows, beliefs, edits, shown_fields
+from stateguard import Misuse, Snapshot, Unverifiable
+from stateguard.adapter import canonical
+from stateguard.tools import Call, Depends, Edit, Shows, beliefs, edits, shown_fields
 from stateguard.tools.entry import LedgerEntry, Moment, View
-from stateguard.tools.verdict import Basis
+from stateguard.tools.verdict import Expectation, judge
 from stateguard_adapters.fs import File
 
 FILE = File("a")
@@ -76,8 +76,8 @@ def test_a_ledger_of_a_later_release_is_not_taken_for_a_damaged_one():
 
 
 def test_without_the_old_text_only_a_whole_read_clears_a_refusal():
-    basis = Basis(Depends(FILE, advice=str), having_seen(text(b"a\n", kept=False)), Moment(2), "call")
-    finding = basis.judge(text(b"b\n"), Referee(), "scope")
+    expectation = Expectation.of(Depends(FILE, advice=str), having_seen(text(b"a\n", kept=False)), Moment(2), 3)
+    (finding,) = judge(Call("write"), [expectation], [text(b"b\n")], nothing).findings
     assert (finding.code, finding.spans) == ("changed", None)
 
 
@@ -92,3 +92,8 @@ def test_a_reply_of_any_type_is_searched_as_its_text():
 def test_no_field_of_a_very_large_value_counts_as_shown_unless_all_do():
     large = {f"key{n}": f"word{n}" for n in range(2001)}
     assert (shown_of(large, "key1: word1"), shown_of(large, large)) == ([], "all")
+
+
+def test_what_cannot_be_observed_is_never_judged_unchanged():
+    with pytest.raises(Unverifiable, match="unreadable"):
+        judge(Call("write"), [Expectation(Depends(FILE), None, False)], [Unverifiable("unreadable")], nothing)

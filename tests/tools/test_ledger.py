@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from stateguard.tools import Call, ledger
+from stateguard_adapters.fs import File
 from tests.support.file_agent import Agent
 from tests.support.processes import python
 
@@ -93,3 +94,38 @@ def test_only_the_scope_of_a_dead_process_has_ended(a, predecessor):
             first.kill()
             first.wait()
         assert Agent().guard.ended_scopes("proxy/") == [scope] * (predecessor == "dead")
+
+
+def test_what_the_store_missed_outlives_the_guard_that_missed_it(a, tmp_path):
+    (store := tmp_path / "state.db").write_text("not a database" * 100)
+    assert Agent(store=store)("read") == "ok"
+    Agent(store=store).guard.bind(Call("run", {"path": "a"}, id="7"))
+    store.unlink()
+    a.write_text("theirs")
+    assert Agent(store=tmp_path / "other.db")("append", text="x") == "ok"
+    agent = Agent(store=store)
+    assert [agent("append", text="x"), agent("run", id="7")] == ["forgotten", "store_unavailable"]
+    assert [agent("read"), agent("append", text="x"), agent("run", id="7")] == ["ok"] * 3
+
+
+def test_an_approval_stays_bound_however_many_wait_beside_it(agent, a):
+    for number in range(100):
+        agent.guard.bind(Call("run", {"path": "a"}, id=str(number)))
+    a.write_text("swapped")
+    assert [agent("read"), agent("run", id="0")] == ["ok", "changed_since_approval"]
+
+
+def test_a_file_counts_as_read_in_part_until_its_pages_add_up(a):
+    agent, in_part = Agent(), []
+    for page in ({"limit": 2}, {"offset": 2, "limit": 2}, {"offset": 4}, {"limit": 1}):
+        agent("read", **page)
+        in_part.append(agent.guard.has_read_only_part(File(a)))
+    assert in_part == [True, True, False, False]
+
+
+def test_a_move_carries_a_partial_read_and_a_whole_write_ends_it(a):
+    agent = Agent()
+    assert [agent("read", limit=2), agent("move", to="b")] == ["ok", "ok"]
+    assert agent.guard.has_read_only_part(File("b"))
+    assert agent("write", "b", text="mine") == "ok"
+    assert not agent.guard.has_read_only_part(File("b"))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stateguard.core.errors import Misuse, Unverifiable
+from stateguard.core.system.workers import on_loop
 
 # Ranges, intervals and the like, which their drivers spell out in full.
 _DRIVERS = ("psycopg", "asyncpg", "sqlalchemy.dialects")
@@ -77,6 +78,4 @@ def _mapped_columns(instance: Any, refresh: bool) -> dict[str, Any] | None:
 
 def _finish(pending: Any) -> None:
     if pending is not None:
-        from stateguard.core.system.workers import on_loop
-
         on_loop(pending)

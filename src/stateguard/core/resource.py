@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from stateguard.core.errors import Misuse, StateguardError, Unverifiable
 from stateguard.core.snapshot import Snapshot
+from stateguard.core.system.workers import submit
 from stateguard.core.text import label, visible
 
 
@@ -102,8 +103,6 @@ def observe_all(wanted: Sequence[tuple[Resource, Snapshot | None]]) -> list[Snap
             return error
 
     if len(wanted) > 1 and any(getattr(resource, "remote", False) for resource, _ in wanted):
-        from stateguard.core.system.workers import submit
-
         # The others stay on this thread, to which a sqlite3 connection may be tied.
         futures = [submit(attempt, pair) if getattr(pair[0], "remote", False) else None for pair in wanted]
         return [future.result() if future else attempt(pair) for future, pair in zip(futures, wanted, strict=True)]

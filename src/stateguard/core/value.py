@@ -10,6 +10,7 @@ from stateguard.core.canonical import canonical
 from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.orm import as_data
 from stateguard.core.snapshot import Snapshot, digest
+from stateguard.core.system.workers import on_loop
 from stateguard.core.text import label, quoted, visible
 
 Condition = Callable[[Any], object]
@@ -74,7 +75,5 @@ class Value:
 
 def _awaited(result: object) -> object:
     if isinstance(result, Awaitable):
-        from stateguard.core.system.workers import on_loop
-
         return on_loop(result)
     return result

@@ -1,4 +1,4 @@
-"""The tool-call guard, which every integration calls."""
+"""The tool-call guard, which every integration calls. `ToolGuard.begin` in `guard.py` lists the stages of a call."""
 
 from stateguard.rules import Rules
 from stateguard.tools.calls import Call, Depends, Edit, Shows

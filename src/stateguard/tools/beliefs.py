@@ -49,19 +49,21 @@ def shown_state(shows: Shows, before: Snapshot, after: Snapshot, reply: str | No
 
 
 def view_after_read(entry: LedgerEntry, state: Snapshot, lines: slice | None, moment: Moment, recall: Recall) -> View:
-    """The view that a read leaves. A partial one clears only the changes inside the lines that it showed."""
-    whole = View(moment, state, state)
-    last = entry.views[-1] if entry.views else None
-    if lines is None or last is None or "content" not in state.facets:
-        return whole
-    now, spans = content_of(state, recall), []
-    if now is not None:
+    """The view that a read leaves. A partial one clears only the changes inside the lines that it showed.
+
+    The entry is told which lines have been shown by now, so that pages add up.
+    """
+    now, spans = content_of(state, recall) if lines else None, []
+    is_whole = lines is None or "content" not in state.facets
+    if lines and now is not None:
         count = len(edits.split_lines(now))
         earlier = entry.covered[1] if entry.covered[0] == state.facets["content"] else []
         spans = edits.join_spans([*earlier, lines.indices(count)[:2]])
-        entry.covered = (state.facets["content"], spans)
-        if spans == [(0, count)] or not count:
-            return whole
+        entry.covered, is_whole = (state.facets["content"], spans), spans == [(0, count)] or not count
+    last = entry.views[-1] if entry.views else None
+    entry.partial = not is_whole and (entry.partial or last is None or last.blind)
+    if is_whole or last is None:
+        return View(moment, state, state)
 
     def revealed(known: Snapshot | None) -> Snapshot | None:
         if known is None or known.facets.get("content") == state.facets["content"]:

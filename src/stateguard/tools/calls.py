@@ -6,9 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from stateguard.core.canonical import canonical
+from stateguard.core.errors import Misuse
 from stateguard.core.resource import Resource
-from stateguard.core.snapshot import Snapshot
+from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.clock import ordered_time
+from stateguard.core.text import quoted
 
 Effect = Literal["use", "update", "replace", "edit", "delete", "move", "incidental"]
 
@@ -89,3 +92,27 @@ class Call:
     relatives: Callable[[], Sequence[str]] | None = None
     #: When the call was decided at the latest. What was shown after that does not validate it.
     arrived: float = field(default_factory=ordered_time)
+
+    @property
+    def name(self) -> str:
+        """What the call is known by from its approval to its run, and while it is suspended."""
+        return quoted(self.id) if self.id else fingerprint([self.tool, self.arguments])
+
+    @property
+    def verified(self) -> list[Depends]:
+        """The dependencies that are locked and verified."""
+        return [depends for depends in self.depends if depends.effect != "incidental"]
+
+    @property
+    def unverified(self) -> list[Resource]:
+        """The things that the call shows, or may change in passing."""
+        in_passing = [depends.resource for depends in self.depends if depends.effect == "incidental"]
+        return [shows.resource for shows in self.shows] + in_passing
+
+
+def fingerprint(value: object) -> str:
+    """A digest of arguments, whatever their types."""
+    try:
+        return digest(canonical(value))
+    except Misuse:
+        return digest(repr(value).encode(errors="replace"))

@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from stateguard import limits
 from stateguard.core.errors import Misuse
 from stateguard.core.snapshot import Snapshot
 from stateguard.tools.edits import Span
@@ -14,7 +13,6 @@ from stateguard.tools.shown_fields import unmarked
 
 VERSION = 1
 _MOST_VIEWS = 8
-_MOST_BINDINGS = limits.APPROVALS_FOR_ONE_THING
 
 
 class Moment(NamedTuple):
@@ -42,6 +40,10 @@ class View(NamedTuple):
     blind: bool = False
 
 
+#: Stands for a read of which the ledger no longer knows what it showed.
+LOST = View(Moment(), None, None)
+
+
 class LedgerEntry:
     """The recent views of a thing, oldest first, and the states that pending approvals are bound to."""
 
@@ -50,6 +52,8 @@ class LedgerEntry:
         self.wrote = Moment()
         #: The agent has been shown content of it. To write, copy or run a file is not to read it.
         self.read = False
+        #: Those reads have never added up to all of its lines.
+        self.partial = False
         self.bound: dict[str, Snapshot] = {}
         #: A content digest, and the lines of that content which partial reads have shown so far.
         self.covered: tuple[str, list[Span]] = ("", [])
@@ -72,11 +76,11 @@ class LedgerEntry:
                 self.views.pop()
         self.views.append(view)
         if len(self.views) > _MOST_VIEWS:
-            self.views[:2] = [View(Moment(), None, None)]
+            self.views[:2] = [LOST]
 
     def lose(self) -> None:
         """Replace the views by one that refuses every write."""
-        self.views = [View(Moment(), None, None)]
+        self.views = [LOST]
 
     def take_latest(self, others: Iterable[LedgerEntry]) -> None:
         """Be held to what the last of some other agents knows, as if this one had written it unread."""
@@ -89,7 +93,6 @@ class LedgerEntry:
     def bind(self, name: str, snapshot: Snapshot) -> None:
         """Tie a call to a state. Asking for approval a second time does not move it."""
         self.bound.setdefault(name, snapshot)
-        self.bound = dict(list(self.bound.items())[-_MOST_BINDINGS:])
 
     def advance(self, seen: Callable[[Snapshot], Snapshot], accepted: Callable[[Snapshot], Snapshot]) -> None:
         """Carry every view and binding across a change that the agent made."""
@@ -113,6 +116,7 @@ class LedgerEntry:
             "views": views,
             "wrote": self.wrote,
             "read": self.read,
+            "partial": self.partial,
             "bound": bound,
             "covered": self.covered,
         }
@@ -131,10 +135,11 @@ class LedgerEntry:
             entry.views = [_view(view) for view in data["views"]]
             entry.wrote = Moment(*data["wrote"])
             entry.read = data.get("read", any(view.moment.at for view in entry.views))
+            entry.partial = data.get("partial", False)
             entry.bound = {name: Snapshot.from_data(state) for name, state in data["bound"].items()}
             entry.covered = (data["covered"][0], [(start, end) for start, end in data["covered"][1]])
         except (ValueError, LookupError, TypeError, AttributeError):
-            entry.views = [View(Moment(), None, None)]
+            entry.lose()
         return entry
 
 
@@ -144,5 +149,5 @@ def _view(data: dict[str, Any]) -> View:
     return View(Moment(data["at"], data["turn"]), seen, accepted, data["blind"])
 
 
-def _same(one: Snapshot | None, other: Snapshot | None) -> bool:
-    return one is other or (one is not None and other is not None and one.matches(other))
+def _same(first: Snapshot | None, second: Snapshot | None) -> bool:
+    return first is second or (first is not None and second is not None and first.matches(second))

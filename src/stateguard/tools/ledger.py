@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import time
 from collections.abc import Callable
 from hashlib import sha256
 
-from stateguard import limits
+from stateguard.core.errors import Unverifiable
 from stateguard.core.resource import Resource, identity, rebuild
 from stateguard.core.text import quoted
 from stateguard.stores import Store
-from stateguard.tools.entry import LedgerEntry, Moment, View
+from stateguard.tools.entry import LOST, LedgerEntry
+from stateguard.tools.gaps import Gaps
 
-DEFAULT_SIZE = limits.LEDGER_ENTRIES
 #: What stands between a folder and a name in the URI of a file.
 SEPARATOR = quoted(os.sep)
 ENTRY_SECONDS = 30 * 86400
@@ -30,11 +31,17 @@ class Ledger:
     Evicted keys go into a Bloom filter, so a missing entry is either certainly new or possibly lost.
     """
 
-    def __init__(self, store: Store, scope: str, size: int = DEFAULT_SIZE) -> None:
+    def __init__(self, store: Store, scope: str, size: int, gaps: Gaps) -> None:
+        self.scope = scope
+        self.gaps = gaps
         self._store = store
         self._space = "ledger/" + quoted(scope)
         self._about = "scope/" + quoted(scope)
         self._size = size
+
+    def of(self, scope: str) -> Ledger:
+        """Another scope's ledger in the same store."""
+        return Ledger(self._store, scope, self._size, self.gaps)
 
     def keys(self, prefix: str = "") -> list[str]:
         """The things that have an entry."""
@@ -93,6 +100,19 @@ class Ledger:
     def mark_incomplete(self) -> None:
         """Note that a read went unrecorded, so that a missing entry proves nothing any more."""
         self._store.put(self._about, {"since": b"0"}, _SCOPE_SECONDS)
+        self.gaps.discard(self.scope)
+
+    def report_gaps(self) -> None:
+        """Tell a store that is back of every scope whose read this process missed, so that other replicas know."""
+        with contextlib.suppress(Unverifiable):
+            for scope in self.gaps.own_scopes():
+                self.of(scope).mark_incomplete()
+
+    def missed_approval(self, name: str) -> bool:
+        """Whether the store missed that a call was bound. That is said once."""
+        if missed := (self.scope, name) in self.gaps:
+            self.gaps.discard((self.scope, name))
+        return missed
 
     def _change(self, key: str, change: Callable[[LedgerEntry], object]) -> bool:
         """Change an entry atomically. Returns whether that created it."""
@@ -109,12 +129,15 @@ class Ledger:
         return alias.decode() if alias else resource.uri
 
     def _missing(self, *keys: str) -> LedgerEntry:
+        """The entry of a thing that has none. It refuses writes if a read of the thing may have been lost."""
+        if self.scope in self.gaps:
+            self.mark_incomplete()
         entry = LedgerEntry()
         since, evicted = (self._store.get(self._about, name) for name in ("since", "evicted"))
         if evicted and any(all(evicted[index] & bit for index, bit in _bits(key)) for key in keys):
-            entry.views = [View(Moment(), None, None)]
+            entry.lose()
         elif since is not None and time.time() - float(since) > ENTRY_SECONDS:
-            entry.views = [View(Moment(), None, None, blind=True)]  # expired, or never read: there is no telling
+            entry.views = [LOST._replace(blind=True)]  # expired, or never read: there is no telling
         return entry
 
     def _make_room(self) -> None:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.guarding.referee import Referee
 from stateguard.core.resource import Resource, observe, observe_all, verifies_on_write
 from stateguard.core.snapshot import Snapshot
-from stateguard.core.system.clock import ordered_time
 from stateguard.core.system.locking import Lease
+from stateguard.core.system.workers import off_loop
 from stateguard.core.text import label, quoted
-from stateguard.tools import holding, shown_fields
-from stateguard.tools.calls import Call, Shows
-from stateguard.tools.entry import LedgerEntry
+from stateguard.tools import shown_fields
+from stateguard.tools.calls import Call
 from stateguard.tools.ledger import Ledger
-from stateguard.tools.recorder import Recorder
+from stateguard.tools.recorder import Ending, Recorder
+from stateguard.tools.refusing import CallVerify
 
 _SUSPENDED_SECONDS = 7 * 86400
 
@@ -27,19 +27,19 @@ _SUSPENDED_SECONDS = 7 * 86400
 class Running:
     """Holds the call's locks, and the snapshots taken just before it. End it with `finish` or `suspend`."""
 
-    def __init__(self, referee: Referee, ledger: Ledger, scope: str, call: Call, name: str, gaps: set[str]) -> None:
-        self._gaps = gaps
+    def __init__(
+        self, referee: Referee, ledger: Ledger, call: Call, lease: Lease, before: dict[str, Snapshot], started: float
+    ) -> None:
         self._referee = referee
         self._ledger = ledger
-        self._scope = scope
         self._call = call
-        self._name = name
-        self._lease = Lease()
-        self._started = ordered_time()
-        self._before: dict[str, Snapshot] = {}
+        self._lease = lease
+        self._before = before
+        self._started = started
+        self._verify = CallVerify(referee, ledger, call)
         #: What the tool's writes through handles have left. None where the handle cannot tell.
         self._left: dict[str, Snapshot | None] = {}
-        self._ended = self._resumed = False
+        self._has_ended = self._was_suspended = False
         #: Set these inside `with`: whether the tool succeeded, and the text of its reply.
         self.ok = True
         self.text: str | None = None
@@ -48,10 +48,14 @@ class Running:
         #: The lines that the reply really showed, where the tool cut it short. It overrides `Shows.lines`.
         self.lines: slice | None = None
 
+    def share(self) -> None:
+        """Let guards further inside the calling thread or task use this call's locks, as `ToolGuard.run` does."""
+        self._lease.share()
+
     def declares(self, resource: Resource) -> bool:
         """Whether the call shows or depends on the resource."""
-        uris = [item.resource.uri for item in self._call.shows] + [item.resource.uri for item in self._call.depends]
-        return resource.uri in uris
+        named = [shows.resource for shows in self._call.shows] + [each.resource for each in self._call.depends]
+        return resource.uri in (each.uri for each in named)
 
     def observed(self, resource: Resource) -> Any:
         """The content of a resource as it was observed for this call; None if it does not exist."""
@@ -63,112 +67,94 @@ class Running:
             raise Misuse(f"the content of {label(resource.uri)} is too large to keep, or not a single thing")
         return next(iter(state.kept), None)
 
-    def hold(self, resource: Resource) -> AbstractContextManager[Any]:
+    @contextmanager
+    def hold(self, resource: Resource) -> Iterator[Any]:
         """The resource's handle, on the state that was verified for this call or that its last handle left."""
+        if not hasattr(resource, "hold"):
+            raise Misuse(f"{label(resource.uri)} has no handle")
         state = self._left.get(resource.uri, self._before.get(resource.uri)) or observe(resource)
-        return holding.hold(resource, state, self._verify, partial(self._left.__setitem__, resource.uri))
+        with resource.hold(state, self._verify) as handle:
+            yield handle
+        self._left[resource.uri] = getattr(handle, "outcome", None)
 
     def finish(self, *, ok: bool | None = None, text: str | None = None) -> None:
         """Record what the call showed and wrote, then unlock. Call it before the model gets the result."""
-        if self._ended:
+        if self._has_ended:
             return
-        self._ended = True
+        self._has_ended = True
+        ok, text = self.ok if ok is None else ok, self.text if text is None else text
+        recorder = Recorder(self._referee, self._ledger, self._call.turn)
         try:
-            self._record(self.ok if ok is None else ok, self.text if text is None else text)
-        except Unverifiable as error:  # the tool has run, and its result must get through
-            self._miss(error)
+            recorder.record(self._call, self._ending(ok, text))
+        except Unverifiable as cause:  # the tool has run, and its result must get through
+            recorder.miss(self._call, cause)
         finally:
             self._lease.release()
 
     async def afinish(self, *, ok: bool | None = None, text: str | None = None) -> None:
         """`finish`, off the event loop."""
-        from stateguard.core.system.workers import off_loop
-
         await off_loop(partial(self.finish, ok=ok, text=text))
 
     def abandon(self) -> None:
         """Unlock and record nothing, for a call that did not run."""
-        self._ended = True
+        self._has_ended = True
         self._lease.release()
 
     def suspend(self) -> None:
         """Unlock, and leave the call in the store for `ToolGuard.resume` in another process."""
+        shown = {shows.resource.uri for shows in self._call.shows}
+        # Recording needs the old text of what is edited, and of what is both shown and written.
+        needed = [
+            each.resource.uri for each in self._call.verified if each.effect == "edit" or each.resource.uri in shown
+        ]
+        data = {"started": self._started, "before": [state.to_data() for state in self._before.values()]}
         try:
-            edited = {d.resource.uri for d in self._call.depends if d.effect != "incidental"}
-            edited &= {s.resource.uri for s in self._call.shows}
-            edited |= {d.resource.uri for d in self._call.depends if d.effect == "edit"}
-            self._referee.keep(self._scope, *(self._before[uri] for uri in edited if uri in self._before))
-            data = {"started": self._started, "before": [state.to_data() for state in self._before.values()]}
-            self._referee.store.put(self._space, {self._name: json.dumps(data).encode()}, _SUSPENDED_SECONDS)
+            self._referee.keep(self._ledger.scope, *(self._before[uri] for uri in needed if uri in self._before))
+            row = {self._call.name: json.dumps(data).encode()}
+            self._referee.store.put(_suspended(self._ledger), row, _SUSPENDED_SECONDS)
         finally:
             self.abandon()
 
-    @cached_property
-    def _verify(self) -> holding.CallVerify:
-        return holding.CallVerify(self._referee, self._ledger, self._scope, self._call)
-
-    @property
-    def _space(self) -> str:
-        return "calls/" + quoted(self._scope)
-
-    def _miss(self, error: Unverifiable) -> None:
-        self._gaps.add(self._scope)
-        self._referee.note("unrecorded", "warning", scope=self._scope, tool=self._call.tool, code=error.code)
-
-    def _bind(self, resources: Sequence[Resource]) -> None:
-        states = self._look(resources)
-        self._referee.keep(self._scope, *states.values())
-        for resource in resources:
-            # What could not be seen is bound to a state that nothing matches.
-            state = states.get(resource.uri) or Snapshot.of(resource.uri, {"unverifiable": b""})
-            bind = partial(LedgerEntry.bind, name=self._name, snapshot=state)
-            self._ledger.update(resource, bind, follow=not self._ledger.has_moved(resource))
-
-    def _resume(self) -> bool:
-        stored = self._referee.store.get(self._space, self._name)
-        if stored is None or not self._referee.store.swap(self._space, self._name, stored, None, 0):
-            return False
+    @classmethod
+    def resume(cls, referee: Referee, ledger: Ledger, call: Call) -> Running | None:
+        """See `ToolGuard.resume`."""
+        stored = referee.store.get(_suspended(ledger), call.name)
+        if stored is None or not referee.store.swap(_suspended(ledger), call.name, stored, None, 0):
+            return None
         data = json.loads(stored)
-        self._started, self._resumed = data["started"], True
-        self._before = {state["uri"]: Snapshot.from_data(state) for state in data["before"]}
-        return True
+        before = {state["uri"]: Snapshot.from_data(state) for state in data["before"]}
+        running = cls(referee, ledger, call, Lease(), before, data["started"])
+        running._was_suspended = True
+        return running
 
-    def _look(self, resources: Sequence[Resource]) -> dict[str, Snapshot]:
-        wanted = {resource.uri: (resource, self._before.get(resource.uri)) for resource in resources}
-        found = zip(wanted, observe_all(list(wanted.values())), strict=True)
-        return {uri: state for uri, state in found if isinstance(state, Snapshot)}
-
-    def _record(self, ok: bool, text: str | None) -> None:
-        call, before = self._call, dict(self._before)
-        recorder = Recorder(self._referee, self._ledger, self._scope, call.turn)
-        written = [d for d in call.depends if d.effect != "use" and d.resource.uri in before]
-        # A suspended call has lost the texts of its snapshots; a second look brings back those that still hold.
-        again = [s.resource for s in call.shows if self._resumed or (s.reply and text)]
+    def _ending(self, ok: bool, text: str | None) -> Ending:
+        """Look again at what the call wrote, and at what its reply is to be held against."""
+        before = dict(self._before)
         # A look at what nothing has verified would take an outside change for the call's own.
         written = [
-            d
-            for d in written
-            if d.resource.uri in self._left or not verifies_on_write(d.resource, before[d.resource.uri])
+            each
+            for each in self._call.depends
+            if each.effect != "use" and (uri := each.resource.uri) in before
+            if uri in self._left or not verifies_on_write(each.resource, before[uri])
         ]
         left = {uri: state for uri, state in self._left.items() if state}
-        after = self._look([d.resource for d in written if d.resource.uri not in left] + again) | left
-        if self._resumed:
+        wanted = [each.resource for each in written if each.resource.uri not in left]
+        wanted += [shows.resource for shows in self._call.shows if self._was_suspended or (shows.reply and text)]
+        after = look(wanted, before) | left
+        if self._was_suspended:  # its snapshots have lost their texts, and the look brings back those that still hold
             before |= {uri: state for uri, state in after.items() if uri in before and state.matches(before[uri])}
-        # A call that shows and writes one thing, as `cat a; sed -i ... a` does, is taken to read first.
-        for shows in call.shows:
-            uri = shows.resource.uri
-            shown = shows if self.lines is None else Shows(shows.resource, lines=self.lines)
-            recorder.read(shown, before.get(uri), after.get(uri), self._started, ok, text, self.result)
-        arrivals = {d.to.uri for d in written if d.effect == "move" and d.to}
-        for depends in written:
-            uri = depends.resource.uri
-            if ok and depends.effect == "move" and depends.to:
-                recorder.move(depends.resource, depends.to, before.get(depends.to.uri))
-            if uri in after and uri not in arrivals:
-                recorder.write(depends, before[uri], after[uri], ok)
-        if ok and call.shows:
-            uris = [shows.resource.uri for shows in call.shows]
-            self._referee.note("check", scope=self._scope, tool=call.tool, uris=uris)
+        return Ending(ok, text, self.result, self.lines, self._started, written, before, after)
+
+
+def look(resources: Iterable[Resource], previous: Mapping[str, Snapshot]) -> dict[str, Snapshot]:
+    """The snapshots of those resources that can be observed, by URI."""
+    wanted = {resource.uri: (resource, previous.get(resource.uri)) for resource in resources}
+    found = zip(wanted, observe_all(list(wanted.values())), strict=True)
+    return {uri: state for uri, state in found if isinstance(state, Snapshot)}
+
+
+def _suspended(ledger: Ledger) -> str:
+    return "calls/" + quoted(ledger.scope)
 
 
 class Run:
@@ -184,14 +170,12 @@ class Run:
         self._running.finish(ok=False if kind else None)
 
     async def __aenter__(self) -> Running:
-        from stateguard.core.system.workers import off_loop
-
         return self._entered(await off_loop(self._begin, undo=Running.abandon))
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         await self._running.afinish(ok=False if kind else None)
 
     def _entered(self, running: Running) -> Running:
-        running._lease.share()
+        running.share()
         self._running = running
         return running

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from stateguard import Snapshot
-from stateguard.adapter import quoted
+from stateguard.adapter import quoted, submit
 from stateguard_adapters.fs.observing import databases
 from stateguard_adapters.fs.observing.reading import FOLDER, Reading, progress, read_and_close, read_entry
 from stateguard_adapters.fs.observing.selection import Selection
@@ -94,8 +94,6 @@ class Scan:
                 return
         except OSError as error:
             raise named(error, folder, name) from error
-        from stateguard.adapter import submit
-
         self._hashing.append((uri, submit(read_and_close, fd, status, _DIFFED_FILE_BYTES)))
         self._collect(_THREADS)
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stateguard import Misuse, Snapshot, Unverifiable
-from stateguard.adapter import digest, visible
+from stateguard.adapter import digest, off_loop, visible
 from stateguard_adapters.fs.observing.reading import (
     FILE,
     FOLDER,
@@ -174,23 +174,23 @@ class FileHandle:
 
     async def aread_bytes(self) -> bytes:
         """`read_bytes`, off the event loop."""
-        return await _off_loop(self.read_bytes)
+        return await off_loop(self.read_bytes)
 
     async def awrite_bytes(self, data: bytes, *, mode: int = 0o666, in_place: bool = False) -> None:
         """`write_bytes`, off the event loop."""
-        await _off_loop(lambda: self.write_bytes(data, mode=mode, in_place=in_place))
+        await off_loop(lambda: self.write_bytes(data, mode=mode, in_place=in_place))
 
     async def aunlink(self) -> None:
         """`unlink`, off the event loop."""
-        await _off_loop(self.unlink)
+        await off_loop(self.unlink)
 
     async def arename(self, destination: FileHandle | StrPath) -> None:
         """`rename`, off the event loop."""
-        await _off_loop(lambda: self.rename(destination))
+        await off_loop(lambda: self.rename(destination))
 
     async def arun(self, *arguments: str, interpreter: Sequence[str] = (), **options: Any) -> CompletedProcess[Any]:
         """`run`, off the event loop. Cancelling it does not stop the program: give it a `timeout`."""
-        return await _off_loop(lambda: self.run(*arguments, interpreter=interpreter, **options))
+        return await off_loop(lambda: self.run(*arguments, interpreter=interpreter, **options))
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -332,9 +332,3 @@ class FileHandle:
 def _passes(place: Place, link: Place) -> bool:
     """Whether the way to a place led through this very link. Without descriptors there is no route to ask."""
     return not place.route or any(path == link.path for path, _ in place.route)
-
-
-async def _off_loop(function: Callable[[], T]) -> T:
-    from stateguard.adapter import off_loop
-
-    return await off_loop(function)

@@ -26,6 +26,7 @@ from stateguard.core.resource import (
 from stateguard.core.snapshot import Snapshot, digest
 from stateguard.core.system.audit import Sink
 from stateguard.core.system.locking import Lease
+from stateguard.core.system.workers import off_loop
 from stateguard.core.text import label
 from stateguard.core.ticket import Ticket
 from stateguard.stores import Store
@@ -125,14 +126,10 @@ class Guard:
 
     async def acheck(self, *resources: Resource, action: object = None, ttl: float | None = None) -> Ticket:
         """`check`, off the event loop."""
-        from stateguard.core.system.workers import off_loop
-
         return await off_loop(lambda: self.check(*resources, action=action, ttl=ttl))
 
     async def averify(self, ticket: Ticket, *, resources: Iterable[Resource] = ()) -> None:
         """`verify`, off the event loop."""
-        from stateguard.core.system.workers import off_loop
-
         await off_loop(lambda: self.verify(ticket, resources=resources))
 
     async def awatch(
@@ -145,8 +142,6 @@ class Guard:
         resources: Iterable[Resource] = (),
     ) -> Watch:
         """`watch`, started off the event loop. An async `on_stale` runs on that loop."""
-        from stateguard.core.system.workers import off_loop
-
         options: dict[str, Any] = {"refuse_reverted": refuse_reverted, "interval": interval, "resources": resources}
         return await off_loop(lambda: self.watch(ticket, on_stale, **options), undo=lambda watch: watch.close())
 

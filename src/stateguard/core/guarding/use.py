@@ -11,6 +11,7 @@ from stateguard.core.guarding.referee import Referee
 from stateguard.core.resource import Resource, require_resource
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.system.locking import Lease
+from stateguard.core.system.workers import off_loop
 from stateguard.core.text import label
 
 H_co = TypeVar("H_co", covariant=True)
@@ -83,13 +84,9 @@ class Use:
         self._stacks.pop().__exit__(*error)  # a handle rolls back if the block failed
 
     async def __aenter__(self) -> Held:
-        from stateguard.core.system.workers import off_loop
-
         return self._entered(*await off_loop(self._hold, undo=lambda taken: taken[2].close()))
 
     async def __aexit__(self, *error: Any) -> None:
-        from stateguard.core.system.workers import off_loop
-
         stack = self._stacks.pop()
         await off_loop(lambda: stack.__exit__(*error))
 

@@ -2,25 +2,27 @@
 
 The guard is written once, as blocking code, and its async twins run it here. The pool has no upper
 bound on purpose: in a bounded one, calls waiting for a lock could keep its holder from finishing.
+It is not a `ThreadPoolExecutor`, whose threads never end when idle and hold up the exit of the process.
 """
 
 from __future__ import annotations
 
 import contextvars
 import os
-import queue
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stateguard.core.errors import Misuse
 
 if TYPE_CHECKING:
     import asyncio
+    import queue
+    from concurrent.futures import Future
+
+    _Job = tuple[Future[Any], Callable[[], Any]]
 
 T = TypeVar("T")
-_Job = tuple[Future[Any], Callable[[], Any]]
 
 _IDLE_SECONDS = 10
 _idle: list[queue.SimpleQueue[_Job]] = []
@@ -30,6 +32,9 @@ if hasattr(os, "register_at_fork"):
 
 def submit(function: Callable[..., T], *arguments: Any) -> Future[T]:
     """Start a function on a free thread at once, with the caller's context variables."""
+    import queue
+    from concurrent.futures import Future
+
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     context = contextvars.copy_context()
@@ -43,6 +48,8 @@ def submit(function: Callable[..., T], *arguments: Any) -> Future[T]:
 
 
 def _work(inbox: queue.SimpleQueue[_Job]) -> None:
+    import queue
+
     while True:
         try:
             future, job = inbox.get(timeout=_IDLE_SECONDS)
