@@ -25,9 +25,9 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Answered, Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall
+from stateguard_adapters.frameworks.releases import internals_of, unsupported
 
 _call_id: contextvars.ContextVar[str] = contextvars.ContextVar("stateguard_claude_call", default="")
 

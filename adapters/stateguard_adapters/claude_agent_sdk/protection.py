@@ -13,8 +13,8 @@ from stateguard_adapters.claude_agent_sdk.outside_servers import proxied, server
 from stateguard_adapters.claude_agent_sdk.own_servers import OwnServers, own_servers_of
 from stateguard_adapters.frameworks.frame import StoreUrl
 from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.internals import require_release
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import require_release
 
 _ASKING = {"PreToolUse", "PermissionRequest"}
 

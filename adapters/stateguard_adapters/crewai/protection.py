@@ -20,10 +20,10 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
 from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.internals import internals_of, require_release
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import internals_of, require_release
 
 with internals_of("crewai"):
     from crewai.hooks.dispatch import InterceptionPoint, get_global_hook_list, get_scoped_hooks

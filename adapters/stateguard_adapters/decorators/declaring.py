@@ -17,8 +17,18 @@ from stateguard.adapter import off_loop, suggestion
 from stateguard.tools import Call, Depends, ToolGuard
 from stateguard_adapters.decorators.smolagents import lost_conversation, opened
 from stateguard_adapters.frameworks import family
-from stateguard_adapters.frameworks.declaring import touches
-from stateguard_adapters.frameworks.declaring.declarations import (
+from stateguard_adapters.frameworks.checks import touches
+from stateguard_adapters.frameworks.checks.ordering import Place, step_aside
+from stateguard_adapters.frameworks.frame import (
+    Frame,
+    Guarded,
+    Pausable,
+    current,
+    entered,
+    require_guard,
+    without_rules,
+)
+from stateguard_adapters.frameworks.functions.declarations import (
     ATTRIBUTE,
     Condition,
     Declared,
@@ -30,16 +40,6 @@ from stateguard_adapters.frameworks.declaring.declarations import (
     warn_if_unwritten,
     wrapped,
 )
-from stateguard_adapters.frameworks.frame import (
-    Frame,
-    Guarded,
-    Pausable,
-    current,
-    entered,
-    require_guard,
-    without_rules,
-)
-from stateguard_adapters.frameworks.ordering import Place, step_aside
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Protocol
 from stateguard import Misuse
 from stateguard.adapter import off_loop
 from stateguard.tools import Call, Rules, Running, ToolGuard
-from stateguard_adapters.frameworks.declaring.failures import Evidence
-from stateguard_adapters.frameworks.declaring.touches import Touch
+from stateguard_adapters.frameworks.checks.failures import Evidence
+from stateguard_adapters.frameworks.checks.touches import Touch
 
 StoreUrl = str | os.PathLike[str] | None
 #: URIs, each with whether writing to it is included.

@@ -12,15 +12,15 @@ from stateguard import Misuse
 from stateguard.adapter import Recent, ordered_time
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.declarations import declared_on
-from stateguard_adapters.frameworks.declaring.touches import Locate
+from stateguard_adapters.frameworks.checks.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, require_guard
+from stateguard_adapters.frameworks.functions.declarations import declared_on
 from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
 from stateguard_adapters.fs import File
 
 if TYPE_CHECKING:
-    from stateguard_adapters.frameworks.functions.calls import Functions
+    from stateguard_adapters.frameworks.checks.records import Functions
     from stateguard_adapters.frameworks.mcp.clients import Clients
 
 Root = str | os.PathLike[str] | None
@@ -66,7 +66,7 @@ class Integration:
 
     @cached_property
     def functions(self) -> Functions:
-        from stateguard_adapters.frameworks.functions.calls import Functions
+        from stateguard_adapters.frameworks.checks.records import Functions
 
         return Functions(self.guard, self.reads)
 

@@ -14,29 +14,29 @@ from stateguard.adapter import off_loop
 from stateguard.tools import Call, Depends, Rules, ToolGuard
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring import touches
-from stateguard_adapters.frameworks.declaring.arguments import Injected, foresee
-from stateguard_adapters.frameworks.declaring.declarations import (
+from stateguard_adapters.frameworks.checks import touches
+from stateguard_adapters.frameworks.checks.failures import reads_as_failure
+from stateguard_adapters.frameworks.checks.ordering import Place
+from stateguard_adapters.frameworks.checks.recovering import recover
+from stateguard_adapters.frameworks.checks.shell import ShellCall
+from stateguard_adapters.frameworks.checks.touches import Locate, Touch
+from stateguard_adapters.frameworks.frame import Frame, Guarded, entered, without_rules
+from stateguard_adapters.frameworks.functions.arguments import Injected, foresee
+from stateguard_adapters.frameworks.functions.declarations import (
     Arguments,
     Declared,
     declared_on,
     plain,
     require_no_bypass,
 )
-from stateguard_adapters.frameworks.declaring.failures import reads_as_failure
-from stateguard_adapters.frameworks.declaring.recovering import recover
-from stateguard_adapters.frameworks.declaring.touches import Locate, Touch
-from stateguard_adapters.frameworks.frame import Frame, Guarded, entered, without_rules
 from stateguard_adapters.frameworks.functions.readers import Reader
 from stateguard_adapters.frameworks.functions.results import failure, reply_of
 from stateguard_adapters.frameworks.history import occasion_of
 from stateguard_adapters.frameworks.integration import Integration, Siblings
 from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.frameworks.ordering import Place
-from stateguard_adapters.frameworks.shell_calls import ShellCall
 
 if TYPE_CHECKING:
-    from stateguard_adapters.frameworks.functions.calls import FunctionCall
+    from stateguard_adapters.frameworks.checks.records import FunctionCall
     from stateguard_adapters.records.memory.history import Occasion
     from stateguard_adapters.records.replies.reply import Reply
 
@@ -298,7 +298,7 @@ class Invocation:
         integration = self._integration
         if not (own := integration.plain([tool])):
             return None
-        from stateguard_adapters.frameworks.functions.calls import FunctionCall
+        from stateguard_adapters.frameworks.checks.records import FunctionCall
 
         tools = integration.shared_tools | own | integration.plain(self._siblings())
         return FunctionCall(integration.functions, self._frame, tools, self._reader, self._arguments, self._decided)

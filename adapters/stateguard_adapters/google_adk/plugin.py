@@ -18,11 +18,11 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
 from stateguard_adapters.frameworks.frame import Answered, Frame, StoreUrl, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.internals import internals_of, require_release
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall, new_scope
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import internals_of, require_release
 
 _SCOPE = "stateguard_scope"
 #: For the context of each call that is about to run: what makes its `Invocation` from the final arguments.

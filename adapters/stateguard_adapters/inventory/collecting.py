@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from stateguard import Misuse
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote, is_proxied
+from stateguard_adapters.frameworks.releases import internals_of
 
 
 class Found(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from stateguard import Misuse
 from stateguard.adapter import matches_tool, submit, suggestion, visible
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.declarations import Declared, declared_on, require_no_bypass
+from stateguard_adapters.frameworks.functions.declarations import Declared, declared_on, require_no_bypass
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.mcp.clients import listed
 from stateguard_adapters.inventory.collecting import Found, collect

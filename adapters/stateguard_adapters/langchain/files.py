@@ -13,9 +13,9 @@ from typing import Any
 
 from langgraph.types import Command
 
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
-from stateguard_adapters.frameworks.internals import internals_of
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.invocation import FileTool, preset
+from stateguard_adapters.frameworks.releases import internals_of
 from stateguard_adapters.fs import File
 
 _WINDOW = re.compile(r"^@@ lines (\d+)-(\d+)", re.MULTILINE)

@@ -13,7 +13,7 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
-from stateguard_adapters.frameworks.internals import internals_of
+from stateguard_adapters.frameworks.releases import internals_of
 from stateguard_adapters.langchain.files import captured, package_of
 
 

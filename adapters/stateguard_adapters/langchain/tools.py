@@ -13,9 +13,9 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.types import Command
 
 from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool, LazySchema
-from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.mcp.fastmcp import remote_of
 from stateguard_adapters.frameworks.mcp.remote import Remote
+from stateguard_adapters.frameworks.releases import internals_of
 from stateguard_adapters.langchain.files import captured, file_tool, package_of
 from stateguard_adapters.langchain.subagents import delegates
 

@@ -14,11 +14,11 @@ from stateguard import Misuse, Refusal, Unverifiable, limits
 from stateguard.adapter import Recent, digest, off_loop, ordered_time, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import StoreUrl, require_guard
-from stateguard_adapters.frameworks.internals import internals_of, require_release, unsupported
 from stateguard_adapters.frameworks.mcp import interception
 from stateguard_adapters.frameworks.mcp.carrying import abandon, admit, carry
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
+from stateguard_adapters.frameworks.releases import internals_of, require_release, unsupported
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.session.kinship import pools_of

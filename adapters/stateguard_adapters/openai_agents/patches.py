@@ -9,7 +9,7 @@ from typing import Protocol
 
 from stateguard.adapter import visible
 from stateguard.tools import Depends, Edit
-from stateguard_adapters.frameworks.declaring.touches import Locate
+from stateguard_adapters.frameworks.checks.touches import Locate
 from stateguard_adapters.workspace.plans.patch import hunks_of
 
 

@@ -20,9 +20,9 @@ from stateguard import Misuse
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.frame import StoreUrl
 from stateguard_adapters.frameworks.integration import Root
-from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import internals_of, unsupported
 from stateguard_adapters.openai_agents.runs import Run, current_run, model_calls, origin_of, resumed_history
 from stateguard_adapters.openai_agents.tools import (
     GuardedEditor,

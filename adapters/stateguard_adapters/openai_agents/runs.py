@@ -14,8 +14,8 @@ from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, answered_before
-from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.lineage import ModelCall
+from stateguard_adapters.frameworks.releases import internals_of
 
 with internals_of("openai-agents"):
     from agents.run_internal.agent_tool_configuration import _current_run

@@ -28,15 +28,15 @@ from agents.tool_context import ToolContext
 
 from stateguard import Refusal
 from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool
-from stateguard_adapters.frameworks.declaring.declarations import declared_on
-from stateguard_adapters.frameworks.declaring.touches import Locate
+from stateguard_adapters.frameworks.checks.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.functions.declarations import declared_on
 from stateguard_adapters.frameworks.history import parsed
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.internals import internals_of, unsupported
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall
 from stateguard_adapters.frameworks.mcp.remote import Remote
+from stateguard_adapters.frameworks.releases import internals_of, unsupported
 from stateguard_adapters.fs import File
 from stateguard_adapters.openai_agents import patches
 from stateguard_adapters.openai_agents.runs import Run, current_run

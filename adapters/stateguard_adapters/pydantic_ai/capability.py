@@ -15,14 +15,14 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from stateguard import Refusal
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.internals import internals_of
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall, turn_of
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import internals_of
 from stateguard_adapters.pydantic_ai.tools import described, own_file_tool, require_internals
 
 with internals_of("pydantic-ai-slim"):

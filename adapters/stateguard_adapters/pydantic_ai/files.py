@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic_ai import ModelRetry
 
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
-from stateguard_adapters.frameworks.internals import internals_of, unsupported
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.invocation import FileTool, preset
+from stateguard_adapters.frameworks.releases import internals_of, unsupported
 from stateguard_adapters.fs import File
 
 _PACKAGE = "pydantic_ai_harness.filesystem"

@@ -9,11 +9,11 @@ from pydantic_ai import Tool, ToolReturn
 from pydantic_ai.toolsets import PrefixedToolset, RenamedToolset, ToolsetTool
 
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
-from stateguard_adapters.frameworks.internals import internals_of, unsupported
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.invocation import FileTool, preset
 from stateguard_adapters.frameworks.mcp.fastmcp import remote_of
 from stateguard_adapters.frameworks.mcp.remote import Remote
+from stateguard_adapters.frameworks.releases import internals_of, unsupported
 from stateguard_adapters.pydantic_ai.files import file_tool
 
 

@@ -17,12 +17,12 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, answered_before
 from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.internals import internals_of, require_release
 from stateguard_adapters.frameworks.invocation import Invocation, Outcome
 from stateguard_adapters.frameworks.lineage import ModelCall, new_scope, turn_of
 from stateguard_adapters.frameworks.mcp.interception import server_info
 from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
 from stateguard_adapters.frameworks.named_reads import Reads
+from stateguard_adapters.frameworks.releases import internals_of, require_release
 
 import strands  # isort: skip  # without it the error is the usual one, and not about a release
 

@@ -513,7 +513,7 @@ async def test_gathered_calls_keep_their_order_when_one_is_cancelled():
 
 @pytest.mark.parametrize("declare", [depends("path"), depends("path", "replace", content="content")])
 def test_own_writes_raise_no_alarm_where_file_times_do_not_move(monkeypatch, declare):
-    monkeypatch.setattr("stateguard_adapters.frameworks.declaring.failures._stamp", lambda file: None)
+    monkeypatch.setattr("stateguard_adapters.frameworks.checks.failures._stamp", lambda file: None)
     write = declare(file_tools(False)[1])
     read_file("a.txt")
     assert [write("a.txt", content) for content in "123"] == ["written"] * 3

@@ -13,7 +13,7 @@ from langchain_anthropic.middleware import FilesystemClaudeTextEditorMiddleware
 from pydantic_ai_harness.filesystem import FileSystem
 
 from stateguard import Misuse
-from stateguard_adapters.frameworks.internals import TESTED, require_release
+from stateguard_adapters.frameworks.releases import TESTED, require_release
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, make_notes, write
 from tests.support.programs import ROOT

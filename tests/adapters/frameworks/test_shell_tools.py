@@ -6,7 +6,7 @@ import pytest
 
 from stateguard.cli import main
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.shell_calls import ShellCall
+from stateguard_adapters.frameworks.checks.shell import ShellCall
 from tests.support.frameworks import call
 from tests.support.frameworks.tools import file_tools
 from tests.support.repositories import LOST, repository

@@ -1,1 +1,1 @@
-"""Guard plain Python tools as records: their reads are remembered, and repeated before a write."""
+"""The Python functions behind tools: their declarations, their arguments, their results, and calling them again."""

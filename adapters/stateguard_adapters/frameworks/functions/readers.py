@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import on_loop, submit
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.arguments import Injected, all_arguments
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame, entered
+from stateguard_adapters.frameworks.functions.arguments import Injected, all_arguments
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.functions.results import failure, reply_of
 from stateguard_adapters.records.replies.reply import Reply, meaning
 

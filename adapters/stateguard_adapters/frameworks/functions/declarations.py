@@ -18,7 +18,7 @@ from typing import Any, Literal
 from stateguard import Misuse, Resource, Snapshot, Unverifiable, Value
 from stateguard.adapter import quoted, suggestion, visible
 from stateguard.tools import Depends, Edit, Shows
-from stateguard_adapters.frameworks.declaring.failures import reads_as_failure
+from stateguard_adapters.frameworks.checks.failures import reads_as_failure
 from stateguard_adapters.fs import File
 
 #: The name of a parameter, or a function of some of the parameters.

@@ -9,9 +9,9 @@ from dataclasses import replace
 from stateguard import Resource, Unverifiable
 from stateguard.adapter import Recent
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.arguments import foresee
-from stateguard_adapters.frameworks.declaring.declarations import declared_on
 from stateguard_adapters.frameworks.frame import Answered, Frame
+from stateguard_adapters.frameworks.functions.arguments import foresee
+from stateguard_adapters.frameworks.functions.declarations import declared_on
 from stateguard_adapters.frameworks.functions.readers import Reader
 from stateguard_adapters.frameworks.functions.results import reply_of
 

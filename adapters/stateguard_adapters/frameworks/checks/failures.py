@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from stateguard import Unverifiable
-from stateguard_adapters.frameworks.declaring.touches import Touch
+from stateguard_adapters.frameworks.checks.touches import Touch
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.stamps import stamp
 

@@ -14,7 +14,7 @@ from concurrent.futures import Future, wait
 from itertools import takewhile
 
 from stateguard.adapter import Recent
-from stateguard_adapters.frameworks.declaring.touches import Touch
+from stateguard_adapters.frameworks.checks.touches import Touch
 from stateguard_adapters.frameworks.frame import Frame
 
 #: How long a call waits for an earlier one that was expected and has not come. A middleware may have answered that.

@@ -14,7 +14,7 @@ from stateguard import Unverifiable
 from stateguard.adapter import TELL_THE_USER, Referee, off_loop, quoted, refused, visible
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.touches import Locate
+from stateguard_adapters.frameworks.checks.touches import Locate
 from stateguard_adapters.frameworks.frame import Frame
 
 if TYPE_CHECKING:

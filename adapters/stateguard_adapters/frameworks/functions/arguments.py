@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
-from stateguard_adapters.frameworks.declaring.declarations import Arguments, Declared
+from stateguard_adapters.frameworks.functions.declarations import Arguments, Declared
 
 #: Given a parameter's type and the framework's context: the one value that the framework passes for it, or none.
 Injected = Callable[[Any, Any], tuple[object, ...]]

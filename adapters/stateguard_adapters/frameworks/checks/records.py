@@ -14,9 +14,9 @@ from stateguard.adapter import Recent, Referee, off_loop, ordered_time, unverifi
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.declaring.arguments import parameters_of
-from stateguard_adapters.frameworks.declaring.declarations import Arguments
 from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.functions.arguments import parameters_of
+from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.functions.readers import Reader
 from stateguard_adapters.frameworks.functions.results import json_text, reply_of
 from stateguard_adapters.frameworks.history import occasion_of

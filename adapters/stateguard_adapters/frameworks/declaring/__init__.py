@@ -1,1 +1,0 @@
-"""What decorators and rules say of a tool, and what that means for one call."""
