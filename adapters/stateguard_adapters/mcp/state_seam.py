@@ -28,6 +28,8 @@ class Setting(NamedTuple):
     family: Family = ALONE
     #: Whether the user has named a tool as a read in code.
     is_named_read: Callable[[str], bool] | None = None
+    #: Ends the name of each record's lock, for a guard that may stand before a proxy of the same server.
+    lock_suffix: str = ""
 
 
 class Request(NamedTuple):

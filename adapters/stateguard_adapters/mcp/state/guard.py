@@ -145,7 +145,7 @@ class ServerState:
                 scope=self._setting.scope if local else self._file_scope(request),
                 server=catalog.server,
                 depends=local.depends if local else (),
-                locks=write.locks if write else (),
+                locks=[name + self._setting.lock_suffix for name in write.locks] if write else (),
                 locate=served.locate if served else None,
                 relatives=None if self._setting.family.pools else self._setting.family.relatives,
                 arrived=request.arrived,
