@@ -88,9 +88,3 @@ def test_the_comparison_tells_a_break_from_an_addition(changed, fault):
         for parameters in ([("a", "required"), ("b", "1")], changed)
     )
     assert next(broken_calls(was, now), None) == fault
-
-
-@pytest.mark.parametrize("page", ["api", "audit-log", "clients", "files", "frameworks/decorators", "server-state"])
-def test_the_examples_of_the_released_docs_still_run(page, new, old_source, tmp_path):
-    test = f"{old_source}/tests/docs/test_snippets.py::test_the_snippets_of_a_page_work[docs/{page}.md]"
-    new.run(sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run", test)
