@@ -72,6 +72,16 @@ def test_a_query_that_writes_is_never_repeated_although_its_tool_is_named_like_a
     assert asked.count(text) == 1 and asked.count("SELECT * FROM upload") > 1
 
 
+def test_a_search_with_a_price_is_not_repeated_although_it_shows_the_thing():
+    server = ToyServer()
+    server.read(named("search_people", lambda query: [{"id": "p-1", "age": 30}], "Each call costs 1 credit."))
+    server.write(named("update_person", lambda id, age: None))
+    agent = Agent(server)
+    agent.call("search_people", query="Ada")
+    agent.call("update_person", id="p-1", age=31)
+    assert server.calls == ["search_people", "update_person"]
+
+
 def test_a_read_that_hands_out_a_new_handle_is_not_repeated():
     server, sessions = ToyServer(), []
     server.read(named("get_editor", lambda path: sessions.append(path) or {"session_id": f"s{len(sessions)}"}))

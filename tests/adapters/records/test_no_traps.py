@@ -143,3 +143,30 @@ def test_a_bulk_create_is_not_refused_as_too_many():
     agent.call("list_contacts")
     contacts = [{"id": n, "email": f"a{n}@example.com"} for n in range(1, 1001)]
     assert agent.outcome("create_contacts", contacts=contacts) == agent.outcome("delete_contact", id=700) == "-"
+
+
+def test_a_bulk_create_after_several_lists_is_not_refused_as_too_many():
+    server = ToyServer()
+    server.read(named("list_contacts", lambda page: [{"id": "c-0", "email": "z@example.com", "name": "Z"}]))
+    server.read(named("search_contacts", lambda query: []))
+    server.write(named("create_contacts", lambda contacts: None))
+    agent = Agent(server)
+    for page in (1, 2):
+        agent.call("list_contacts", page=page)
+    agent.call("search_contacts", query="example")
+    contacts = [{"name": f"N{n}", "email": f"a{n}@example.com"} for n in range(200)]
+    assert not agent.refusal("create_contacts", contacts=contacts)
+
+
+def test_a_server_that_asks_for_a_minute_is_not_asked_again_after_a_second():
+    agent = Agent(server := record_server())
+    agent.call("read_record", id="a")
+    asked = []
+
+    def ask(method, params, timeout=0):
+        asked.append(params["name"])
+        return {"error": {"message": "Rate limit exceeded. Try again in 1 minute."}}
+
+    server.ask = ask
+    assert "could not be verified" in agent.refusal("write_record", id="a", value=5)
+    assert asked == ["read_record"]

@@ -57,6 +57,35 @@ CASES = {
         *ROWS,
         ("update_rows", {"table": "orders", "where": "id = 1", "values": {"total": 6}}),
     ),
+    "a table and a clause, after a query": (
+        ("query", {"sql": "SELECT * FROM orders"}),
+        *ROWS,
+        ("delete_rows", {"table": "orders", "where": "id = 1"}),
+    ),
+    "the key of a map in both": (
+        ("list_services", {}),
+        {"web-1": {"port": 80}, "web-2": {"port": 80}},
+        {"web-1": {"port": 81}, "web-2": {"port": 80}},
+        ("patch_config", {"changes": {"web-1": {"port": 82}}}),
+    ),
+    "a section that no task was in": (
+        ("list_tasks", {"project_id": "p1"}),
+        [{"id": "t1", "section_id": "s2"}],
+        [{"id": "t1", "section_id": "s2"}, {"id": "t9", "section_id": "s1"}],
+        ("delete_section", {"section_id": "s1"}),
+    ),
+    "a new objection, and an update that completes": (
+        ("get_task", {"id": "t7"}),
+        {"id": "t7", "comments": []},
+        {"id": "t7", "comments": [{"id": 2, "text": "Wait."}]},
+        ("update_task", {"id": "t7", "completed": True}),
+    ),
+    "a commit that names no repository": (
+        ("git_status", {"path": "/app"}),
+        "Changes to be committed:\n  a.py",
+        "Changes to be committed:\n  a.py\n  b.py",
+        ("git_commit", {"message": "Mine"}),
+    ),
     "in the middle of a path": (
         ("get_zone", {"zone": "zone-41"}),
         {"ttl_seconds": 60},

@@ -8,6 +8,7 @@ from stateguard import Unverifiable
 from stateguard_adapters.mcp.http.client.address import Address
 from stateguard_adapters.mcp.http.client.remote import Remote
 from stateguard_adapters.retry_after import retry_after
+from tests.support.http_proxy import MODERN, Client, refused
 from tests.support.http_server import HttpServer
 
 NOW = "Sun, 06 Nov 1994 08:49:37 GMT"
@@ -37,3 +38,15 @@ def test_the_error_of_a_request_of_the_guard_has_the_delay(status):
         with pytest.raises(Unverifiable) as failure:
             remote.ask("tools/call", {"name": "read_record", "arguments": {"id": "a"}}, 30)
     assert failure.value.retry_after == 7
+
+
+def test_a_write_waits_for_a_replay_that_the_server_has_put_off(server, proxy):
+    def put_off_once(request):
+        del server.on["read_record"]
+        request.reply(429, b"", {"Retry-After": "0"})
+
+    client = Client(proxy.url, MODERN)
+    client.call("read_record", id="a")
+    server.on["read_record"] = put_off_once
+    assert not refused(client.call("write_record", id="a", value="two"))
+    assert "read_record" not in server.on and server.records["a"] == "two"
