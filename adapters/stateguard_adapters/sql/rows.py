@@ -30,7 +30,7 @@ class Rows(Value):
     `table` is a name, `schema.name`, a SQLAlchemy Table or a mapped class. `holds` is as for `Value`.
     """
 
-    _one = False
+    _is_one_row = False
 
     def __init__(
         self,
@@ -45,13 +45,13 @@ class Rows(Value):
         if not isinstance(where, Mapping | None):
             raise Misuse(f"rows are selected by columns, as in {type(self).__name__}(database, table, id=7)")
         self._rows = rows = _selection(table, {**(where or {}), **columns})
-        if self._one and not rows.where:
+        if self._is_one_row and not rows.where:
             raise Misuse("Row needs the columns of a unique key, as in Row(database, table, id=7)")
         self._database = database
         super().__init__(rows.name, self._select, holds=holds)
         key = "&".join(f"{quoted(name)}={quoted(_spelled(value))}" for name, value in sorted(rows.where.items()))
         path = quoted(f"{name_of(database, rows.table)}/{'.'.join(filter(None, (rows.schema, rows.name)))}")
-        self.uri = f"{'row' if self._one else 'rows'}:{path}{'?' * bool(key)}{key}"
+        self.uri = f"{'row' if self._is_one_row else 'rows'}:{path}{'?' * bool(key)}{key}"
 
     def __repr__(self) -> str:
         return f"<{label(self.uri)}>"
@@ -67,7 +67,7 @@ class Rows(Value):
         """Lock the rows, verify them again, and give the handle."""
         with self._transaction(verify) as link:
             found = self._lock(link, snapshot, verify)
-            self._verify(snapshot, found, verify)
+            self._require_unchanged(snapshot, found, verify)
             verified = found if isinstance(found, Snapshot) else snapshot  # observe mode goes on without the lock
             handle = RowsHandle(link, self._rows, lambda: self._snapshot_of(self._select(link)), verified)
             try:
@@ -97,7 +97,7 @@ class Rows(Value):
                 link.table(rows._rows)
                 for rows, state in [(self, snapshot), *verify.held]
                 if isinstance(rows, Rows) and rows._database is self._database
-                if not (rows._one and next(iter(state.kept), None))
+                if not (rows._is_one_row and next(iter(state.kept), None))
             }
         )
 
@@ -105,7 +105,7 @@ class Rows(Value):
         try:
             link.driver.begin(self._whole_tables(link, snapshot, verify), verify.lock_timeout)
             read = partial(link.select, self._rows, MOST_ROWS + 1)
-            found = link.driver.lock(link.table(self._rows), read, one=self._one, timeout=verify.lock_timeout)
+            found = link.driver.lock(link.table(self._rows), read, one=self._is_one_row, timeout=verify.lock_timeout)
             return self._snapshot_of(self._shaped(found))
         except Unverifiable as refusal:
             return refusal
@@ -119,6 +119,15 @@ class Rows(Value):
             cause = visible(f"{type(error).__name__}: {error}")
             return Unverifiable(f"cannot lock {label(self.uri)}: {cause}", uri=self.uri)
 
+    def _require_unchanged(self, expected: Snapshot, found: Snapshot | Unverifiable, verify: Verify) -> None:
+        """Refuse what was found under the lock, unless it is as expected or the condition holds."""
+        try:
+            if isinstance(found, Snapshot) and (expected.matches(found) or self.tolerates(found)):
+                return
+        except Unverifiable as refusal:
+            found = refusal
+        verify(expected, found)
+
     def _select(self, link: Link | None = None) -> object:
         if link:
             return self._shaped(link.select(self._rows, MOST_ROWS + 1))
@@ -126,7 +135,7 @@ class Rows(Value):
             return self._select(link)
 
     def _shaped(self, found: list[Record]) -> object:
-        if self._one:
+        if self._is_one_row:
             if len(found) > 1:
                 raise Misuse(f"{label(self.uri)} matches several rows: select by a unique key, or use Rows")
             return found[0] if found else None
@@ -139,7 +148,7 @@ class Rows(Value):
 class Row(Rows):
     """The one row that a unique key selects, as a dict, or None if there is none. The arguments are as for `Rows`."""
 
-    _one = True
+    _is_one_row = True
 
 
 def _selection(table: Any, where: dict[str, object]) -> Selection:

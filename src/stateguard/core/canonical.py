@@ -26,24 +26,30 @@ def canonical(value: object) -> bytes:
 
 
 def _plain(value: Any) -> Any:
+    """The value as JSON data."""
     if isinstance(value, Enum):
         return _plain(value.value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
-    if isinstance(value, dict | Mapping):
-        if all(isinstance(key, str) for key in value):
-            return {key: _plain(item) for key, item in value.items()}
-        return {"$map": sorted(([_plain(k), _plain(v)] for k, v in value.items()), key=_encode)}
+    if isinstance(value, dict | Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    return _stand_in(value)
+
+
+def _stand_in(value: Any) -> Any:
+    """JSON data for a value of a type that JSON lacks."""
+    if isinstance(value, Mapping):
+        return {"$map": sorted(([_plain(key), _plain(item)] for key, item in value.items()), key=_encode)}
     if isinstance(value, Set):
         return {"$set": sorted(map(_plain, value), key=_encode)}
     if isinstance(value, bytes | bytearray | memoryview):
         return {"$bytes": value.hex()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):
         return _plain(value.model_dump())
     if type(value).__module__.partition(".")[0] in _SPELLED:

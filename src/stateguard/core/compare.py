@@ -53,7 +53,8 @@ def finder(before: Snapshot, after: Snapshot, recall: Recall | None) -> Recall:
 
 
 def _change(uri: str, old: Mapping[str, str], existed: bool, new: Mapping[str, str], exists: bool) -> Change | None:
-    facets = {n: (old.get(n), new.get(n)) for n in sorted(old.keys() | new.keys()) if old.get(n) != new.get(n)}
+    pairs = {name: (old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())}
+    facets = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
     if existed != exists:
         return Change(uri, "added" if exists else "removed", facets=facets)
     if not facets:
@@ -80,7 +81,7 @@ def describe(change: Change, find: Recall, max_lines: int | None = SHORT_DIFF) -
 
 def summary(changes: Sequence[Change]) -> str:
     """The first few changes as text, each with its diff."""
-    parts = [f"{label(c.uri)}: {c.kind}\n{c.diff}".rstrip("\n") for c in changes[:_MOST_LISTED]]
+    parts = [f"{label(change.uri)}: {change.kind}\n{change.diff}".rstrip("\n") for change in changes[:_MOST_LISTED]]
     if len(changes) > _MOST_LISTED:
         parts.append(f"... and {len(changes) - _MOST_LISTED} more")
     return "\n".join(parts)

@@ -146,10 +146,10 @@ def _lay_out(text: str) -> str:
         return text
 
 
-def shared_length(one: str, other: str) -> int:
+def shared_length(text: str, other: str) -> int:
     """How many characters two texts share at their start."""
-    differing = (index for index, (x, y) in enumerate(zip(one, other, strict=False)) if x != y)
-    return next(differing, min(len(one), len(other)))
+    differing = (index for index, (x, y) in enumerate(zip(text, other, strict=False)) if x != y)
+    return next(differing, min(len(text), len(other)))
 
 
 def _cut(line: str, other: str) -> str:

@@ -31,21 +31,25 @@ def _convert(value: Any, refresh: bool) -> Any:
         return {key: _convert(item, refresh) for key, item in value.items()}
     if kind is memoryview:
         return bytes(value)
-    if kind.__module__ == "builtins":
-        return value
+    data = value if kind.__module__ == "builtins" else _unwrapped(value, refresh)
+    return value if data is value else _convert(data, refresh)
+
+
+def _unwrapped(value: Any, refresh: bool) -> Any:
+    """What an object of an ORM or a driver holds, one level deep. Any other object comes back as it is."""
+    kind = type(value)
     if hasattr(kind, "_sa_class_manager"):
-        return _convert(_mapped_columns(value, refresh), refresh)
+        return _mapped_columns(value, refresh)
     if hasattr(getattr(kind, "_meta", None), "concrete_fields"):  # a Django model
-        columns = {field.attname: getattr(value, field.attname) for field in kind._meta.concrete_fields}
-        return _convert(columns, refresh)
+        return {field.attname: getattr(value, field.attname) for field in kind._meta.concrete_fields}
     if kind.__module__ == "django.db.models.query":
-        return _convert(list(value.all() if refresh else value), refresh)
+        return list(value.all() if refresh else value)
     if kind.__module__.startswith("django.db.models.fields.files"):
         return value.name
     if kind.__module__.startswith("sqlalchemy.engine") and hasattr(kind, "_mapping"):
-        return _convert(dict(value._mapping), refresh)
+        return dict(value._mapping)
     if hasattr(kind, "keys") and kind.__module__.startswith(("sqlite3", "sqlalchemy.engine.row", *_DRIVERS)):
-        return _convert(dict(value), refresh)
+        return dict(value)
     if kind.__module__.startswith(_DRIVERS) and not isinstance(value, Mapping | tuple | list | str | int | float):
         return str(value) if any("__str__" in vars(base) for base in kind.__mro__[:-1]) else value
     return value
@@ -77,5 +81,6 @@ def _mapped_columns(instance: Any, refresh: bool) -> dict[str, Any] | None:
 
 
 def _finish(pending: Any) -> None:
+    """An async session's method gives a coroutine, and a blocking one's gives None."""
     if pending is not None:
         on_loop(pending)

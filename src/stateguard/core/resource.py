@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from stateguard.core.errors import Misuse, StateguardError, Unverifiable
@@ -57,6 +57,16 @@ def require_resource(candidate: object) -> None:
     """Catch the common slip of passing a path or a list."""
     if not (isinstance(getattr(candidate, "uri", None), str) and hasattr(candidate, "snapshot")):
         raise Misuse(f"expected a resource such as File(path) or Value(name, fetch), not {candidate!r}")
+
+
+def by_uri(resources: Iterable[Resource]) -> dict[str, Resource]:
+    """Each resource once. Two that differ must not share a name."""
+    found: dict[str, Resource] = {}
+    for resource in resources:
+        require_resource(resource)
+        if found.setdefault(resource.uri, resource) != resource:
+            raise Misuse(f"two different resources are both named {label(resource.uri)}")
+    return found
 
 
 def identity(resource: Resource) -> str:

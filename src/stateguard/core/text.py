@@ -6,6 +6,7 @@ from __future__ import annotations
 _BLANK = frozenset([0x34F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0]).union(
     range(0x180B, 0x1810), range(0xFE00, 0xFE10), range(0xE0100, 0xE01F0)
 )
+_UNQUOTED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789/_.-~"
 _NAMED = {"\n": "\\n", "\r": "\\r", "\t": "\t"}
 
 
@@ -35,14 +36,14 @@ def label(uri: str) -> str:
 
 
 def quoted(name: str) -> str:
-    """Percent-encode a name for use inside a URI or a store key. Slashes are kept."""
-    if name.isascii() and not name.strip(_PLAIN):
+    """Percent-encode a name for use inside a URI or a store key. Slashes are kept.
+
+    This is `urllib.parse.quote`, which every hook would otherwise have to import.
+    """
+    if name.isascii() and not name.strip(_UNQUOTED):
         return name
     try:
         data = name.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         data = name.encode(errors="surrogatepass")
-    return "".join(chr(byte) if chr(byte) in _PLAIN else f"%{byte:02X}" for byte in data)
-
-
-_PLAIN = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789/_.-~"
+    return "".join(chr(byte) if chr(byte) in _UNQUOTED else f"%{byte:02X}" for byte in data)

@@ -3,52 +3,69 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from stateguard.core.errors import Misuse
-from stateguard.core.resource import Resource, require_resource
+from stateguard.core.resource import Resource, by_uri, rebuild, require_resource
 from stateguard.core.snapshot import Snapshot
 from stateguard.core.text import label
 
 VERSION = 1
 
 
+class Terms(NamedTuple):
+    """What a ticket says besides its snapshots. Times are seconds since the epoch."""
+
+    id: str
+    scope: str
+    issued: float
+    expires: float | None = None
+    #: The digest of the one action that the ticket allows, and the id of the store that knows whether it is spent.
+    action: str | None = None
+    store: str | None = None
+
+
 class Ticket:
     """Made by `Guard.check`. Its JSON holds digests and no content, so it can wait in a queue or a file."""
 
-    def __init__(
-        self,
-        snapshots: Iterable[Snapshot],
-        terms: Mapping[str, Any],
-        resources: Mapping[str, Resource] | None = None,
-    ) -> None:
-        self._snapshots = {snapshot.uri: snapshot for snapshot in snapshots}
-        self._terms = terms
-        self._resources = dict(resources or {})
+    def __init__(self, terms: Terms, snapshots: Iterable[Snapshot], resources: Iterable[Resource] = ()) -> None:
+        self.terms = terms
+        self.snapshots = {snapshot.uri: snapshot for snapshot in snapshots}
+        self._resources = by_uri(resources)
 
     @property
     def id(self) -> str:
         """A random name, which the audit events of this ticket carry."""
-        return str(self._terms["id"])
+        return self.terms.id
 
     @property
     def uris(self) -> tuple[str, ...]:
         """What was checked."""
-        return tuple(self._snapshots)
+        return tuple(self.snapshots)
 
     @property
     def expires(self) -> float | None:
         """When the ticket stops being valid, in seconds since the epoch."""
-        return self._terms.get("expires")
+        return self.terms.expires
+
+    def resources(self, given: Iterable[Resource] = ()) -> dict[str, Resource]:
+        """Its resources by URI: those given, those that it was checked with, and those that a URI can rebuild."""
+        if not isinstance(given, Iterable):
+            raise Misuse(f"resources must be a list, as in resources=[{given!r}]")
+        known, passed = self._resources, by_uri(given)
+        for uri in self.snapshots.keys() - known.keys() - passed.keys():
+            if rebuilt := rebuild(uri):
+                known[uri] = rebuilt
+        return {uri: found for uri in self.snapshots if (found := passed.get(uri) or known.get(uri))}
 
     def __repr__(self) -> str:
-        return f"<Ticket {self.id} for {', '.join(map(label, self._snapshots))}>"
+        return f"<Ticket {self.id} for {', '.join(map(label, self.snapshots))}>"
 
     def __getitem__(self, resource: Resource) -> Any:
         """The very content that was hashed. Only the process that checked has it."""
         require_resource(resource)
-        snapshot = self._snapshots.get(resource.uri)
+        snapshot = self.snapshots.get(resource.uri)
         if snapshot is None:
             raise Misuse(f"{label(resource.uri)} is not part of this ticket")
         if snapshot.kept:
@@ -65,8 +82,9 @@ class Ticket:
 
     def to_json(self) -> str:
         """The ticket as one line of JSON."""
-        snapshots = [snapshot.to_data() for snapshot in self._snapshots.values()]
-        return json.dumps({"version": VERSION, **self._terms, "snapshots": snapshots})
+        snapshots = [snapshot.to_data() for snapshot in self.snapshots.values()]
+        terms = {name: value for name, value in self.terms._asdict().items() if value is not None}
+        return json.dumps({"version": VERSION, **terms, "snapshots": snapshots})
 
     @classmethod
     def from_json(cls, text: str | bytes, *, source: str = "ticket") -> Ticket:
@@ -86,4 +104,4 @@ class Ticket:
             raise Misuse(f"{source}: a URI stands twice")
         if ("action" in data) != ("store" in data):
             raise Misuse(f"{source}: 'action' and 'store' must come together")
-        return cls(snapshots, data)
+        return cls(Terms(**data), snapshots)

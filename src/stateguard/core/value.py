@@ -54,15 +54,6 @@ class Value:
             raise Unverifiable(message, uri=self.uri) from error
         return bool(answer)
 
-    def _verify(self, expected: Snapshot, found: Snapshot | Unverifiable, verify: Callable[..., None]) -> None:
-        """For the handle of a subclass: refuse what it finds, unless that is as expected or the condition holds."""
-        try:
-            if isinstance(found, Snapshot) and (expected.matches(found) or self.tolerates(found)):
-                return
-        except Unverifiable as refusal:
-            found = refusal
-        verify(expected, found)
-
     def _snapshot_of(self, value: object) -> Snapshot:
         value = as_data(value)
         try:

@@ -1,4 +1,4 @@
-"""Stores hold ledgers, unspent tickets and kept texts, and hand out locks."""
+"""Stores hold ledgers, unspent tickets and kept content, and hand out locks."""
 
 from __future__ import annotations
 

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+
+from stateguard.core.errors import Unverifiable
+
+# The row that says that a sweep was made lately. Its space sorts after the range of every prefix, so `spaces` and
+# `drop` never meet it.
+_SWEPT, _KEY = "\x7fswept", "lately"
+_SWEEP_SECONDS = 600
+_ASK_SECONDS = 60
 
 
 class SharedLog(ABC):
@@ -31,6 +41,7 @@ class Store(ABC):
 
     #: Only a store that several machines share has one.
     log: SharedLog | None = None
+    _asked_to_sweep = 0.0
 
     @abstractmethod
     def id(self) -> str:
@@ -78,3 +89,15 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None:
         """Close idle connections. The store stays usable."""
+
+    def _sweep_if_due(self) -> None:
+        """Writes call this. A sweep is due when a marker row has expired, since a hook's process cannot keep time."""
+        if abs((now := time.time()) - self._asked_to_sweep) < _ASK_SECONDS:
+            return
+        self._asked_to_sweep = now
+        if self._claim_sweep():
+            with contextlib.suppress(Unverifiable):  # the write may succeed all the same
+                self.trim(_SWEPT, len(_KEY))
+
+    def _claim_sweep(self) -> bool:
+        return self.get(_SWEPT, _KEY) is None and self.swap(_SWEPT, _KEY, None, b"", _SWEEP_SECONDS)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from stateguard.core.system.home import home
 from stateguard.stores.file_locks import FileLocks
-from stateguard.stores.sweeping import SweptStore
+from stateguard.stores.interface import Store
 
 
 class _Row(NamedTuple):
@@ -22,7 +22,7 @@ class _Row(NamedTuple):
     number: int
 
 
-class MemoryStore(FileLocks, SweptStore):
+class MemoryStore(FileLocks, Store):
     def __init__(self) -> None:
         super().__init__(home("state.db.locks"))  # shared with the default SQLite store
         self._id = os.urandom(16).hex()

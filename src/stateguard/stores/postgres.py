@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from stateguard.core.errors import Misuse, Unverifiable
-from stateguard.stores.sweeping import SweptStore
+from stateguard.stores.interface import Store
 
 try:
     from stateguard.stores.postgres_link import Link, Pool
@@ -40,7 +40,7 @@ _UNLOCK = """WITH gone AS (DELETE FROM stateguard_lock WHERE key = %(key)s RETUR
     SELECT pg_advisory_unlock(%(key)s) FROM (SELECT count(*) FROM gone) AS first"""
 
 
-class PostgresStore(SweptStore):
+class PostgresStore(Store):
     """Locks are advisory locks of one session for each process, so they end with that process."""
 
     def __init__(self, url: str) -> None:

@@ -117,7 +117,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class Pool:
-    """A few links, opened as they are needed."""
+    """A few links, opened as they are needed.
+
+    psycopg_pool would connect from threads of its own, which do not survive a fork, and make calls wait out an outage.
+    """
 
     def __init__(self, url: str) -> None:
         try:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.system.files import open_private
 from stateguard.stores.file_locks import FileLocks
-from stateguard.stores.sweeping import SweptStore
+from stateguard.stores.interface import Store
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ _PUT = """REPLACE INTO item VALUES (?1, ?2,
 _UNDER = "space >= ?1 AND space < ?1 || char(127)"
 
 
-class SqliteStore(FileLocks, SweptStore):
+class SqliteStore(FileLocks, Store):
     def __init__(self, path: str) -> None:
         self._file = os.path.realpath(os.path.expanduser(path))
         super().__init__(self._file + ".locks")

@@ -24,9 +24,9 @@ def plain(text: bytes) -> bytes:
     return _unix(text).replace(b"\r", b"\n").removeprefix(b"\xef\xbb\xbf").rstrip(b"\n")
 
 
-def same_text(one: bytes, other: bytes) -> bool:
+def same_text(text: bytes, other: bytes) -> bool:
     """Equal but for what `plain` leaves out."""
-    return plain(one) == plain(other)
+    return plain(text) == plain(other)
 
 
 def apply(text: bytes, edits: Sequence[Edit]) -> bytes | None:

@@ -101,7 +101,7 @@ def test_without_that_request_an_undone_change_passes(guard, path):
 def no_listener(monkeypatch):
     """Leave every event in the kernel's queue until the verify asks."""
     monkeypatch.setattr(InotifyWatcher, "_listen", lambda self: None)
-    monkeypatch.setattr("stateguard.core.guarding.watch.Watch._start", lambda *_: None)
+    monkeypatch.setattr("stateguard.core.guarding.watch.Watch._run", lambda *_: None)
 
 
 @pytest.mark.parametrize("what", ["grandparent", "link", "hard link", "absent"])

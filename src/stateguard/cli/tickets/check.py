@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     action = command_action(args.command) if args.command else None
     with progress_bar():
         ticket = open_guard(args).check(*resources, action=action, ttl=args.ttl)
-    for snapshot in ticket._snapshots.values():
+    for snapshot in ticket.snapshots.values():
         if not snapshot.exists:
             _remark(f"{label(snapshot.uri)} does not exist; the ticket holds while that is so")
         elif snapshot.uri.startswith("tree:") and not snapshot.members:

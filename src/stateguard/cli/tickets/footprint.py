@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from functools import partial
 
+from stateguard.core.compare import Change
 from stateguard.core.errors import Misuse, StateChanged, Unverifiable
-from stateguard.core.guarding.guard import Guard
+from stateguard.core.guarding.referee import Referee
 from stateguard.core.guarding.watch import reverted
 from stateguard.core.resource import observe
 from stateguard.core.snapshot import Snapshot
@@ -22,11 +24,11 @@ _MOST_REMARKED = 10
 class Footprint:
     """Snapshots and watches a folder from the start of its `with` block."""
 
-    def __init__(self, folder: str, allowed: list[str], guard: Guard) -> None:
+    def __init__(self, folder: str, allowed: list[str], referee: Referee) -> None:
         if not os.path.isdir(folder):
             raise Misuse(f"--footprint {folder}: not a folder")
         self._tree = Tree(folder, exclude=allowed)
-        self._guard = guard
+        self._referee = referee
 
     def __enter__(self) -> Footprint:
         self._before = observe(self._tree)
@@ -39,21 +41,28 @@ class Footprint:
 
     def verify(self, ticket: Ticket) -> None:
         """Raise, and audit under the ticket, unless all that changed was allowed to."""
+        refuse = partial(self._referee.refuse, scope=ticket.terms.scope, ticket=ticket.id)
         try:
-            after = observe(self._tree, self._before)
-            changes = self._guard._referee.changes(ticket._terms["scope"], self._before, after)
-            excused = self._containers | _containers(after)
-            changes = [c for c in changes if c.uri not in excused or c.kind not in ("added", "removed")]
-            try:
-                changes += [reverted(uri) for uri in self._undone(after) if uri not in excused]
-            except Unverifiable:
-                if not changes:
-                    raise
+            changes = self._changes(ticket.terms.scope)
         except Unverifiable as refusal:
-            self._guard._refuse(ticket, refusal)
-        else:
+            return refuse(refusal)
+        if changes:
+            refuse(StateChanged(changes, code="footprint"))
+
+    def _changes(self, scope: str) -> list[Change]:
+        after = observe(self._tree, self._before)
+        excused = self._containers | _containers(after)
+        changes = [
+            change
+            for change in self._referee.changes(scope, self._before, after)
+            if change.uri not in excused or change.kind not in ("added", "removed")
+        ]
+        try:
+            return changes + [reverted(uri) for uri in self._undone(after) if uri not in excused]
+        except Unverifiable:  # events were lost, which matters only if nothing else refuses
             if changes:
-                self._guard._refuse(ticket, StateChanged(changes, code="footprint"))
+                return changes
+            raise
 
     def _undone(self, after: Snapshot) -> list[str]:
         """What was written to and ended as it began. Files that came and went are mentioned, and no fault."""

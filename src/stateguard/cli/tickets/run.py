@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             with progress_bar():
                 footprints = [
-                    stack.enter_context(Footprint(folder, [*args.allow, *store_patterns(args, folder)], guard))
+                    stack.enter_context(Footprint(folder, [*args.allow, *store_patterns(args, folder)], guard.referee))
                     for folder in args.footprint
                 ]
                 program, words, copy = _admit(guard, ticket, args, stack)
@@ -92,29 +92,29 @@ def _admit(
 ) -> tuple[str, list[str], SealedCopy | None]:
     """Verify and spend the ticket. No lock outlasts this, so the command can guard the same files itself."""
     command = args.command
-    action = command_action(command) if "action" in ticket._terms else None
+    action = command_action(command) if ticket.terms.action else None
     if not args.sealed:
         with guard.use(ticket, action=action):
             return command[0], command, None
-    position, resource, path = _sealable(guard, ticket, command)
+    position, resource, path = _sealable(ticket, command)
     with guard.use(ticket, action=action) as held:
         handle: FileHandle = held[resource] if isinstance(resource, File) else held[resource][path]
         copy = stack.enter_context(handle.sealed())
     return (*copy.command(command[position + 1 :], command[:position]), copy)
 
 
-def _sealable(guard: Guard, ticket: Ticket, command: list[str]) -> tuple[int, File | Tree, str]:
+def _sealable(ticket: Ticket, command: list[str]) -> tuple[int, File | Tree, str]:
     """Which word of the command names what is run, and the part of the ticket that covers it."""
     position = script_position(command) or 0
     word = command[position]
     named = File(word if position or os.sep in word else shutil.which(word) or word).path
     real = os.path.realpath(named)
-    for resource in guard._resources(ticket, ()).values():
+    for resource in ticket.resources().values():
         if isinstance(resource, File) and (resource.path == named or os.path.realpath(resource.path) == real):
             return position, resource, ""
         if isinstance(resource, Tree):
             for inside in (beneath(named, resource.path), beneath(real, os.path.realpath(resource.path))):
-                if inside and File(inside, root=resource.path).uri in ticket._snapshots[resource.uri].members:
+                if inside and File(inside, root=resource.path).uri in ticket.snapshots[resource.uri].members:
                     return position, resource, inside
     raise Misuse(
         f"--sealed: {word} is not part of the ticket. The command must start with a checked file, "

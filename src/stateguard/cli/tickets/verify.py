@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _trusts_stat(ticket: Ticket) -> bool:
-    return any("stats" in snapshot.hints for snapshot in ticket._snapshots.values())
+    return any("stats" in snapshot.hints for snapshot in ticket.snapshots.values())
 
 
 def _verdict(ticket: Ticket, refusal: Refusal | None) -> dict[str, object]:

@@ -5,21 +5,20 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from stateguard.core.canonical import canonical
 from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
 from stateguard.core.guarding.referee import Mode, Referee, timed
-from stateguard.core.guarding.use import Held, Use, Verify
+from stateguard.core.guarding.use import Held, Holding, Use, Verify
 from stateguard.core.resource import (
     Resource,
+    by_uri,
     identity,
     observe,
     observe_all,
-    rebuild,
-    require_resource,
     tolerates,
     verifies_on_write,
 )
@@ -28,7 +27,7 @@ from stateguard.core.system.audit import Sink
 from stateguard.core.system.locking import Lease
 from stateguard.core.system.workers import off_loop
 from stateguard.core.text import label
-from stateguard.core.ticket import Ticket
+from stateguard.core.ticket import Terms, Ticket
 from stateguard.stores import Store
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Guard:
         if not isinstance(scope, str):
             raise Misuse(f"scope must be a text, not {scope!r}")
         self._scope = scope
-        self._referee = Referee(store, mode=mode, lock_timeout=lock_timeout, keep_content=keep_content, audit=audit)
+        self.referee = Referee(store, mode=mode, lock_timeout=lock_timeout, keep_content=keep_content, audit=audit)
         # The watches that refuse reverted changes, each with the id of its ticket.
         self._watches: dict[Watch, str] = {}
 
@@ -63,25 +62,24 @@ class Guard:
         """Snapshot the resources. With `action`, the ticket allows one `use`, for that action alone."""
         if not resources:
             raise Misuse("check needs at least one resource")
-        if ttl is not None and not (isinstance(ttl, int | float) and 0 < ttl < math.inf):
-            raise Misuse(f"ttl must be a positive number of seconds, not {ttl!r}")
-        by_uri = _by_uri(resources)
-        terms: dict[str, Any] = {"id": os.urandom(16).hex(), "scope": self._scope, "issued": time.time()}
-        snapshots = [observe(resource) for resource in by_uri.values()]
         if ttl is not None:
-            terms["expires"] = terms["issued"] + ttl
+            _require_seconds("ttl", ttl)
+        unique, issued = by_uri(resources).values(), time.time()
+        terms = Terms(os.urandom(16).hex(), self._scope, issued, issued + ttl if ttl else None)
+        snapshots = [observe(resource) for resource in unique]
         if action is not None:
-            store = self._referee.store
-            terms |= {"action": digest(canonical(action)), "store": store.id()}
-            store.put(_UNSPENT, {terms["id"]: terms["action"].encode()}, ttl or _LONGEST_WAIT)
-        self._referee.keep(self._scope, *snapshots)
-        self._referee.note("check", scope=self._scope, ticket=terms["id"], uris=list(by_uri))
-        return Ticket(snapshots, terms, by_uri)
+            store, bound = self.referee.store, digest(canonical(action))
+            terms = terms._replace(action=bound, store=store.id())
+            store.put(_UNSPENT, {terms.id: bound.encode()}, ttl or _LONGEST_WAIT)
+        ticket = Ticket(terms, snapshots, unique)
+        self.referee.keep(self._scope, *snapshots)
+        self.referee.note("check", scope=self._scope, ticket=ticket.id, uris=list(ticket.uris))
+        return ticket
 
     @timed()
     def verify(self, ticket: Ticket, *, resources: Iterable[Resource] = ()) -> None:
         """Raise `StateChanged` or `Unverifiable` unless everything is as checked. Spends nothing."""
-        self._verify(ticket, self._resources(ticket, resources))
+        self._verify(ticket, _resources_of(ticket, resources))
 
     def use(self, ticket: Ticket, *, action: object = None, resources: Iterable[Resource] = ()) -> Use:
         """Lock, verify and give out handles, for `with` or `async with`."""
@@ -103,26 +101,20 @@ class Guard:
         """
         from stateguard.core.guarding.watch import Watch
 
-        if not (isinstance(interval, int | float) and 0 < interval < math.inf):
-            raise Misuse(f"interval must be a positive number of seconds, not {interval!r}")
+        _require_seconds("interval", interval)
         if on_stale is not None and not callable(on_stale):
             raise Misuse("on_stale must be a function that takes the refusal")
-        found = self._resources(ticket, resources)
+        found = _resources_of(ticket, resources)
+
+        def look() -> Refusal | None:
+            _, refusals = self._examine(ticket, found)
+            return refusals[0] if refusals else None
 
         def announce(refusal: Refusal) -> object:
-            self._referee.note("stale", scope=ticket._terms["scope"], ticket=ticket.id, code=refusal.code)
+            self.referee.note("stale", scope=ticket.terms.scope, ticket=ticket.id, code=refusal.code)
             return on_stale(refusal) if on_stale else None
 
-        watch = Watch(refuse_reverted, self._forget_if_clean)
-        with ExitStack() as stack:
-            stack.callback(watch.close)
-            for resource in found.values():
-                watch._attach(resource)
-            if refuse_reverted:
-                self._watches[watch] = ticket.id
-            watch._start(lambda: next(iter(self._examine(ticket, found)[1]), None), announce, interval, ticket.expires)
-            stack.pop_all()
-        return watch
+        return Watch(ticket, found.values(), look, announce, interval, self._watches if refuse_reverted else None)
 
     async def acheck(self, *resources: Resource, action: object = None, ttl: float | None = None) -> Ticket:
         """`check`, off the event loop."""
@@ -147,119 +139,101 @@ class Guard:
 
     def close(self) -> None:
         """Close the store's connections. They open again if the guard is used again."""
-        self._referee.store.close()
-
-    def _resources(self, ticket: Ticket, given: Iterable[Resource]) -> dict[str, Resource]:
-        if not isinstance(ticket, Ticket):
-            raise Misuse(f"expected a Ticket from check or Ticket.from_json, not {type(ticket).__name__}")
-        if not isinstance(given, Iterable):
-            raise Misuse(f"resources must be a list, as in resources=[{given!r}]")
-        known = ticket._resources
-        if not given and len(known) == len(ticket._snapshots):
-            return known
-        passed = _by_uri(given)
-        for uri in ticket._snapshots.keys() - known.keys() - passed.keys():
-            if rebuilt := rebuild(uri):
-                known[uri] = rebuilt
-        return {uri: found for uri in ticket._snapshots if (found := passed.get(uri) or known.get(uri))}
-
-    def _forget_if_clean(self, watch: Watch) -> None:
-        if watch._history() is None:
-            self._watches.pop(watch, None)
+        self.referee.store.close()
 
     def _refuse(self, ticket: Ticket, refusal: Refusal) -> None:
-        self._referee.refuse(refusal, scope=ticket._terms["scope"], ticket=ticket.id)
+        self.referee.refuse(refusal, scope=ticket.terms.scope, ticket=ticket.id)
 
     def _verify(self, ticket: Ticket, resources: dict[str, Resource], *, held: bool = False) -> dict[str, Snapshot]:
+        """Audit the verdict, and raise it if it is a refusal. Returns the snapshots that could be taken."""
         current, refusals = self._examine(ticket, resources, held=held)
         for refusal in refusals:
             self._refuse(ticket, refusal)
         if not refusals:
-            self._referee.note("pass", "debug", scope=ticket._terms["scope"], ticket=ticket._terms["id"])
+            self.referee.note("pass", "debug", scope=ticket.terms.scope, ticket=ticket.id)
         return current
 
     def _examine(
         self, ticket: Ticket, resources: dict[str, Resource], *, held: bool = False
     ) -> tuple[dict[str, Snapshot], list[Refusal]]:
         """The snapshots that could be taken, and every reason to refuse, the most telling first."""
-        checked = ticket._snapshots
-        current: dict[str, Snapshot] = {}
-        refusals: list[Refusal] = []
-        changes = []
+        checked = ticket.snapshots
         wanted = [uri for uri in resources if not (held and verifies_on_write(resources[uri], checked[uri]))]
-        observed = observe_all([(resources[uri], checked[uri]) for uri in wanted])
-        for uri, result in zip(wanted, observed, strict=True):
-            if isinstance(result, Unverifiable):
-                refusals.append(result)
-                continue
-            current[uri] = result
+        found = dict(zip(wanted, observe_all([(resources[uri], checked[uri]) for uri in wanted]), strict=True))
+        current = {uri: state for uri, state in found.items() if isinstance(state, Snapshot)}
+        refusals: list[Refusal] = [*_flaws(ticket, resources)]
+        refusals += [failure for failure in found.values() if isinstance(failure, Unverifiable)]
+        changes = []
+        for uri, state in current.items():
             try:
-                if not checked[uri].matches(result) and not tolerates(resources[uri], result):
-                    changes += self._referee.changes(ticket._terms["scope"], checked[uri], result)
+                if not checked[uri].matches(state) and not tolerates(resources[uri], state):
+                    changes += self.referee.changes(ticket.terms.scope, checked[uri], state)
             except Unverifiable as refusal:
                 refusals.append(refusal)
-        if len(resources) < len(checked):
-            for uri in checked.keys() - resources.keys():
-                message = f"{label(uri)} cannot be rebuilt from the ticket: pass it again in resources=[...]"
-                refusals.append(Unverifiable(message, uri=uri, code="missing_resource"))
-        if ticket._terms.get("expires", math.inf) <= time.time():
-            refusals.insert(0, Unverifiable("the ticket has expired: check again", code="expired"))
         if changes:
-            refusals.insert(0, StateChanged(changes))
-        elif self._watches:  # asked last, so that a change and its undoing cannot both slip in between
-            watching = [watch for watch, watched in self._watches.copy().items() if watched == ticket.id]
-            refusals += filter(None, (watch._history() for watch in watching))
-        return current, refusals
+            return current, [StateChanged(changes), *refusals]
+        # The watches are asked last, so that a change and its undoing cannot both slip in between.
+        watches = [watch for watch, watched in self._watches.copy().items() if watched == ticket.id]
+        return current, [*refusals, *filter(None, (watch.past_refusal() for watch in watches))]
 
     @timed()
-    def _hold(self, ticket: Ticket, action: object, given: Iterable[Resource]) -> tuple[Held, Lease, ExitStack]:
-        resources = self._resources(ticket, given)
-        lease = Lease()
+    def _hold(self, ticket: Ticket, action: object, given: Iterable[Resource]) -> Holding:
+        """Lock, verify, open the handles, and spend the ticket."""
+        resources, lease = _resources_of(ticket, given), Lease()
         with ExitStack() as stack:
             try:
-                self._require_action(ticket, action)
-                lease = self._referee.lock(map(identity, resources.values()))
+                self._require_action(ticket.terms, action)
+                lease = self.referee.lock(map(identity, resources.values()))
                 stack.callback(lease.release)
             except Unverifiable as refusal:
                 self._refuse(ticket, refusal)
             current = self._verify(ticket, resources, held=True)
             # Observe mode goes on without a present snapshot.
-            held = [(resource, current.get(uri) or ticket._snapshots[uri]) for uri, resource in resources.items()]
-            verify = Verify(self._referee, ticket._terms["scope"], ticket.id, held)
+            held = [(resource, current.get(uri) or ticket.snapshots[uri]) for uri, resource in resources.items()]
+            verify = Verify(self.referee, ticket.terms.scope, ticket.id, held)
             handles = {}
-            for uri, (resource, snapshot) in zip(resources, held, strict=True):
+            for resource, snapshot in held:
                 if hold := getattr(resource, "hold", None):
-                    handles[uri] = stack.enter_context(hold(snapshot, verify))
+                    handles[resource.uri] = stack.enter_context(hold(snapshot, verify))
                 elif snapshot.kept:
-                    handles[uri] = snapshot.kept[0]
+                    handles[resource.uri] = snapshot.kept[0]
             try:
-                self._spend(ticket)
+                self._spend(ticket.terms)
             except Unverifiable as refusal:
                 self._refuse(ticket, refusal)
-            return Held(handles), lease, stack.pop_all()
+            return Holding(Held(handles), lease, stack.pop_all())
 
-    def _require_action(self, ticket: Ticket, action: object) -> None:
-        bound = ticket._terms.get("action")
-        if bound != (None if action is None else digest(canonical(action))):
-            problem = "was issued for another action" if bound else "was not issued for any action"
+    def _require_action(self, terms: Terms, action: object) -> None:
+        if terms.action != (None if action is None else digest(canonical(action))):
+            problem = "was issued for another action" if terms.action else "was not issued for any action"
             raise Unverifiable(f"the ticket {problem}", code="wrong_action")
-        if bound and ticket._terms["store"] != self._referee.store.id():
+        if terms.action and terms.store != self.referee.store.id():
             raise Unverifiable(
                 "the ticket was issued against another store, so its single use cannot be enforced here; "
                 "give both guards the same store=",
                 code="wrong_store",
             )
 
-    def _spend(self, ticket: Ticket) -> None:
-        bound = ticket._terms.get("action")
-        if bound and not self._referee.store.swap(_UNSPENT, ticket.id, bound.encode(), None, 0):
+    def _spend(self, terms: Terms) -> None:
+        if terms.action and not self.referee.store.swap(_UNSPENT, terms.id, terms.action.encode(), None, 0):
             raise Unverifiable("the ticket has been used already", code="spent")
 
 
-def _by_uri(resources: Iterable[Resource]) -> dict[str, Resource]:
-    found: dict[str, Resource] = {}
-    for resource in resources:
-        require_resource(resource)
-        if found.setdefault(resource.uri, resource) != resource:
-            raise Misuse(f"two different resources are both named {label(resource.uri)}")
-    return found
+def _require_seconds(name: str, value: object) -> None:
+    if not (isinstance(value, int | float) and 0 < value < math.inf):
+        raise Misuse(f"{name} must be a positive number of seconds, not {value!r}")
+
+
+def _resources_of(ticket: Ticket, given: Iterable[Resource]) -> dict[str, Resource]:
+    if not isinstance(ticket, Ticket):
+        raise Misuse(f"expected a Ticket from check or Ticket.from_json, not {type(ticket).__name__}")
+    return ticket.resources(given)
+
+
+def _flaws(ticket: Ticket, resources: dict[str, Resource]) -> Iterator[Unverifiable]:
+    """What is wrong with the ticket itself, whatever the state."""
+    if ticket.expires is not None and ticket.expires <= time.time():
+        yield Unverifiable("the ticket has expired: check again", code="expired")
+    for uri in ticket.snapshots.keys() - resources.keys():
+        message = f"{label(uri)} cannot be rebuilt from the ticket: pass it again in resources=[...]"
+        yield Unverifiable(message, uri=uri, code="missing_resource")

@@ -89,14 +89,7 @@ class Referee:
     def refuse(self, refusal: Refusal, **fields: Any) -> None:
         """Audit a refusal and raise it. In observe mode, return instead."""
         if isinstance(refusal, StateChanged):
-            fields["changes"] = [
-                {
-                    "uri": c.uri,
-                    "kind": c.kind,
-                    "facets": {name: list(pair) for name, pair in c.facets.items()},
-                }
-                for c in refusal.changes[:_MOST_AUDITED]
-            ]
+            fields["changes"] = [_audited(change) for change in refusal.changes[:_MOST_AUDITED]]
         elif isinstance(refusal, Unverifiable) and refusal.uri:
             fields["uris"] = [refusal.uri]
         if self.mode == "observe":
@@ -125,6 +118,12 @@ class DryRunReferee(Referee):
         """Emit the events that were held back."""
         for event, level, fields in self._events:
             self._real.note(event, level, **fields)
+
+
+def _audited(change: Change) -> events.Event:
+    """A change without its diff, which is content."""
+    facets = {name: list(pair) for name, pair in change.facets.items()}
+    return {"uri": change.uri, "kind": change.kind, "facets": facets}
 
 
 def _export(verdict: str, fields: events.Event) -> None:

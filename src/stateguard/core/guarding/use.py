@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 from stateguard.core.errors import Misuse, Refusal, StateChanged, Unverifiable
 from stateguard.core.guarding.referee import Referee
@@ -70,27 +70,36 @@ class Held:
         return self._handles[resource.uri]
 
 
+class Holding(NamedTuple):
+    """What a `use` has taken."""
+
+    held: Held
+    lease: Lease
+    #: Closes the handles, and then unlocks.
+    stack: ExitStack
+
+
 class Use:
     """Locks and verifies on entry, and unlocks on exit."""
 
-    def __init__(self, hold: Callable[[], tuple[Held, Lease, ExitStack]]) -> None:
+    def __init__(self, hold: Callable[[], Holding]) -> None:
         self._hold = hold
         self._stacks: list[ExitStack] = []
 
     def __enter__(self) -> Held:
-        return self._entered(*self._hold())
+        return self._entered(self._hold())
 
     def __exit__(self, *error: Any) -> None:
         self._stacks.pop().__exit__(*error)  # a handle rolls back if the block failed
 
     async def __aenter__(self) -> Held:
-        return self._entered(*await off_loop(self._hold, undo=lambda taken: taken[2].close()))
+        return self._entered(await off_loop(self._hold, undo=lambda holding: holding.stack.close()))
 
     async def __aexit__(self, *error: Any) -> None:
         stack = self._stacks.pop()
         await off_loop(lambda: stack.__exit__(*error))
 
-    def _entered(self, held: Held, lease: Lease, stack: ExitStack) -> Held:
-        lease.share()
-        self._stacks.append(stack)
-        return held
+    def _entered(self, holding: Holding) -> Held:
+        holding.lease.share()
+        self._stacks.append(holding.stack)
+        return holding.held

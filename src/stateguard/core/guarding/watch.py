@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -14,6 +15,7 @@ from stateguard.core.errors import Refusal, StateChanged, Unverifiable
 from stateguard.core.resource import Resource
 from stateguard.core.system.workers import off_loop, on_loop, submit
 from stateguard.core.text import visible
+from stateguard.core.ticket import Ticket
 
 # A program that saves the same bytes again empties or removes the file for a moment.
 _SETTLE_SECONDS = 0.05
@@ -39,9 +41,22 @@ def reverted(uri: str) -> Change:
 class Watch:
     """Made by `Guard.watch`. It runs until `close`, or the end of its `with` or `async with` block."""
 
-    def __init__(self, reverts: bool, on_close: Callable[[Watch], None]) -> None:
-        self._reverts = reverts
-        self._on_close = on_close
+    def __init__(
+        self,
+        ticket: Ticket,
+        resources: Iterable[Resource],
+        look: Callable[[], Refusal | None],
+        announce: Callable[[Refusal], object],
+        interval: float,
+        register: dict[Watch, str] | None,
+    ) -> None:
+        """A watch that refuses reverted changes is given the `register` in which its guard finds it."""
+        self._expires = ticket.expires
+        self._look = look
+        self._announce = announce
+        self._interval = interval
+        self._reverts = register is not None
+        self._register = {} if register is None else register
         self._watchers: list[Watcher] = []
         self._disturbed: set[str] = set()
         self._blind: Unverifiable | None = None
@@ -50,6 +65,14 @@ class Watch:
         self._closed = False
         self._outcome: Future[Refusal | None] = Future()
         self._outcome.set_running_or_notify_cancel()  # so that a waiter that gives up cannot cancel it
+        try:
+            for resource in resources:
+                self._attach(resource)
+            self._register[self] = ticket.id
+            submit(self._run)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def stale(self) -> Refusal | None:
@@ -72,14 +95,15 @@ class Watch:
 
     def close(self) -> None:
         """Stop watching. A reverted change that was seen until now still refuses the ticket."""
-        self._history()
+        self.past_refusal()
         with self._mutex:
             watchers, self._watchers, self._closed = self._watchers, [], True
         self._settle(None)
         self._woken.set()
         for watcher in watchers:
             watcher.close()
-        self._on_close(self)
+        if self.past_refusal() is None:
+            self._register.pop(self, None)
 
     def __enter__(self) -> Watch:
         return self
@@ -101,7 +125,7 @@ class Watch:
         except Unverifiable as refusal:
             self._blind = refusal
 
-    def _history(self) -> Refusal | None:
+    def past_refusal(self) -> Refusal | None:
         """What refuses the ticket even if all is as checked now."""
         if not self._reverts:
             return None
@@ -113,44 +137,31 @@ class Watch:
                     self._blind = refusal
             return StateChanged(map(reverted, sorted(self._disturbed))) if self._disturbed else self._blind
 
-    def _start(
-        self,
-        look: Callable[[], Refusal | None],
-        announce: Callable[[Refusal], object],
-        interval: float,
-        expires: float | None,
-    ) -> None:
-        def run() -> None:
-            refusal = self._until_stale(look, interval, expires)
-            if refusal and self._settle(refusal):
-                try:
-                    if isinstance(result := announce(refusal), Awaitable):
-                        on_loop(result)
-                except Exception:
-                    import logging
+    def _run(self) -> None:
+        refusal = self._until_stale()
+        if refusal and self._settle(refusal):
+            try:
+                if isinstance(result := self._announce(refusal), Awaitable):
+                    on_loop(result)
+            except Exception:
+                logging.getLogger("stateguard").exception("on_stale failed")
 
-                    logging.getLogger("stateguard").exception("on_stale failed")
-
-        submit(run)
-
-    def _until_stale(
-        self, look: Callable[[], Refusal | None], interval: float, expires: float | None
-    ) -> Refusal | None:
+    def _until_stale(self) -> Refusal | None:
         while not self._closed:
             self._woken.clear()
             started = time.monotonic()
-            if self._look(look):
+            if self._staleness():
                 time.sleep(_SETTLE_SECONDS)
-                if refusal := self._look(look):
+                if refusal := self._staleness():
                     return refusal
                 continue
-            pause = max(interval, _REST_FACTOR * (time.monotonic() - started))
-            self._woken.wait(pause if expires is None else min(pause, max(expires - time.time(), 0)))
+            pause = max(self._interval, _REST_FACTOR * (time.monotonic() - started))
+            self._woken.wait(pause if self._expires is None else min(pause, max(self._expires - time.time(), 0)))
         return None
 
-    def _look(self, look: Callable[[], Refusal | None]) -> Refusal | None:
+    def _staleness(self) -> Refusal | None:
         try:
-            refusal = look()
+            refusal = self._look()
         except Exception as error:  # there is nobody to raise it to, and silence would read as "unchanged"
             return Unverifiable(visible(f"the watch failed: {error}"), code="watch_failed")
         if self._reverts and isinstance(refusal, StateChanged):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard import limits
 from stateguard.core.errors import Misuse
-from stateguard.core.system.files import make_private_folder, open_shared
+from stateguard.core.system.files import lock_file, make_private_folder, open_shared
 from stateguard.core.system.home import home
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class AuditLog:
     def __init__(self, path: str | os.PathLike[str] | None = None, *, store: Store | None = None) -> None:
         self.path = os.path.abspath(path) if path else home("audit.jsonl")
         self._shared = store.log if store else None
-        self._complained = self._shared is not None  # a replica needs no writable disk
+        self._has_complained = self._shared is not None  # a replica needs no writable disk
 
     def __call__(self, event: Event) -> None:
         if self._shared:
@@ -89,17 +89,13 @@ class AuditLog:
         try:
             self._append(line + b"\n")
         except OSError as error:  # the verdict stands whether or not it can be logged
-            if not self._complained:
+            if not self._has_complained:
                 print(f"stateguard: cannot write the audit log {self.path}: {error.strerror}", file=sys.stderr)
-            self._complained = True
+            self._has_complained = True
 
     def _append(self, line: bytes) -> None:
-        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
-        try:
-            fd = open_shared(self.path, flags)
-        except FileNotFoundError:
-            make_private_folder(os.path.dirname(self.path))
-            fd = open_shared(self.path, flags)
+        make_private_folder(os.path.dirname(self.path))
+        fd = open_shared(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
         try:
             status = os.fstat(fd)
             if status.st_size:
@@ -108,18 +104,16 @@ class AuditLog:
                     line = b"\n" + line
             os.write(fd, line)
             if status.st_size > _ROTATE_BYTES:
-                self._rotate(status)
+                self._rotate(fd, status)
         finally:
             os.close(fd)
 
-    def _rotate(self, full: os.stat_result) -> None:
-        from stateguard.stores.file_locks import FileLocks
-
-        if release := FileLocks(os.path.dirname(self.path)).try_lock(self.path):
-            with contextlib.suppress(OSError):
-                if os.path.samestat(full, os.stat(self.path)):
-                    os.replace(self.path, self.path + ".1")
-            release()
+    def _rotate(self, fd: int, full: os.stat_result) -> None:
+        """Of the processes that find the file full, only one may rename it."""
+        with contextlib.suppress(OSError):
+            lock_file(fd)
+            if os.path.samestat(full, os.stat(self.path)):
+                os.replace(self.path, self.path + ".1")
 
     def events(self) -> Iterator[Event]:
         """Every event, oldest first. A line that is not a whole event is skipped."""
