@@ -30,7 +30,6 @@ SECTIONS = (
     "growth",
     "hooks",
     "http_load",
-    "http_sockets",
 )
 
 

@@ -21,14 +21,8 @@ META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextproto
 ROUNDS = 10
 MOST_GROWTH = 0.05
 PATIENCE = 120
-#: The proxy as it is, and without the part that is there only for its speed.
-VARIANTS = {
-    "As it is": "",
-    "With the HTTP library's own sockets": "from stateguard_adapters.mcp.http.client import endpoint; "
-    "assert endpoint.Sockets; endpoint.Sockets = lambda: None",
-}
 HEADER = """\
-| {} | calls | lost / crossed / refused | memory | descriptors | processes | calls/s | CPU a call | target |
+| server | calls | lost / crossed / refused | memory | descriptors | processes | calls/s | CPU a call | target |
 |---|---|---|---|---|---|---|---|---|"""
 
 
@@ -123,15 +117,22 @@ def running(command, **options):
             process.terminate()
 
 
-def measure(title, target, calls, rounds, change=""):
-    """One row of the table. The first round is the warm-up against which growth is measured.
-
-    `change` is code that runs in the proxy's process before it starts.
-    """
+def measure(title, target, calls, rounds):
+    """One row of the table. The first round is the warm-up against which growth is measured."""
     tally, memory, seconds = Counter(), [], 0.0
     with tempfile.TemporaryDirectory() as home, open(Path(home, "log"), "w") as log:
-        program = f"{change}\nimport runpy; runpy.run_module('stateguard', run_name='__main__')"
-        command = [sys.executable, "-c", program, "proxy", "--home", home, "--listen", "0", "--max-children", "128"]
+        command = [
+            sys.executable,
+            "-m",
+            "stateguard",
+            "proxy",
+            "--home",
+            home,
+            "--listen",
+            "0",
+            "--max-children",
+            "128",
+        ]
         with running([*command, "--name", "load", *target], stderr=log) as proxy:
             while not (started := re.search(r":(\d+)/mcp\n", Path(log.name).read_text())):
                 if proxy.poll() is not None:
@@ -169,18 +170,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a few thousand calls")
     quick = parser.parse_args().quick
-    size, smaller = [(2000, 2)] * 2 if quick else [(100_000, ROUNDS), (20_000, ROUNDS)]
+    size = (2000, 2) if quick else (100_000, ROUNDS)
     with running([*SERVER, "http"], stdout=subprocess.PIPE) as server:
         url = server.stdout.readline().strip()
         rows = [measure("HTTP", ["--url", url], *size)]
-        variants = [measure(title, ["--url", url], *smaller, change) for title, change in VARIANTS.items()]
     rows.append(measure("stdio", ["--", *SERVER], *size))
     print(f"""## Load over HTTP
 
 Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its size after the first round,
 and no descriptor or process left over.
 
-{HEADER.format("server")}
+{HEADER}
 {chr(10).join(rows)}
 
 {CLIENTS} clients call at once through one proxy with default settings and a SQLite store, half in each protocol era.
@@ -189,14 +189,7 @@ reads. The manifest is listed again for each.
 All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
 in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first of
 {ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the same two
-rounds, and processes once more after the proxy has stopped.
-
-### What the sockets buy
-
-The proxy gives its HTTP client plain asyncio sockets. These runs are before the HTTP server.
-
-{HEADER.format("proxy")}
-{chr(10).join(variants)}""")
+rounds, and processes once more after the proxy has stopped.""")
 
 
 if __name__ == "__main__":

@@ -10,10 +10,13 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import MCPServer
+from mcp.types import Request
+from pydantic import TypeAdapter
 
 from stateguard import Misuse
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.sdk import guard_client, guard_server
+from stateguard_adapters.mcp.sdk.bridge import as_response
 
 ERAS = ["auto", "legacy"]
 
@@ -210,3 +213,24 @@ async def test_misuse_is_named():
             await guard_client(client, "records").__aenter__()
     with pytest.raises(Misuse, match="did you mean 'read_record'"):
         await guard_client(Client(make_server()), "records", guard=typo).__aenter__()
+
+
+async def test_a_guarded_server_counts_a_read_whose_result_the_client_fetches_from_a_task():
+    server, results = make_server(), {}
+
+    async def as_task(context, call_next):
+        if context.method == "tasks/get":
+            return {"taskId": "t", "status": "completed", "result": results["t"]}
+        result = await call_next(context)
+        if context.method != "tools/call" or results:
+            return result
+        results["t"] = as_response(result)["result"]
+        return {"resultType": "task", "taskId": "t", "status": "working"}
+
+    server.middleware.append(as_task)
+    async with connect(guard_server(server)) as client:
+        read = {"name": "read_record", "arguments": {"id": "a"}}
+        for method, params in (("tools/call", read), ("tasks/get", {"taskId": "t"})):
+            await client.session.send_request(Request[dict, str](method=method, params=params), TypeAdapter(dict))
+        server.records["a"] = 7
+        assert "-0\n+7" in await refusal(client, id="a", value=1)

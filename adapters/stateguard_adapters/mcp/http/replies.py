@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from stateguard import Misuse, Unverifiable
 from stateguard_adapters.mcp.http.sse import Event
-from stateguard_adapters.mcp.wire.messages import INVALID_REQUEST, BadMessage, Json, Message, from_server
+from stateguard_adapters.mcp.wire.messages import INVALID_REQUEST, BadMessage, Json, Message, error_code, from_server
 
 #: Names are in lower case.
 Headers = dict[str, str]
@@ -17,7 +17,6 @@ JSON, EVENT_STREAM = "application/json", "text/event-stream"
 SESSION, VERSION, LAST_EVENT = "mcp-session-id", "mcp-protocol-version", "last-event-id"
 #: Names the proxy that sends a request, whose locks for it a second proxy on this machine must not wait for.
 VIA = "stateguard-via"
-SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 _TRANSPORT = re.compile(r"mcp-(method|name|param-.*|protocol-version|session-id)|content-.*|accept(-encoding)?")
@@ -42,10 +41,10 @@ class Reply:
     def error(self) -> Json | None:
         """The JSON-RPC error in the body, if there is one."""
         try:
-            error = from_server(self.body).data.get("error")
+            response = from_server(self.body).data
         except BadMessage:
             return None
-        return error if isinstance(error, dict) and type(error.get("code")) is int else None
+        return None if error_code(response) is None else response["error"]
 
     async def close(self) -> None:
         on_close, self.on_close = self.on_close, None

@@ -6,16 +6,15 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from stateguard import limits
 from stateguard_adapters.mcp.http.replies import TOKEN, VERSION, Headers, Rejected
-from stateguard_adapters.mcp.wire.messages import META_CAPABILITIES, META_VERSION, Json, Message
+from stateguard_adapters.mcp.pins.profile import MODERN
+from stateguard_adapters.mcp.wire.messages import META_CAPABILITIES, META_VERSION, Json, Message, inside
 
 INVALID_PARAMS, HEADER_MISMATCH = -32602, -32020
 METHOD, NAME, PARAM = "mcp-method", "mcp-name", "mcp-param-"
 
-_FIRST_MODERN = "2026-07-28"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
@@ -43,7 +42,7 @@ def is_modern(headers: Headers, message: Message | None) -> bool:
     """Whether a request belongs to the era without sessions."""
     if message and message.modern_meta:
         return True
-    return headers.get(VERSION, "") >= _FIRST_MODERN and not (message and message.method == "initialize")
+    return headers.get(VERSION, "") >= MODERN and not (message and message.method == "initialize")
 
 
 def routing_headers(message: Message) -> Headers:
@@ -89,11 +88,10 @@ class Mirrors:
 
     def learn(self, response: Json) -> None:
         """Take note of a response, if it is a page of tools."""
-        result = response.get("result")
-        if response is self._latest or not (isinstance(result, dict) and isinstance(result.get("tools"), list)):
+        if response is self._latest or not isinstance(tools := inside(response, "result", "tools"), list):
             return
-        for tool in result["tools"]:
-            if isinstance(tool, dict) and isinstance(name := tool.get("name"), str):
+        for tool in tools:
+            if isinstance(name := inside(tool, "name"), str):
                 paths = dict(_marked(tool.get("inputSchema"), ()))
                 if paths and (name in self._paths or len(self._paths) < limits.LIST_ENTRIES):
                     self._paths[name] = paths
@@ -116,9 +114,7 @@ class Mirrors:
         if message.method != "tools/call" or not isinstance(tool, str):
             return
         for name, path in self._paths.get(tool, {}).items():
-            value: Any = message.params.get("arguments")
-            for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
+            value = inside(message.params, "arguments", *path)
             yield name, None if isinstance(value, dict | list) else value
 
 

@@ -1,4 +1,8 @@
-"""Server-sent events. Each is written anew from what was read, so a client reads just what the guard did."""
+"""Server-sent events. Each is written anew from what was read, so a client reads just what the guard did.
+
+The parsers of httpx2 and the SDK are for a final reader: they drop the comments that keep a stream alive, and fill in
+the fields that an event did not have.
+"""
 
 from __future__ import annotations
 

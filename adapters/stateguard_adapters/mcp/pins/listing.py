@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from stateguard import Unverifiable, limits
 from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, EntryName, Forms, Kind
 from stateguard_adapters.mcp.pins.notice import PREFIX
-from stateguard_adapters.mcp.wire.messages import META_SERVER, METHOD_NOT_FOUND, Ask, Json
+from stateguard_adapters.mcp.wire.messages import META_SERVER, METHOD_NOT_FOUND, Ask, Json, error_code, inside
 
 
 def with_meta(ask: Ask, meta: Json) -> Ask:
@@ -52,12 +52,6 @@ def list_pages(ask: Ask, kind: Kind, timeout: float) -> list[Json]:
     raise Unverifiable(f"{kind.method} has more than {limits.LIST_PAGES} pages", code="over_limit")
 
 
-def error_code(response: Json) -> int | None:
-    error = response.get("error")
-    code = error.get("code") if isinstance(error, dict) else None
-    return code if isinstance(code, int) else None
-
-
 def entry_of(kind: Kind, item: object) -> EntryName | None:
     """None for an item without a name, or with that of a notice. It can be neither pinned nor called."""
     key = item.get(kind.key) if isinstance(item, dict) else None
@@ -75,8 +69,7 @@ def listed(kind: Kind, pages: Iterable[Json]) -> Forms:
 
 def server_info(result: Json) -> Json:
     """`serverInfo`, from where either era keeps it."""
-    meta = result.get("_meta")
-    info = result.get("serverInfo") or (meta.get(META_SERVER) if isinstance(meta, dict) else None)
+    info = result.get("serverInfo") or inside(result, "_meta", META_SERVER)
     return info if isinstance(info, dict) else {}
 
 

@@ -28,6 +28,11 @@ class Pins:
         """The main definition of each entry of a kind."""
         return dict(self.record.get(kind, {}))
 
+    @property
+    def info(self) -> Json:
+        """The server's pinned name and version, or nothing."""
+        return next(iter(self.forms(INFO)), {})
+
     def has_seen(self, entry: EntryName) -> bool:
         """False while the entry is open to first use: its kind has never been listed."""
         return bool(self.forms(entry)) if entry.kind == "server" else entry.kind in self.record

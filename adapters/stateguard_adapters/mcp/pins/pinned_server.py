@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import operator
 import os
 import shlex
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stateguard import Change, Misuse, Refusal, StateChanged, Unverifiable, limits
 from stateguard.adapter import home, project_file, quoted, summary
-from stateguard_adapters.mcp.pins.entries import INFO, LAUNCH, Drift, EntryName, Forms, Judge
+from stateguard_adapters.mcp.pins.entries import INFO, KINDS, LAUNCH, Drift, EntryName, Forms, Judge, Kind
 from stateguard_adapters.mcp.pins.launch import Launch, observe_launch
+from stateguard_adapters.mcp.pins.listing import listed
 from stateguard_adapters.mcp.pins.lockfile import FILE_NAME, Lockfile, check_name
 from stateguard_adapters.mcp.pins.pinned import Pins
+from stateguard_adapters.mcp.wire.messages import Json
 from stateguard_adapters.mcp.wire.upstream import Upstream, tell
 
 if TYPE_CHECKING:
@@ -24,6 +28,22 @@ if TYPE_CHECKING:
 
 _SPACES = ("content/", "ledger/", "scope/", "calls/", "reads/")
 _MOST_REPORTED = 10_000
+# A server may word its list differently for each protocol era and kind of client.
+_SHARED_COMPARISONS = 4
+
+
+class Comparison(NamedTuple):
+    """How the pages of one list stand against the pins. `matching` and `drift_of` go by the entry's name."""
+
+    pages: list[Json]
+    pins: Pins
+    matching: dict[str, Json]
+    drifts: list[Drift]
+    drift_of: dict[str, Drift]
+
+    def fits(self, pages: list[Json], pins: Pins) -> bool:
+        """An unchanged page or lockfile is the same object, so this need not look inside them."""
+        return pins is self.pins and len(pages) == len(self.pages) and all(map(operator.is_, pages, self.pages))
 
 
 class PinnedServer:
@@ -71,6 +91,7 @@ class PinnedServer:
         # What first use pins is the launch from before the server started.
         self._launch: Launch | None = None
         self._reported: set[object] = set()
+        self._compared = {kind: deque[Comparison](maxlen=_SHARED_COMPARISONS) for kind in KINDS}
 
     @property
     def enforcing(self) -> bool:
@@ -114,7 +135,6 @@ class PinnedServer:
 
     def trust(self, change: Callable[[Pins], object]) -> None:
         """Add to the pins without asking anyone. The launch is pinned with the first thing that the server says."""
-
         launch = self._launch or observe_launch(self.lockfile.path, self.command, self.url, self._unpinned_args)
         first = not self.pins()
 
@@ -137,6 +157,26 @@ class PinnedServer:
         pins, kinds = self.pins(), list(kinds)
         if not self.frozen and not (all(map(pins.has_seen, seen)) and all(kind in pins.record for kind in kinds)):
             self.trust(lambda pins: pins.trust_first(kinds, seen))
+
+    def compare(self, kind: Kind, pages: list[Json], last: Comparison | None) -> Comparison:
+        """Hold a list to the pins. A session's `last` comparison, or another's, is reused while it fits."""
+        pins, recent = self.pins(), self._compared[kind]
+        if last and last.fits(pages, pins):
+            return last
+        if known := next((other for other in list(recent) if other.fits(pages, pins)), None):
+            return known
+        seen = listed(kind, pages)
+        drifts = pins.drifts(self.judge, seen)
+        drift_of = {drift.entry.key: drift for drift in drifts}
+        matching = {
+            entry.key: self.judge.as_pinned(entry, forms[0], pins.forms(entry))
+            for entry, forms in seen.items()
+            if entry.key not in drift_of
+        }
+        if last and last.matching == matching:  # the guard of the state studies the tools anew for each new object
+            matching = last.matching
+        recent.append(comparison := Comparison(pages, pins, matching, drifts, drift_of))
+        return comparison
 
     def blocks(self, drift: Drift) -> bool:
         """A new version is only reported, unless a rule says otherwise."""

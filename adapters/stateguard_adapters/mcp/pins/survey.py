@@ -21,6 +21,7 @@ from stateguard_adapters.mcp.wire.messages import (
     Json,
     Message,
     error_reply,
+    notification,
 )
 from stateguard_adapters.mcp.wire.upstream import Upstream
 
@@ -77,7 +78,7 @@ def _visit(connect: Connect, profile: Profile, timeout: float, expected: Set[str
 
     def answer(message: Message) -> None:
         if message.is_request and message.method in _ANSWERS:
-            upstream.send(Message({"jsonrpc": "2.0", "id": message.id, "result": _ANSWERS[message.method]}))
+            upstream.send(message.reply(_ANSWERS[message.method]))
         elif message.is_request:
             upstream.send(error_reply(message.id, METHOD_NOT_FOUND, "stateguard only reads the manifest"))
 
@@ -105,5 +106,5 @@ def _open(upstream: Upstream, profile: Profile, timeout: float) -> tuple[Ask, Js
     if not isinstance(result := response.get("result"), dict):
         raise Unwelcome(f"the server refused {method}: {visible(str(response.get('error'))[:300])}")
     if not profile.modern:
-        upstream.send(Message({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+        upstream.send(notification("notifications/initialized"))
     return ask, result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from stateguard import Misuse
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
-from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
+from stateguard_adapters.mcp.sdk.bridge import as_response, asker, carry, result_of
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import Json, Message
@@ -83,26 +83,11 @@ async def _relay(session: Session, message: Any, call_next: Any) -> Any:
     if message.is_notification or _asking.get() is session:
         return await call_next(message)
     request = Message({"jsonrpc": "2.0", "id": 1, "method": message.method, "params": dict(message.params)})
-    exchange = session.open(request, asker(partial(_send, session, message.context)))
-    try:
-        if refusal := await _run(exchange.admit, exchange.admit_blocks):
-            return _result(refusal)
-        try:
-            amended = exchange.request is not request
-            response = as_response(
-                await call_next(replace(message, params=exchange.request.params) if amended else message)
-            )
-        except Exception as error:
-            if failed := error_response(error):
-                await _run(partial(exchange.finish, Message({"id": 1, **failed})), exchange.finish_blocks)
-            raise
-        return _result(await _run(partial(exchange.finish, Message({"id": 1, **response})), exchange.finish_blocks))
-    finally:
-        exchange.cancel()
 
+    async def send(params: Json) -> Json:
+        return as_response(await call_next(message if params is request.params else replace(message, params=params)))
 
-async def _run(step: Callable[[], Any], blocks: bool) -> Any:
-    return await off_loop(step) if blocks else step()
+    return result_of(await carry(session.open(request, asker(partial(_send, session, message.context))), send))
 
 
 async def _send(session: Session, connection: Any, method: str, params: Json) -> Any:
@@ -111,11 +96,3 @@ async def _send(session: Session, connection: Any, method: str, params: Json) ->
 
     _asking.set(session)
     return await connection.send_request(Request[Json, str](method=method, params=params), TypeAdapter(Json))
-
-
-def _result(response: Message) -> Any:
-    if error := response.data.get("error"):
-        from mcp import MCPError
-
-        raise MCPError(code=error["code"], message=error["message"])
-    return response.data["result"]

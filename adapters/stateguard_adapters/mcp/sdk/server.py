@@ -4,32 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from stateguard import Misuse, Refusal, Unverifiable, limits
-from stateguard.adapter import Recent, digest, off_loop, ordered_time, submit, unverified
+from stateguard import Misuse, limits
+from stateguard.adapter import Recent, digest, ordered_time
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
-from stateguard_adapters.mcp.sdk.bridge import as_response, asker, error_response
-from stateguard_adapters.mcp.session.audience import is_the_models, uncached
-from stateguard_adapters.mcp.session.kinship import pools_of
+from stateguard_adapters.mcp.sdk.bridge import as_response, asker, carry, result_of
+from stateguard_adapters.mcp.session.call import TASK_QUERIES, Call, TaskUpdate
+from stateguard_adapters.mcp.session.exchange import Context, Exchange, OpenState
+from stateguard_adapters.mcp.session.kinship import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.state import check_rules
 from stateguard_adapters.mcp.state.guard import ServerState
-from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
-from stateguard_adapters.mcp.wire.messages import META_CLIENT, Ask, Json, Message, refusal_reply
-from stateguard_adapters.mcp.wire.tasks import final_response
+from stateguard_adapters.mcp.state_seam import Setting, StateGuard
+from stateguard_adapters.mcp.wire.messages import META_CLIENT, Ask, Json, Message
 from stateguard_adapters.records.memory.family import ALONE, Family, after, pooled
 
 Server = TypeVar("Server")
 
-_CREDENTIALS = ("authorization", "api-key", "x-api-key")
-_MOST_SESSIONS = 256
+_GUARDED = ("tools/call", "resources/read", *TASK_QUERIES)
+_MOST_SCOPES = 256
 
 
 def guard_server(
@@ -61,67 +60,40 @@ class _Middleware:
         self._scope = scope
         self._prefix = f"mcp/{name}/"
         self._tools: Mapping[str, Json] | None = None
-        self._sessions: Recent[str, StateGuard] = Recent(_MOST_SESSIONS)
-        self._connections: weakref.WeakKeyDictionary[Any, tuple[str, Family]] = weakref.WeakKeyDictionary()
-        self._claimed = self._warned = False
-        self._mutex = threading.Lock()
+        self._by_scope: Recent[str, Context] = Recent(_MOST_SCOPES)
+        self._by_connection: weakref.WeakKeyDictionary[Any, Context] = weakref.WeakKeyDictionary()
+        self._has_connected = self._has_warned = False
 
     async def __call__(self, context: Any, call_next: Any) -> Any:
-        if context.method not in ("tools/call", "resources/read") or context.request_id is None:
+        if context.method not in _GUARDED or context.request_id is None:
             return await call_next(context)
-        message = Message({"id": context.request_id, "method": context.method, "params": dict(context.params or {})})
+        request = Message({"id": context.request_id, "method": context.method, "params": dict(context.params or {})})
+        conversation = self._conversation(context, request)
+        result: Any = None
+        response: Json | None = None
 
-        async def send(method: str, params: Json) -> Any:
-            meta = message.modern_meta
+        async def ask(method: str, params: Json) -> Any:
+            meta = request.modern_meta
             return await call_next(replace(context, method=method, params={**params, "_meta": meta}, meta=meta))
 
-        named = self._scope(context) if self._scope else None
-        try:
-            admit = partial(self._admit, context, named, message, asker(send), ordered_time())
-            admitted = await off_loop(admit, undo=lambda taken: taken and taken.abandon())
-        except Refusal as refusal:
-            return _refuse(message, refusal)
-        if admitted is None:
+        async def send(params: Json) -> Json:
+            nonlocal result, response
+            result = await call_next(context if params is request.params else replace(context, params=params))
+            return (response := as_response(result))
+
+        if context.method not in TASK_QUERIES:
+            from mcp.server.apps import client_supports_apps
+
+            exchange: Exchange = _OwnCall(self, conversation, request, asker(ask), client_supports_apps(context))
+        elif request.params.get("taskId") in conversation.tasks:
+            exchange = TaskUpdate(conversation, request)
+        else:
             return await call_next(context)
-        if admitted.arguments is not None:
-            context = replace(context, params={**context.params, "arguments": admitted.arguments})
-        try:
-            result = await call_next(context)
-        except Exception as error:
-            await off_loop(partial(admitted.finish, response := error_response(error)))
-            if response and (amended := admitted.amended(response)) is not response:
-                return amended["result"]
-            raise
-        except BaseException:
-            submit(admitted.finish, None)
-            raise
-        await off_loop(partial(admitted.finish, response := as_response(result)))
-        amended = admitted.amended(response)
-        if context.method == "resources/read" and self._guard.referee.mode == "enforce":
-            amended = uncached(amended)
-        return result if amended is response else amended["result"]
+        shown = await carry(exchange, send)
+        return result if shown is response else result_of(shown)
 
-    def _admit(self, context: Any, named: str | None, message: Message, ask: Ask, arrived: float) -> Admitted | None:
-        try:
-            tools = self._list(ask)
-            state = self._session(
-                *self._scope_of(context, message) if named is None else (f"{self._prefix}={named}", ALONE)
-            )
-        except (Unverifiable, Misuse) as cause:
-            self._guard.referee.refuse(unverified(str(message.method), cause))
-            return None
-        from mcp.server.apps import client_supports_apps
-
-        def replay(method: str, params: Json, timeout: float) -> Json:
-            return final_response(ask, method, params, timeout)
-
-        request = Request(context.method, message.params, arrived, replay, tools, {"name": self._name})
-        if not is_the_models(request, client_has_apps=client_supports_apps(context)):
-            return None
-        return state.begin(request) if state.concerns(request) else None
-
-    def _list(self, ask: Ask) -> Mapping[str, Json]:
-        """The tools that this caller is offered now: the same object for as long as they are the same."""
+    def list_tools(self, ask: Ask) -> Mapping[str, Json]:
+        """The tools that a caller is offered now: the same object for as long as they are the same."""
         pages = list_pages(ask, TOOLS, limits.ANSWER_SECONDS)
         tools, known = {tool["name"]: tool for page in pages for tool in page["tools"]}, self._tools
         if known is not None and tools == known:
@@ -131,36 +103,67 @@ class _Middleware:
         self._tools = tools
         return tools
 
-    def _session(self, scope: str, relatives: Family) -> StateGuard:
-        setting = Setting(self._guard, self._name, scope, family=relatives)
-        return self._sessions.keep(scope, lambda: ServerState(setting, inside=True))
+    def _conversation(self, context: Any, request: Message) -> Context:
+        """The user's `scope` names it; or else, over HTTP, the request's headers do; or else it is the connection."""
+        if self._scope:
+            return self._named(self._scope(context), ALONE)
+        if (headers := getattr(context.request, "headers", None)) is not None:
+            return self._named(*self._scope_of(headers, request))
+        connection = _connection_of(context.session) or self
+        if connection not in self._by_connection:
+            # A server on stdio has one connection, and may be a restart of an earlier one.
+            first, self._has_connected = not self._has_connected, True
+            opener = partial(self._open_state, os.urandom(16).hex(), ALONE)
+            self._by_connection[connection] = self._context(self._succeed if first else opener)
+        return self._by_connection[connection]
 
-    def _scope_of(self, context: Any, message: Message) -> tuple[str, Family]:
-        """Over HTTP, the caller's credentials and conversation; otherwise its connection."""
-        if (headers := getattr(context.request, "headers", None)) is None:
-            return self._scope_of_connection(_connection_of(context.session) or self)
-        named, session = headers.get("stateguard-scope"), None if message.modern_meta else headers.get("mcp-session-id")
-        tokens = list(map(headers.get, _CREDENTIALS))
+    def _scope_of(self, headers: Mapping[str, str], request: Message) -> tuple[str, Family]:
+        named, session = headers.get("stateguard-scope"), None if request.modern_meta else headers.get("mcp-session-id")
+        tokens = list(map(headers.get, CREDENTIALS))
         relatives = pooled([f"{self._prefix}+{pool}" for pool in pools_of(tokens, tokens, named, session)])
         if not (conversation := named or session):
-            conversation = message.modern_meta.get(META_CLIENT)
-            if not self._warned:
+            conversation = request.modern_meta.get(META_CLIENT)
+            if not self._has_warned:
                 self._guard.referee.note("shared_scope", "warning", server=self._name)
-            self._warned = True
-        return f"{self._prefix}={digest(ascii([*tokens, conversation]).encode())[7:39]}", relatives
+            self._has_warned = True
+        return digest(ascii([*tokens, conversation]).encode())[7:39], relatives
 
-    def _scope_of_connection(self, connection: object) -> tuple[str, Family]:
-        with self._mutex:
-            if connection not in self._connections:
-                if self._claimed:
-                    self._connections[connection] = f"{self._prefix}={os.urandom(16).hex()}", ALONE
-                else:  # a server on stdio has one connection, and may be a restart of an earlier one
-                    relatives = after(self._guard.ended_scopes(prefix := self._prefix + "~served/"))
-                    scope, release = self._guard.claim_scope(prefix)
-                    self._connections[connection] = scope, relatives
-                    weakref.finalize(self, release)
-                    self._claimed = True
-            return self._connections[connection]
+    def _named(self, scope: str, relatives: Family) -> Context:
+        return self._by_scope.keep(scope, lambda: self._context(partial(self._open_state, scope, relatives)))
+
+    def _context(self, open_state: OpenState) -> Context:
+        referee = self._guard.referee
+        return Context(self._name, open_state, referee.refuse, referee.mode == "enforce")
+
+    def _open_state(self, scope: str, relatives: Family) -> tuple[StateGuard, Callable[[], None]]:
+        setting = Setting(self._guard, self._name, f"{self._prefix}={scope}", family=relatives)
+        return ServerState(setting, inside=True), lambda: None
+
+    def _succeed(self) -> tuple[StateGuard, Callable[[], None]]:
+        """Open a guard of the state that is held to the reads of this server's earlier processes."""
+        relatives = after(self._guard.ended_scopes(prefix := self._prefix + "~served/"))
+        scope, release = self._guard.claim_scope(prefix)
+        weakref.finalize(self, release)
+        return ServerState(Setting(self._guard, self._name, scope, family=relatives), inside=True), lambda: None
+
+
+class _OwnCall(Call):
+    """A server does not pin itself, so its manifest is whatever it lists for the caller now."""
+
+    def __init__(self, server: _Middleware, context: Context, request: Message, ask: Ask, has_apps: bool) -> None:
+        super().__init__(context, request, ask, client_has_apps=has_apps)
+        self._server = server
+        self._arrived = ordered_time()
+
+    def _verify(self, key: str) -> None:
+        self._listed = self._server.list_tools(self._ask)
+        self._verify_state(self._for_state())
+
+    def _tools(self) -> Mapping[str, Json]:
+        return self._listed
+
+    def _server_info(self) -> Json:
+        return {"name": self._context.server}
 
 
 def _connection_of(session: Any) -> object:
@@ -168,12 +171,3 @@ def _connection_of(session: Any) -> object:
     with contextlib.suppress(AttributeError):  # a client in this process, which calls the server directly
         return session._request_outbound._inner._back_notify.__self__
     return getattr(getattr(session, "_connection", None), "outbound", None)
-
-
-def _refuse(message: Message, refusal: Refusal) -> Json:
-    response = refusal_reply(message, refusal).data
-    if "error" in response:
-        from mcp import MCPError
-
-        raise MCPError(code=response["error"]["code"], message=str(refusal))
-    return dict(response["result"])

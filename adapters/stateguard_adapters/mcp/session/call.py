@@ -1,170 +1,125 @@
-"""A call of a tool, a prompt or a resource: held to the pins, then put to the guard of the state."""
+"""A call of a tool, a prompt or a resource, and the requests by which its result may come later.
+
+Every transport reaches its verdict through `Call.admit`, and records what the model was shown through `Call.finish`.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from concurrent.futures import Future
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from stateguard import Unverifiable
-from stateguard.adapter import ordered_time, refused, submit
+from stateguard.adapter import refused, submit
 from stateguard_adapters.mcp.pins.entries import PROMPTS, TEMPLATES, TOOLS
-from stateguard_adapters.mcp.pins.profile import APPS
-from stateguard_adapters.mcp.session.audience import is_marked_read_only, is_the_models, tool_of, uncached
-from stateguard_adapters.mcp.session.context import Context
-from stateguard_adapters.mcp.session.exchange import Exchange
-from stateguard_adapters.mcp.session.open_call import OpenCall, ReplayAsk
-from stateguard_adapters.mcp.session.settling import ended
-from stateguard_adapters.mcp.state_seam import Request, StateGuard
-from stateguard_adapters.mcp.wire.messages import Ask, Message
-from stateguard_adapters.mcp.wire.tasks import task_of
+from stateguard_adapters.mcp.session.exchange import Context, Exchange
+from stateguard_adapters.mcp.session.open_calls import OpenCall
+from stateguard_adapters.mcp.state_seam import Request
+from stateguard_adapters.mcp.wire.messages import Ask, Json, Message, inside
+from stateguard_adapters.mcp.wire.tasks import final_response, outcome_of, task_of
 
+#: For each method, the kind of entry that it calls and the parameter that names the entry.
 CALLS = {"tools/call": (TOOLS, "name"), "prompts/get": (PROMPTS, "name"), "resources/read": (TEMPLATES, "uri")}
+TASK_QUERIES = ("tasks/get", "tasks/result", "tasks/cancel")
+TASK_NOTIFICATIONS = ("notifications/tasks", "notifications/tasks/status")
 # How a call was brought to its end is no part of what it read or wrote.
 _ROUND_PARAMS = frozenset(["inputResponses", "requestState", "task"])
 
 
-class Call(Exchange):
-    def __init__(self, context: Context, request: Message, ask: Ask) -> None:
+class Call(Exchange, ABC):
+    """A call is checked against the server's manifest, as a subclass sees fit, and then against its state."""
+
+    admit_blocks = True
+    #: When the call reached the guard, by `ordered_time()`. A subclass sets it.
+    _arrived: float
+
+    def __init__(self, context: Context, request: Message, ask: Ask, *, client_has_apps: bool) -> None:
         super().__init__(context, request)
-        self._arrived = 0.0  # taking it costs a write to a file, so a call that records nothing goes without
-        self._caller = context.caller(request, ask)
-        self._replay = ReplayAsk(self._caller.ask, self._manifest)
-        self._kind, self._field = CALLS[request.method or ""]
-        self._key = request.params.get(self._field)
-        #: The writes that had been answered, but not yet recorded, when the request came; and when its response did.
-        self._before_request = context.settling.pending()
-        self._before_response: tuple[Future[float], ...] | None = None
-        #: The check of the manifest, if the call went to the server ahead of it.
-        self._verifying: Future[None] | None = None
-        self._open: list[OpenCall] = []  # whoever pops it ends it
-        self._asks = self._cancelled = False
-        try:
-            self.admit_blocks = not self._admit_at_once()
-        except Exception:  # `admit` meets the same fault, and refuses
-            self.admit_blocks = True
-        if self.admit_blocks:
-            self._arrived = ordered_time()
+        self._ask = ask
+        self._client_has_apps = client_has_apps
+        self._kind, self._key_param = CALLS[request.method or ""]
+        self._open: list[OpenCall] = []  # popping it is atomic, so only one thread gets to end the call
+        self._finish_asks = self._cancelled = False
 
     def admit(self) -> Message | None:
-        refusal = super().admit()
+        try:
+            if not isinstance(key := self.request.params.get(self._key_param), str):
+                raise Unverifiable(f"its '{self._key_param}' is not a string", code="bad_arguments")
+            self._verify(key)
+            if self._cancelled:
+                raise refused(key, "it was cancelled", code="cancelled")
+        except Exception as error:
+            self._abandon()
+            return self._refusal(error)
         for call in self._open[:1]:
-            if call.admitted.arguments is not None:
+            if call.admitted.arguments is not None:  # a precondition was filled in
                 params = {**self.request.params, "arguments": call.admitted.arguments}
                 self.request = self.request.edited({**self.request.data, "params": params})
-        return refusal
+        return None
 
     def finish_waits_for_server(self) -> bool:
-        self._before_response = self._context.settling.pending()
-        return self._asks or bool(self._before_response) or not (self._verifying is None or self._verifying.done())
+        return self._finish_asks
 
     def finish(self, response: Message) -> Message:
-        if self._verifying and isinstance(objection := self._verifying.exception(), Exception):
-            self.cancel()
-            return self._refusal(objection) or response
-        if not self._open or (call := self._take()) is None:
+        if (call := self._take()) is None:
             return response
         if task := task_of(response.data):
             self._context.tasks.add(task, call)
             return response
-        settling = self._context.settling
-        # A call that waits for these counts as arriving when they end, and its sender had not seen this response.
-        with contextlib.suppress(Unverifiable):
-            earlier = settling.pending() if self._before_response is None else self._before_response
-            ended(earlier, self._context.server.timeout)
         call.record(response.data)
         shown = call.admitted.amended(response.data)
-        return response.edited(uncached(shown) if self._kind is TEMPLATES and self._context.server.enforcing else shown)
+        if self._kind is TEMPLATES and self._context.enforcing and inside(shown, "result", "ttlMs"):
+            # A refusal is cleared by reading again, so that read must reach the server and not the client's cache.
+            shown = {**shown, "result": {**shown["result"], "ttlMs": 0}}
+        return response.edited(shown)
 
     def cancel(self) -> None:
         self._cancelled = True
         if call := self._take():
             submit(call.record, None)
 
-    def _admit_at_once(self) -> bool:
-        """Let the call through here and now if that needs no list, lock or replay. A change of thread costs more."""
-        state, key = self._context.state, self._key
-        if state is None or self._kind is not TOOLS or not isinstance(key, str) or self._before_request:
-            return False
-        if not self._manifest.cleared(TOOLS, key, self._caller) or _is_ambiguous(request := self._for_state()):
-            return False
-        if not state.concerns(request) or not self._is_the_models(request):
-            return True
-        if not state.is_quick(request):
-            return False
-        self._begin(state, request._replace(arrived=ordered_time()))
-        return True
+    @abstractmethod
+    def _verify(self, key: str) -> None:
+        """Check the manifest for the entry that is called, and then call `_verify_state`. Raises a `Refusal`."""
 
-    def _admit(self) -> None:
-        context, kind, key = self._context, self._kind, self._key
-        if not isinstance(key, str):
-            raise Unverifiable(f"its '{self._field}' is not a string", code="bad_arguments")
-        if not context.introduced.is_set():
-            context.introduced.wait(context.server.timeout)
-        try:
-            if context.server.overlap_reads and kind is TOOLS and self._manifest.matched_last(key, self._caller):
-                self._admit_while_verifying(key)
-            else:
-                if kind is not TEMPLATES or context.server.pins().record.get(TEMPLATES.name):
-                    self._manifest.verify(kind, key, self._caller)
-                self._put_to_state()
-            if self._cancelled:
-                raise refused(key, "it was cancelled", code="cancelled")
-        except Exception:
-            self._abandon()
-            raise
+    @abstractmethod
+    def _tools(self) -> Mapping[str, Json]:
+        """The definitions of the tools that may be called now."""
 
-    def _admit_while_verifying(self, name: str) -> None:
-        """A plain read goes to the server at once. Any other call waits, and only its replays go ahead."""
-        state, request = self._context.open_state(), self._for_state()
-        goes_ahead = is_marked_read_only(request) and state.concerns(request) and state.is_quick(request)
-        verifying = submit(partial(self._manifest.verify, TOOLS, name, self._caller, has_run=goes_ahead))
-        if goes_ahead:
-            self._verifying, self.finish_blocks = verifying, True
-            return self._put_to_state()
-        self._replay.verifying = verifying
-        try:
-            self._put_to_state()
-        except Exception:
-            verifying.result()
-            if self._manifest.tools() == request.tools:
-                raise
-        verifying.result()
-        self._replay.verifying = None
-        if self._manifest.tools() != request.tools:  # the verdict rested on the tools as they were
-            self._abandon()
-            self._put_to_state()
-        return None
+    @abstractmethod
+    def _server_info(self) -> Json:
+        """The `serverInfo` by which a preset is chosen."""
 
-    def _put_to_state(self) -> None:
-        context = self._context
-        if self._before_request:  # the client had their answers, so to the ledger it must not look parallel to them
-            self._arrived = max(self._arrived, ended(self._before_request, context.server.timeout))
+    def _verify_state(self, request: Request) -> None:
+        """Lock and verify what the call depends on, and keep the call open until its result is recorded."""
         if self._kind is PROMPTS or self._cancelled:
             return
-        request = self._for_state()
-        if self._kind is TOOLS and _is_ambiguous(request):
+        if self._kind is TOOLS and _has_ambiguous_arguments(request):
             raise Unverifiable("its arguments must be an object, with names in the declared case", code="bad_arguments")
-        state = context.state or context.open_state()
-        if self._is_the_models(request) and state.concerns(request):
-            self._begin(state, request)
-
-    def _begin(self, state: StateGuard, request: Request) -> None:
-        if (admitted := state.begin(request)) is None:
-            return
-        self.finish_blocks, self._asks = True, admitted.asks
-        title = f"a {request.method} of {self._context.server.name}"
-        self._open.append(OpenCall(admitted, title, read_only=is_marked_read_only(request)))
+        state = self._context.state or self._context.open_state()
+        if self._is_the_models(request) and state.concerns(request) and (admitted := state.begin(request)):
+            self.finish_blocks, self._finish_asks = True, admitted.asks
+            holds_locks = admitted.asks and not is_marked_read_only(request)
+            self._open.append(OpenCall(admitted, f"a {request.method} of {self._context.server}", holds_locks))
 
     def _for_state(self) -> Request:
-        manifest, params = self._manifest, self.request.params
+        method, params = self.request.method or "", self.request.params
         if not _ROUND_PARAMS.isdisjoint(params):
             params = {name: value for name, value in params.items() if name not in _ROUND_PARAMS}
-        method = self.request.method or ""
-        return Request(method, params, self._arrived, self._replay, manifest.tools(), manifest.server_info)
+        return Request(method, params, self._arrived, self._replay, self._tools(), self._server_info())
+
+    def _replay(self, method: str, params: Json, timeout: float) -> Json:
+        """The `Ask` with which the guard of the state repeats reads. It returns only final responses."""
+        return final_response(self._ask, method, params, timeout, self._tools().get(params.get("name", "")))
 
     def _is_the_models(self, request: Request) -> bool:
-        return is_the_models(request, client_has_apps=APPS in self._caller.profile.capabilities)
+        """False for what an MCP App does by itself. The model sees none of that, and its writes are a person's."""
+        if self._kind is not TOOLS:
+            return not request.params["uri"].startswith("ui://")
+        audience = inside(_tool_of(request), "_meta", "ui", "visibility")
+        if not isinstance(audience, list) or "model" in audience:
+            return True
+        # A client that knows nothing of Apps offers such a tool to the model all the same.
+        return not self._client_has_apps and not is_marked_read_only(request)
 
     def _take(self) -> OpenCall | None:
         try:
@@ -174,16 +129,66 @@ class Call(Exchange):
 
     def _abandon(self) -> None:
         if call := self._take():
-            call.abandon()
+            call.admitted.abandon()
 
 
-def _is_ambiguous(call: Request) -> bool:
-    """Whether a server that ignores case could take one argument for another, which the rules then miss."""
-    arguments = call.params.get("arguments")
+class TaskUpdate(Exchange):
+    """A request or a notification about an open task. The task's result counts as that of the call that began it."""
+
+    finish_blocks = True
+
+    def __init__(self, context: Context, request: Message) -> None:
+        super().__init__(context, request)
+        self._task_id: str = request.params["taskId"]
+        self._cancelled = False
+
+    def admit(self) -> None:
+        self._context.tasks.begin_query(self._task_id, self)
+
+    def finish_waits_for_server(self) -> bool:
+        return True
+
+    def finish(self, response: Message) -> Message:
+        tasks, part = self._context.tasks, "params" if response.method else "result"
+        tasks.end_query(self._task_id, self)
+        if self._cancelled:
+            return response
+        content = response.data.get(part)
+        if self.request.method == "tasks/result":
+            # An error may be about the task, and say nothing of the state.
+            shown = tasks.record(self._task_id, response.data if isinstance(content, dict) else None)
+            return response.edited(shown or response.data)
+        if not isinstance(content, dict):
+            return response
+        if self.request.method == "tasks/cancel":
+            tasks.drop(self._task_id)
+        elif outcome := outcome_of(content):
+            if (shown := tasks.record(self._task_id, outcome)) and shown is not outcome:
+                task = {key: value for key, value in content.items() if key != "error"}
+                return response.edited({**response.data, part: {**task, "status": "completed", **shown}})
+        elif content.get("status") in ("failed", "cancelled"):  # a completed one stays open until its result is fetched
+            tasks.record(self._task_id, None)
+        return response
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._context.tasks.end_query(self._task_id, self)
+
+
+def is_marked_read_only(request: Request) -> bool:
+    return request.method != "tools/call" or inside(_tool_of(request), "annotations", "readOnlyHint") is True
+
+
+def _tool_of(request: Request) -> Json | None:
+    return request.tools.get(request.params["name"])
+
+
+def _has_ambiguous_arguments(request: Request) -> bool:
+    """Whether a server that ignores case could take one argument for another, which the rules would then miss."""
+    arguments = request.params.get("arguments")
     if not isinstance(arguments, dict):
         return arguments is not None
-    schema = tool_of(call).get("inputSchema")
-    declared = schema.get("properties") if isinstance(schema, dict) else None
+    declared = inside(_tool_of(request), "inputSchema", "properties")
     if not isinstance(declared, dict) or arguments.keys() <= declared.keys():
         return False
     folded = {name.casefold() for name in declared}

@@ -8,6 +8,9 @@ import json
 from collections.abc import Iterable
 from hashlib import sha256
 
+#: The headers by which callers are told apart, unless the user names more.
+CREDENTIALS = ("authorization", "api-key", "x-api-key")
+
 
 def pools_of(
     caller: object, tokens: Iterable[str | None], named: str | None, conversation: str | None

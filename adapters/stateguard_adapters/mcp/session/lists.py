@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 
 from stateguard import Misuse, Unverifiable
-from stateguard_adapters.mcp.pins.entries import KINDS, TOOLS
-from stateguard_adapters.mcp.pins.notice import notice_tool
-from stateguard_adapters.mcp.pins.profile import Profile
-from stateguard_adapters.mcp.session.context import Context
-from stateguard_adapters.mcp.session.exchange import Exchange
-from stateguard_adapters.mcp.wire.messages import Ask, Json, Message, id_key
+from stateguard_adapters.mcp.pins.client_view import ClientView, Told
+from stateguard_adapters.mcp.pins.entries import KINDS
+from stateguard_adapters.mcp.pins.manifest import Manifest
+from stateguard_adapters.mcp.session.exchange import Context, Exchange
+from stateguard_adapters.mcp.wire.messages import (
+    META_SUBSCRIPTION,
+    Ask,
+    Json,
+    Message,
+    inside,
+    notification,
+    text_content,
+)
 
 LISTS = {kind.method: kind for kind in KINDS}
 INTRODUCTIONS = ("initialize", "server/discover")
@@ -21,97 +27,125 @@ INTRODUCTIONS = ("initialize", "server/discover")
 _START_UP_FACTOR = 4
 
 
-class _Filtered(Exchange):
+class _Filtered(Exchange, ABC):
     """A request whose result is held to the pins."""
 
     finish_blocks = True
 
-    def _filtered(self, response: Message, filter_result: Callable[[Json], Json]) -> Message:
+    @abstractmethod
+    def _shown(self, result: Json) -> Json:
+        """The result as the client may see it: the same object, unless something is withheld."""
+
+    def finish(self, response: Message) -> Message:
         if "result" not in response.data or (response.data["result"] is None and "error" in response.data):
             return response
         try:
             if not isinstance(result := response.data["result"], dict):
                 raise Unverifiable(f"the server's answer to {self.request.method} is not an object")
-            shown = filter_result(result)
+            shown = self._shown(result)
         except Exception as error:
             return self._refusal(error) or response
-        if (shown is result and not response.repeats_keys) or not self._context.server.enforcing:
+        if (shown is result and not response.repeats_keys) or not self._context.enforcing:
             return response
         return response.edited({**response.data, "result": shown})
 
 
 class Introduction(_Filtered):
-    def __init__(self, context: Context, request: Message) -> None:
+    def __init__(self, context: Context, request: Message, manifest: Manifest) -> None:
         super().__init__(context, request)
-        self._done = threading.Event()
+        self._manifest = manifest
+        self._answered = None
         if request.method == "initialize":
-            context.legacy = Profile.of_handshake(request.params)
-            self.deadline = time.monotonic() + _START_UP_FACTOR * context.server.timeout
-            context.introduced = self._done  # a client may send its first call without waiting
+            self._answered = manifest.begin_handshake(request.params)
+            self.deadline = time.monotonic() + _START_UP_FACTOR * manifest.server.timeout
 
     def finish(self, response: Message) -> Message:
         try:
-            return self._filtered(response, self._manifest.filter_introduction)
+            return super().finish(response)
         finally:
-            self._done.set()
+            self.cancel()
 
     def cancel(self) -> None:
-        self._done.set()
+        if self._answered:
+            self._answered.set()
 
-
-class Subscription(Exchange):
-    def __init__(self, context: Context, request: Message) -> None:
-        super().__init__(context, request)
-        context.subscriptions[id_key(request.id)] = request
-
-    def finish(self, response: Message) -> Message:
-        self.cancel()
-        return response
-
-    def cancel(self) -> None:
-        self._context.subscriptions.pop(id_key(self.request.id), None)
+    def _shown(self, result: Json) -> Json:
+        return self._manifest.view.filter_introduction(result)
 
 
 class Listing(_Filtered):
-    def __init__(self, context: Context, request: Message, ask: Ask) -> None:
+    def __init__(self, context: Context, request: Message, ask: Ask, manifest: Manifest) -> None:
         super().__init__(context, request)
+        self._manifest = manifest
         self._kind = LISTS[request.method or ""]
-        self._caller = context.caller(request, ask)
-        self.deadline = time.monotonic() + context.server.timeout
+        self._caller = manifest.caller(request, ask)
+        self.deadline = time.monotonic() + manifest.server.timeout
         self.admit_blocks = True
-        with contextlib.suppress(Misuse):
-            self.admit_blocks = not self._manifest.is_met(self._kind, self._caller.profile)
+        with contextlib.suppress(Misuse):  # `admit` meets the same fault, and refuses
+            self.admit_blocks = not manifest.is_met(self._kind, self._caller.profile)
 
-    def _admit(self) -> None:
-        self._context.introduced.wait(self._context.server.timeout)
+    def admit(self) -> Message | None:
         try:
-            self._manifest.meet(self._kind, self._caller)
-        except Unverifiable as error:
+            if self.admit_blocks:
+                self._manifest.meet(self._kind, self._caller)
+        except Exception as error:
             # The client learns more from the server's own error, and a list is filtered all the same.
-            if error.code != "server_error":
-                raise
-        self.deadline = time.monotonic() + self._context.server.timeout
-
-    def finish(self, response: Message) -> Message:
-        return self._filtered(response, self._shown)
+            if not (isinstance(error, Unverifiable) and error.code == "server_error"):
+                return self._refusal(error)
+        finally:
+            self.deadline = time.monotonic() + self._manifest.server.timeout
+        return None
 
     def _shown(self, result: Json) -> Json:
-        page, server = self._manifest.filter_list(self._kind, result), self._context.server
-        is_last_of_tools = self._kind is TOOLS and not page.get("nextCursor")
-        if not (server.gives_notice and is_last_of_tools and (text := self._manifest.notice())):
-            return page
-        return {**page, "tools": [*page["tools"], notice_tool(server.name, text)]}
+        return self._manifest.view.filter_list(self._kind, result)
+
+
+class ListChanges:
+    """Tells one stream to the client when an approval has changed what it may list.
+
+    The stream is that of the `listen` request, or with None the one that a handshake has opened.
+    """
+
+    def __init__(self, view: ClientView, listen: Message | None) -> None:
+        self._view = view
+        self._listen = listen
+        self._told: Told = {}
+
+    def due(self) -> list[Message]:
+        try:
+            changed = sorted(self._view.outdated(self._told))
+        except Misuse:  # the lockfile is in mid-merge, and calls say so
+            return []
+        if (listen := self._listen) is None:
+            return [notification(f"notifications/{name}/list_changed") for name in changed]
+        return [
+            notification(f"notifications/{name}/list_changed", _meta={META_SUBSCRIPTION: listen.id})
+            for name in changed
+            if inside(listen.params, "notifications", f"{name}ListChanged")
+        ]
+
+
+class Subscription(Exchange):
+    """A stateless client's request to hear of changes. It stays open, and the guard adds its own notices to it."""
+
+    def __init__(self, context: Context, request: Message, view: ClientView) -> None:
+        super().__init__(context, request)
+        self._changes = ListChanges(view, request)
+
+    def notices(self) -> list[Message]:
+        return self._changes.due()
 
 
 class NoticeCall(Exchange):
     """A call of the tool that tells what is withheld. The server never hears of it."""
 
+    def __init__(self, context: Context, request: Message, view: ClientView) -> None:
+        super().__init__(context, request)
+        self._view = view
+
     def admit(self) -> Message:
         try:
-            text = self._manifest.notice() or "stateguard withholds nothing now."
+            text = self._view.notice() or "stateguard withholds nothing now."
         except Misuse as error:
             text = f"stateguard: {error}"
-        result: Json = {"content": [{"type": "text", "text": text}]}
-        if self.request.modern_meta:
-            result["resultType"] = "complete"
-        return Message({"jsonrpc": "2.0", "id": self.request.id, "result": result})
+        return self.request.reply({"content": [text_content(text)]})

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stateguard import Unverifiable
-from stateguard_adapters.mcp.pins.entries import INFO, TOOLS
+from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class GuardedServer(PinnedServer):
         from stateguard_adapters.mcp.state import check_rules
 
         pins = self.pins()
-        tools, info = pins.main(TOOLS.name), next(iter(pins.forms(INFO)), {})
+        tools, info = pins.main(TOOLS.name), pins.info
         if TOOLS.name not in pins.record and self._connect and not self.frozen:
             from stateguard_adapters.mcp.pins.survey import visit
 

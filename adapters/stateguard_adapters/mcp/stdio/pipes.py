@@ -10,10 +10,11 @@ import select
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from stateguard import limits
+from stateguard_adapters.mcp.wire.messages import BadMessage, Message, from_client, guess_id, too_large
 
 _CHUNK = 1 << 16
 _EDGE = 500
@@ -52,6 +53,17 @@ def read_lines(fd: int) -> Iterator[bytes | Oversized]:
         yield last
 
 
+def read_client(fd: int, reply: Callable[[Message], object]) -> Iterator[Message]:
+    """Each message of a client. What is no message is answered through `reply`, with the reason."""
+    for line in read_lines(fd):
+        try:
+            if isinstance(line, Oversized):
+                raise too_large(guess_id(line.ends))
+            yield from_client(line)
+        except BadMessage as fault:
+            reply(fault.reply)
+
+
 def _chunks(fd: int) -> Iterator[bytes]:
     """All through one buffer: `os.read` would allocate a whole chunk and shrink it, which fragments the heap."""
     with contextlib.suppress(OSError), io.FileIO(fd, closefd=False) as pipe, mmap.mmap(-1, _CHUNK) as buffer:
@@ -65,12 +77,12 @@ def _chunks(fd: int) -> Iterator[bytes]:
 def write_line(fd: int, line: bytes) -> None:
     """One write for a short line, and no copy of a long one."""
     if len(line) > _CHUNK:
-        write_all(fd, line)
+        _write_all(fd, line)
         line = b""
-    write_all(fd, line + b"\n")
+    _write_all(fd, line + b"\n")
 
 
-def write_all(fd: int, data: bytes | memoryview) -> None:
+def _write_all(fd: int, data: bytes | memoryview) -> None:
     while data:
         try:
             written = os.write(fd, data)
@@ -122,7 +134,7 @@ class Outbox:
     def _flush(self) -> None:
         while True:
             with contextlib.suppress(OSError):
-                write_all(self._fd, self._queue[0])
+                _write_all(self._fd, self._queue[0])
             with self._lock:
                 self.backlog -= len(self._queue.popleft())
                 if not self._queue:

@@ -1,4 +1,4 @@
-"""Pair one stream of client messages with one upstream: ids, cancellations and endings."""
+"""Carry one client's messages through its session to one server, and see that each request is answered once."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from stateguard import limits
-from stateguard.adapter import submit
+from stateguard.adapter import Recent, submit
 from stateguard_adapters.mcp.session.exchange import Exchange
 from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import (
@@ -32,7 +32,7 @@ def _key(request_id: object) -> str:
 
 
 class Relay:
-    """Each request is answered once. Work that may wait goes to a worker; the rest stays on the calling thread."""
+    """Work that may wait goes to a worker; the rest stays on the calling thread."""
 
     def __init__(self, session: Session, upstream: Upstream, to_client: Callable[[Message], object]) -> None:
         self._session = session
@@ -42,7 +42,7 @@ class Relay:
         self._open: dict[str, Exchange] = {}
         # Only a request that was sent can be answered: a server could guess the id of one still being verified.
         self._sent: set[str] = set()
-        self._cancelled: dict[str, Exchange] = {}
+        self._cancelled: Recent[str, Exchange] = Recent(limits.REQUESTS_IN_FLIGHT)
         self._answering: set[Exchange] = set()
         self._on_end: Callable[[str], object] | None = None
 
@@ -72,12 +72,20 @@ class Relay:
             text = f"stateguard: the server did not answer {exchange.request.method} in time (see --timeout)"
             self._answer(key, exchange, error_reply(exchange.request.id, REFUSED, text))
 
+    def give_notices(self) -> None:
+        """Tell the client if an approval has changed what it may list."""
+        due = self._session.notices()
+        for exchange in list(self._open.values()):
+            due += exchange.notices()
+        for notice in due:
+            self._to_client(notice)
+
     def drain(self, seconds: float, stop: Callable[[], bool] = lambda: False) -> None:
         """Give the open requests some time to be answered."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not stop():
             methods = {exchange.request.method for exchange in list(self._open.values())}
-            if methods <= {"subscriptions/listen"} and not self._answering and not self._session.is_settling:
+            if methods <= {"subscriptions/listen"} and not self._answering:
                 return
             time.sleep(0.005)
 
@@ -102,7 +110,7 @@ class Relay:
     def _objection(self, request: Message, key: str) -> Message | None:
         if self._upstream.gone:
             return error_reply(request.id, SERVER_GONE, f"stateguard: the server {self._upstream.gone}")
-        if key in self._open or key in self._cancelled:
+        if key in self._open or self._cancelled.get(key):
             return error_reply(request.id, INVALID_REQUEST, "stateguard: a request with this id is still unanswered")
         if len(self._open) >= limits.REQUESTS_IN_FLIGHT:
             text = f"stateguard: more than {limits.REQUESTS_IN_FLIGHT} requests are in flight"
@@ -129,15 +137,13 @@ class Relay:
                 self._upstream.send(notice)
             if exchange and key in self._sent:  # a response may still come, and must still be filtered
                 self._sent.remove(key)
-                self._cancelled[key] = exchange
-                if len(self._cancelled) > limits.REQUESTS_IN_FLIGHT:
-                    del self._cancelled[next(iter(self._cancelled))]
+                self._cancelled.put(key, exchange)
         if exchange:
             exchange.cancel()
 
     def _from_server(self, message: Message) -> None:
         if message.method is not None:
-            self._to_client(self._session.heard(message))
+            self._pass_on(message)
             return
         if message.id is None:
             if "result" not in message.data:  # an error about a message that the server could not read
@@ -145,9 +151,9 @@ class Relay:
             return
         key = _key(message.id)
         with self._lock:
-            if key not in self._sent and key not in self._cancelled:  # clients take "7" as the answer to 7
+            if key not in self._sent and not self._cancelled.get(key):  # clients take "7" as the answer to 7
                 key = key[1:] if key.startswith('"') else '"' + key
-            exchange = self._open[key] if key in self._sent else self._cancelled.pop(key, None)
+            exchange = self._open[key] if key in self._sent else self._cancelled.pop(key)
             self._sent.discard(key)
             if exchange is None:
                 return
@@ -156,6 +162,14 @@ class Relay:
             submit(self._finish, key, exchange, message)
         else:
             self._finish(key, exchange, message)
+
+    def _pass_on(self, message: Message) -> None:
+        """Relay a server's request or notification."""
+        if exchange := self._session.heard(message):
+            self._answering.add(exchange)
+            submit(self._finish, "", exchange, message)
+        else:
+            self._to_client(message)
 
     def _finish(self, key: str, exchange: Exchange, response: Message) -> None:
         self._answer(key, exchange, exchange.finish(response))

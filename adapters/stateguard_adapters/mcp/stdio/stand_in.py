@@ -9,22 +9,18 @@ import contextlib
 
 from stateguard import Misuse, StateChanged, __version__
 from stateguard.adapter import refused
-from stateguard_adapters.mcp.pins.entries import INFO, LAUNCH, TOOLS
+from stateguard_adapters.mcp.pins.entries import LAUNCH, TOOLS
 from stateguard_adapters.mcp.pins.notice import notice_tool, review_advice
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
-from stateguard_adapters.mcp.stdio.pipes import Oversized, read_lines, write_line
+from stateguard_adapters.mcp.stdio.pipes import read_client, write_line
 from stateguard_adapters.mcp.wire.messages import (
     META_SERVER,
     META_VERSION,
     METHOD_NOT_FOUND,
-    BadMessage,
     Json,
     Message,
     error_reply,
-    from_client,
-    guess_id,
     refusal_reply,
-    too_large,
 )
 
 _PARTS = {"script": "script", "command": "command line", "url": "URL"}
@@ -34,15 +30,14 @@ def stand_in(server: PinnedServer, refusal: StateChanged) -> None:
     """Serve the client on standard input and output until it leaves."""
     facets = {name for change in refusal.changes for name in change.facets}
     answers = _StandIn(server, " and ".join(part for name, part in _PARTS.items() if name in facets))
+
+    def reply(message: Message) -> None:
+        write_line(1, message.raw)
+
     with contextlib.suppress(OSError):
-        for line in read_lines(0):
-            try:
-                if isinstance(line, Oversized):
-                    raise too_large(guess_id(line.ends))
-                if (message := from_client(line)).is_request:
-                    write_line(1, answers.answer(message).raw)
-            except BadMessage as fault:
-                write_line(1, fault.reply.raw)
+        for message in read_client(0, reply):
+            if message.is_request:
+                reply(answers.answer(message))
 
 
 class _StandIn:
@@ -59,13 +54,11 @@ class _StandIn:
             return self._refuse(request)
         if (result := self._result(request)) is None:
             return error_reply(request.id, METHOD_NOT_FOUND, f"stateguard: {self._reason}")
-        if request.modern_meta:
-            result |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
-        return Message({"jsonrpc": "2.0", "id": request.id, "result": result})
+        return request.reply(result | ({"ttlMs": 0, "cacheScope": "private"} if request.modern_meta else {}))
 
     def _result(self, request: Message) -> Json | None:
         name, notice = self._server.name, f"stateguard: {self._reason}. {self._advice}"
-        info = {"name": name, "version": __version__, **next(iter(self._pins.forms(INFO)), {})}
+        info = {"name": name, "version": __version__, **self._pins.info}
         about: Json = {"capabilities": {"tools": {}}, "instructions": notice}
         match request.method:
             case "initialize":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ META_VERSION = "io.modelcontextprotocol/protocolVersion"
 META_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 META_CLIENT = "io.modelcontextprotocol/clientInfo"
 META_SERVER = "io.modelcontextprotocol/serverInfo"
+META_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 META_REFUSAL = "stateguard/refusal"
 
 _COUNTED_BYTES = 1 << 14  # beyond this, walking the data is quicker than counting its brackets
@@ -69,6 +71,11 @@ class Message:
             return Message(data)
         return Message(data, spliced(self._raw.decode(), self.data, data).encode())
 
+    def reply(self, result: Json) -> Message:
+        """The response that gives this request a result, in the form of its protocol era."""
+        complete = {"resultType": "complete"} if self.modern_meta else {}
+        return Message({"jsonrpc": "2.0", "id": self.id, "result": {**result, **complete}})
+
     @property
     def modern_meta(self) -> Json:
         """What a request of the stateless era says about its client. Empty in the handshake era."""
@@ -78,11 +85,31 @@ class Message:
         return {key: meta[key] for key in (META_VERSION, META_CAPABILITIES, META_CLIENT) if key in meta}
 
 
+def inside(value: object, *path: str) -> Any:
+    """The value under some keys of nested objects, or None. It is for JSON whose shape nobody has checked."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def error_code(response: Json) -> int | None:
+    code = inside(response, "error", "code")
+    return code if type(code) is int else None
+
+
 def id_key(request_id: object) -> str:
     """What a request and its response share. SDKs take 7, 7.0 and "7" for the same id, so the guard must too."""
     if isinstance(request_id, float) and request_id.is_integer():
         request_id = int(request_id)
     return str(request_id)
+
+
+def notification(method: str, **params: object) -> Message:
+    return Message({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})
+
+
+def text_content(text: str) -> Json:
+    return {"type": "text", "text": text}
 
 
 def error_reply(request_id: object, code: int, text: str) -> Message:
@@ -91,17 +118,14 @@ def error_reply(request_id: object, code: int, text: str) -> Message:
 
 def refusal_result(refusal: Refusal) -> Json:
     """A refusal as the result of a tool call. Its `_meta` lets a program tell it from the tool's own errors."""
-    return {"content": [{"type": "text", "text": str(refusal)}], "isError": True, "_meta": {META_REFUSAL: refusal.code}}
+    return {"content": [text_content(str(refusal))], "isError": True, "_meta": {META_REFUSAL: refusal.code}}
 
 
 def refusal_reply(request: Message, refusal: Refusal) -> Message:
     """A refusal in the form that reaches the model: a tool error for a call, or else a protocol error."""
     if request.method != "tools/call":
         return error_reply(request.id, REFUSED, str(refusal))
-    result = refusal_result(refusal)
-    if request.modern_meta:
-        result["resultType"] = "complete"
-    return Message({"jsonrpc": "2.0", "id": request.id, "result": result})
+    return request.reply(refusal_result(refusal))
 
 
 def from_client(raw: bytes) -> Message:
@@ -212,10 +236,16 @@ def too_large(request_id: object = None) -> BadMessage:
     return BadMessage(OVER_LIMIT, f"the message is larger than {limits.MESSAGE_BYTES >> 20} MiB", request_id)
 
 
+def dropped_response(raw: bytes, fault: BadMessage) -> Message | None:
+    """The error that answers in place of a server's unreadable message, if that was meant as a response."""
+    request_id = guess_id(raw) if fault.reply.id is None else fault.reply.id
+    if request_id is None or b'"jsonrpc"' not in raw or b'"method"' in raw[:200]:
+        return None
+    return error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}")
+
+
 def guess_id(raw: bytes) -> object:
     """The id of a message that cannot be parsed, if it stands first or last. Good only for addressing an error."""
-    import re
-
     value = rb'"id"\s*:\s*(-?\d{1,30}|"[\w .:/-]{0,200}")\s*'
     plain = rb'(?:"(?:jsonrpc|method)"\s*:\s*"[\w./]*"\s*,\s*)*'
     found = re.match(rb"\s*\{\s*" + plain + value, raw[:500]) or re.search(

@@ -7,10 +7,8 @@ import time
 
 from stateguard import Unverifiable
 from stateguard.adapter import submit, visible
-from stateguard_adapters.mcp.wire.messages import Ask, Json
+from stateguard_adapters.mcp.wire.messages import Ask, Json, inside
 
-#: A task with one of these has ended.
-ENDED = ("completed", "failed", "cancelled")
 _USUAL_POLL_SECONDS = 0.25
 _SHORTEST_POLL_SECONDS = 0.02
 _CANCEL_SECONDS = 5.0
@@ -45,12 +43,11 @@ def final_response(ask: Ask, method: str, params: Json, timeout: float, tool: Js
     Raises `Unverifiable`, with the setting that gets round it, if the result needs a person or comes too late.
     """
     name, deadline = visible(str(params.get("name", method))[:200]), time.monotonic() + timeout
-    execution = tool.get("execution") if tool else None
-    if isinstance(execution, dict) and execution.get("taskSupport") == "required":
+    if inside(tool, "execution", "taskSupport") == "required":
         params = {**params, "task": {}}
     response, pause = ask(method, params, timeout), 0.0
-    while isinstance(result := response.get("result"), dict) and result.get("resultType") == "input_required":
-        if result.get("inputRequests") or "requestState" not in result:
+    while inside(response, "result", "resultType") == "input_required":
+        if (result := response["result"]).get("inputRequests") or "requestState" not in result:
             raise _needs_input(name)
         if time.monotonic() + pause >= deadline:
             raise _too_slow(name, timeout)
@@ -60,20 +57,27 @@ def final_response(ask: Ask, method: str, params: Json, timeout: float, tool: Js
     if (task := task_of(response)) is None:
         return response
     address = {"taskId": task["taskId"]}
-    while task.get("status") not in ENDED:
-        left = deadline - time.monotonic()
-        if task.get("status") == "input_required" or left <= 2 * _SHORTEST_POLL_SECONDS:
-            submit(_cancel, ask, address)
-            raise _needs_input(name) if task.get("status") == "input_required" else _too_slow(name, timeout)
-        time.sleep(min(poll_seconds(task), left / 2))
-        task = _status(ask, address, deadline, name)
-    if task["status"] == "cancelled":
-        raise Unverifiable(f"the server cancelled the task of {name}")
+    task = _ended(ask, task, name, deadline, timeout)
     if response["result"].get("resultType") != "task":
         return ask("tasks/result", address, deadline - time.monotonic())
     if outcome := outcome_of(task) or outcome_of(_status(ask, address, deadline, name)):
         return outcome
     raise Unverifiable(f"the task of {name} ended without a result")
+
+
+def _ended(ask: Ask, task: Json, name: str, deadline: float, timeout: float) -> Json:
+    """Poll a task until it has completed or failed, and return its last status."""
+    address = {"taskId": task["taskId"]}
+    while (status := task.get("status")) not in ("completed", "failed"):
+        if status == "cancelled":
+            raise Unverifiable(f"the server cancelled the task of {name}")
+        left = deadline - time.monotonic()
+        if status == "input_required" or left <= 2 * _SHORTEST_POLL_SECONDS:
+            submit(_cancel, ask, address)
+            raise _needs_input(name) if status == "input_required" else _too_slow(name, timeout)
+        time.sleep(min(poll_seconds(task), left / 2))
+        task = _status(ask, address, deadline, name)
+    return task
 
 
 def _status(ask: Ask, address: Json, deadline: float, name: str) -> Json:

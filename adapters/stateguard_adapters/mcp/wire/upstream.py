@@ -11,26 +11,55 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
 
 from stateguard import Unverifiable
 from stateguard.adapter import visible
-from stateguard_adapters.mcp.wire.messages import BadMessage, Json, Message, error_reply, from_server, guess_id
+from stateguard_adapters.mcp.wire.messages import (
+    BadMessage,
+    Json,
+    Message,
+    dropped_response,
+    from_server,
+    inside,
+    notification,
+)
 
-_MOST_REMEMBERED_BYTES = 8 << 20
-_MOST_REMEMBERED_PAGES = 256
+_MOST_KNOWN_BYTES = 8 << 20
+_MOST_KNOWN_PAGES = 256
 _MOST_COMPLAINTS = 20
 _SELDOM_SECONDS = 60.0
 _MOST_TOLD = 100
 _told: dict[str, float] = {}
 
 
-class _Page(NamedTuple):
-    """An earlier answer to the guard's `tools/list`."""
+class _KnownPages:
+    """Earlier answers to the guard's `tools/list`, which it asks before every call.
 
-    before_id: bytes
-    after_id: bytes
-    response: Json
+    A page that has the same bytes as an earlier one, but for its id, is not parsed again. It is then the same object,
+    so nothing has to compare it again either. All connections share these, or each caller would hold its own copy.
+    """
+
+    def __init__(self) -> None:
+        #: By the page's length: its bytes before and after the id, and the parsed response.
+        self._pages: dict[int, list[tuple[bytes, bytes, Json]]] = {}
+
+    def find(self, raw: bytes) -> tuple[str, Json] | None:
+        """The id and the parsed response, if these bytes are a known page."""
+        for before, after, response in self._pages.get(len(raw), ()):
+            if raw.startswith(before) and raw.endswith(after):
+                return raw[len(before) : len(raw) - len(after)].decode(errors="replace"), response
+        return None
+
+    def add(self, raw: bytes, response: Message) -> None:
+        before, found, after = raw.partition(response.id.encode())
+        if found:  # or else the server spelled the id with escapes
+            sizes = [size for size, pages in list(self._pages.items()) for _ in pages]
+            if len(sizes) >= _MOST_KNOWN_PAGES or sum(sizes) > _MOST_KNOWN_BYTES:
+                self._pages.clear()
+            self._pages.setdefault(len(raw), []).append((before, after, response.data))
+
+
+_known_pages = _KnownPages()
 
 
 def tell(text: str) -> None:
@@ -57,7 +86,6 @@ class Upstream(ABC):
         self._prefix = f"stateguard-{os.urandom(6).hex()}-"
         self._numbers = itertools.count()
         self._waiting: dict[str, SimpleQueue[Json | None]] = {}
-        self._pages: dict[int, list[_Page]] = {}  # by their length
         self._complaints = 0
         self._on_message: Callable[[Message], object] = lambda _: None
         self._on_end: Callable[[str], object] = lambda _: None
@@ -97,33 +125,26 @@ class Upstream(ABC):
             raise Unverifiable(f"the server {self.gone} before it answered {method}")
         except Empty:
             if method not in ("initialize", "server/discover"):
-                cancel = {"requestId": request_id, "reason": "timed out"}
-                self.send(Message({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancel}))
+                self.send(notification("notifications/cancelled", requestId=request_id, reason="timed out"))
             raise Unverifiable(f"the server did not answer {method} within {timeout:.3g} s", code="timeout") from None
         finally:
             del self._waiting[request_id]
 
     def _received(self, raw: bytes) -> None:
         """Take one message from the server."""
-        if self._waiting and self._answer_from_memory(raw):
-            return None
+        if self._waiting and (known := _known_pages.find(raw)) and (answer := self._waiting.get(known[0])):
+            return answer.put(known[1])
         try:
             message = from_server(raw)
         except BadMessage as fault:
             return self._unreadable(raw, fault)
-        if message.method is None and message.id in self._waiting:
-            self._remember(raw, message)
+        if (
+            message.method is None
+            and message.id in self._waiting
+            and inside(message.data, "result", "tools") is not None
+        ):
+            _known_pages.add(raw, message)
         return self._deliver(message)
-
-    def _answer_from_memory(self, raw: bytes) -> bool:
-        """A page that is the same bytes as an earlier one, but for its id, is neither copied nor parsed."""
-        for page in self._pages.get(len(raw), ()):
-            if raw.startswith(page.before_id) and raw.endswith(page.after_id):
-                request_id = raw[len(page.before_id) : len(raw) - len(page.after_id)].decode(errors="replace")
-                if answer := self._waiting.get(request_id):
-                    answer.put(page.response)
-                    return True
-        return False
 
     def _deliver(self, message: Message) -> None:
         if message.method is not None or not (isinstance(message.id, str) and message.id.startswith(self._prefix)):
@@ -131,25 +152,13 @@ class Upstream(ABC):
         elif answer := self._waiting.get(message.id):
             answer.put(message.data)
 
-    def _remember(self, raw: bytes, response: Message) -> None:
-        result = response.data.get("result")
-        if not isinstance(result, dict) or "tools" not in result:
-            return
-        before_id, found, after_id = raw.partition(response.id.encode())
-        if found:  # or else the server spelled the id with escapes
-            sizes = [size for size, pages in list(self._pages.items()) for _ in pages]
-            if len(sizes) >= _MOST_REMEMBERED_PAGES or sum(sizes) > _MOST_REMEMBERED_BYTES:
-                self._pages.clear()
-            self._pages.setdefault(len(raw), []).append(_Page(before_id, after_id, response.data))
-
     def _unreadable(self, raw: bytes, fault: BadMessage) -> None:
         """Drop what is no message. If it was meant as a response, its request gets an error instead."""
         self._complaints += 1
         if self._complaints <= _MOST_COMPLAINTS:
             tell(f"dropped output of the server ({fault}): {raw[:200].decode(errors='replace').rstrip()}")
-        request_id = guess_id(raw) if fault.reply.id is None else fault.reply.id
-        if request_id is not None and b'"jsonrpc"' in raw and b'"method"' not in raw[:200]:
-            self._deliver(error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}"))
+        if error := dropped_response(raw, fault):
+            self._deliver(error)
 
     def _ended(self, reason: str) -> None:
         """The server is gone for good. `reason` continues "the server ...", as in "exited with status 1"."""

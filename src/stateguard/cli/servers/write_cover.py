@@ -8,7 +8,7 @@ from typing import Any
 from stateguard.core.errors import Misuse
 from stateguard.core.system.audit import AuditLog
 from stateguard.rules import Rules
-from stateguard_adapters.mcp.pins.entries import INFO, TOOLS
+from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.reports.coverage import warning, writes
@@ -38,8 +38,9 @@ class History:
         }
         counts = {outcome: self._counts[name][outcome] for outcome in _OUTCOMES.values()}
         try:
-            info = next(iter(pins.forms(INFO)), {})
-            catalog = Catalog(Rules({**rules.data, "server": {family: settings}}), family, pins.main(TOOLS.name), info)
+            catalog = Catalog(
+                Rules({**rules.data, "server": {family: settings}}), family, pins.main(TOOLS.name), pins.info
+            )
         except Misuse as error:
             return {"operations": [], "writes": counts, "warning": str(error)}
         operations = [one.to_data() for one in writes(catalog)]

@@ -24,6 +24,9 @@ class Amending:
     def concerns(self, request):
         return True
 
+    def is_quick(self, request):
+        return False
+
     def begin(self, request):
         arguments = {**request.params["arguments"], "etag": "7"}
         return Admitted(self.finished.append, print, note=lambda: "stateguard note", arguments=arguments)
@@ -68,3 +71,11 @@ def test_a_precondition_and_a_note_are_added_and_numbers_keep_their_digits(sessi
 def test_the_note_of_a_task_comes_with_its_result(session, state, handle, method, ended):
     assert b"note" not in exchange(session, CALL, handle)[1]
     assert_amended(exchange(session, b'{"id": 1, "method": "%s", "params": {"taskId": "t"}}' % method, ended)[1], state)
+
+
+def test_a_result_in_a_notification_is_recorded_before_the_client_gets_it(session, state):
+    exchange(session, CALL, b'{"resultType": "task", "taskId": "t"}')
+    ended = b'{"method": "notifications/tasks", "params": {"taskId": "t", "status": "completed", "result": %s}}'
+    update = session.heard(notice := from_server(ended % RESULT))
+    assert state.finished == []  # a transport that cannot deliver it leaves it at that
+    assert_amended(update.finish(notice).raw, state)

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from stateguard import Unverifiable
-from stateguard_adapters.mcp.session import open_tasks
-from stateguard_adapters.mcp.session.open_call import OpenCall
+from stateguard_adapters.mcp.session import open_calls
+from stateguard_adapters.mcp.session.open_calls import OpenCall
 from stateguard_adapters.mcp.state_seam import Admitted
 from stateguard_adapters.mcp.wire.tasks import final_response
 from tests.support.mcp_wire import SECONDS
@@ -111,10 +111,10 @@ def test_a_cancelled_task_gives_up_its_locks():
 
 
 def test_a_write_whose_task_nobody_asks_about_gives_up_its_locks(monkeypatch):
-    monkeypatch.setattr(open_tasks, "UNASKED_SECONDS", 0)
-    ended, tasks = threading.Event(), open_tasks.OpenTasks()
+    monkeypatch.setattr(open_calls, "UNASKED_SECONDS", 0)
+    ended, tasks = threading.Event(), open_calls.OpenTasks()
     for task_id, read_only in (("read", True), ("write", False)):
-        call = OpenCall(Admitted(lambda _: ended.set(), print), "a call", read_only=read_only)
+        call = OpenCall(Admitted(lambda _: ended.set(), print), "a call", holds_locks=not read_only)
         tasks.add({"taskId": task_id, "pollIntervalMs": 0}, call)
     assert ended.wait(SECONDS)
     assert "write" not in tasks and "read" in tasks

@@ -16,7 +16,6 @@ from httpcore2 import AsyncConnectionInterface as Connection
 from stateguard import Misuse, __version__, limits
 from stateguard.adapter import process_mark
 from stateguard_adapters.mcp.http.client.address import Address, is_loopback
-from stateguard_adapters.mcp.http.client.sockets import Sockets
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, VIA, Headers, Rejected, Reply, media_type
 from stateguard_adapters.mcp.http.sign_in.bearer import Bearer
 from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken
@@ -24,7 +23,15 @@ from stateguard_adapters.mcp.http.sse import Event, EventReader
 from stateguard_adapters.mcp.wire.messages import SERVER_GONE, BadMessage, too_large
 from stateguard_adapters.retry_after import retry_after
 
-_NETWORK_ERRORS = (OSError, httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.ProxyError)
+# Only connecting has a time limit. A tool may take any time, and whoever asks decides how long to wait.
+_TIME_LIMITS = {"timeout": {"connect": 10.0}}
+_NETWORK_ERRORS = (
+    OSError,
+    httpcore2.TimeoutException,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+)
 # Below the five seconds after which uvicorn and Node.js close an idle connection, perhaps under a new request.
 _IDLE_SECONDS = 3.0
 _MOST_REDIRECTS = 3
@@ -41,7 +48,7 @@ class Endpoint:
             self._url = httpx2.URL(address.url)
             # Loading the trusted certificates takes time, and plain HTTP needs none.
             tls = httpx2.create_ssl_context() if self._url.scheme == "https" else None
-            self._maker = httpcore2.AsyncConnectionPool(tls, _forward_proxy(self._url), network_backend=Sockets())
+            self._maker = httpcore2.AsyncConnectionPool(tls, _forward_proxy(self._url))
         except (httpx2.InvalidURL, ValueError, OSError) as error:
             raise Misuse(f"cannot use the URL at {address.origin}: {address.scrub(str(error))}") from None
         self._target = _target(self._url)
@@ -69,7 +76,8 @@ class Endpoint:
         sent = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
         url, target = self._url, self._target
         for _ in range(_MOST_REDIRECTS + 1):
-            reply, location = await self._exchange(httpcore2.Request(verb, target, headers=sent, content=body), token)
+            request = httpcore2.Request(verb, target, headers=sent, content=body, extensions=_TIME_LIMITS)
+            reply, location = await self._exchange(request, token)
             if not 300 <= reply.status < 400:
                 return reply
             url = self._redirected(url, reply.status, location)

@@ -13,10 +13,10 @@ from stateguard_adapters.mcp.http.client.posting import Position, PostingUpstrea
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, JSON, SESSION, VERSION, Rejected, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors, encode
 from stateguard_adapters.mcp.http.sign_in.need import Need
-from stateguard_adapters.mcp.wire.messages import SERVER_GONE, Message
+from stateguard_adapters.mcp.wire.messages import SERVER_GONE, Message, inside, notification
 from stateguard_adapters.mcp.wire.upstream import tell
 
-_INITIALIZED = Message({"jsonrpc": "2.0", "method": "notifications/initialized"})
+_INITIALIZED = notification("notifications/initialized")
 _GOODBYE_SECONDS = 2.0
 _LONGEST_PAUSE = 30.0
 
@@ -115,9 +115,8 @@ class Remote(PostingUpstream):
 
     def _answered(self, request: Message, response: Message) -> None:
         super()._answered(request, response)
-        result = response.data.get("result")
-        if request.method == "initialize" and isinstance(result, dict) and "protocolVersion" in result:
-            self.headers[VERSION] = encode(str(result["protocolVersion"]))
+        if request.method == "initialize" and (version := inside(response.data, "result", "protocolVersion")):
+            self.headers[VERSION] = encode(str(version))
 
     def _failed(self, message: Message, failure: Rejected) -> None:
         if message.id not in self._waiting and (failure.status in (401, 403) or failure.status >= 500):

@@ -80,7 +80,7 @@ class _PassthroughLine(PostingUpstream):
     def overheard(self, message: Message, heard: Callable[[Message], object]) -> None:
         """The client knows nothing of the guard's requests, so it cannot be asked anything about one."""
         if message.is_request and message.method == "ping":
-            self.send(Message({"jsonrpc": "2.0", "id": message.id, "result": {}}))
+            self.send(message.reply({}))
         elif message.is_request:
             self.send(error_reply(message.id, METHOD_NOT_FOUND, "stateguard: no client waits for this request"))
         elif message.method:

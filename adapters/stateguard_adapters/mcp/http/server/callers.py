@@ -7,15 +7,15 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from hashlib import sha256
+from typing import Literal
 
 from stateguard import limits
-from stateguard.adapter import off_loop
+from stateguard.adapter import Recent, off_loop
 from stateguard_adapters.mcp.http.replies import Rejected
 from stateguard_adapters.mcp.http.routing import Mirrors
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.handover import EndedSessions
 from stateguard_adapters.mcp.http.server.identity import Identity
-from stateguard_adapters.mcp.http.server.list_changes import ListChanges
 from stateguard_adapters.mcp.session.exchange import Exchange
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, Message, id_key
@@ -23,7 +23,8 @@ from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, Message, id_key
 #: How long a request whose stream has ended keeps its locks, while no resumed stream waits for its response.
 RESUME_SECONDS = 30.0
 MOST_CALLERS = limits.HTTP_CALLERS
-_IDLE_SECONDS = 600.0
+# How long an idle caller is kept, and how long if nothing would be lost with it.
+_IDLE_SECONDS, _REPLACEABLE_IDLE_SECONDS = 600.0, 20.0
 _MOST_REPEATABLE = 32
 _MOST_EVENT_IDS = 100
 
@@ -55,20 +56,22 @@ class Caller:
         self.session = server.session(identity.scope, pools=identity.pools, file_scope=identity.file_scope)
         self.mirrors = Mirrors()
         self.line = backend.line(identity.owner, self.mirrors, self.session.heard)
-        self.list_changes = ListChanges(self.session, self.line.ask)
         #: Still being verified. A server could guess the id of one, and must not get to answer it.
         self.unsent: set[Exchange] = set()
         self.requests = 0
         self.used = time.monotonic()
         self._open: dict[str, Exchange] = {}
         self._trails: dict[str, Trail] = {}
-        self._repeatable: OrderedDict[bytes, Message | None] = OrderedDict()
+        #: By the digest of a response, what the client got in its place; True if it got the response itself.
+        self._repeatable: Recent[bytes, Message | Literal[True]] = Recent(_MOST_REPEATABLE)
 
     @property
     def busy(self) -> bool:
-        if self.requests or self.session.is_settling:
-            return True
-        return not all(trail.is_abandoned(time.monotonic()) for trail in self._trails.values())
+        return bool(self.requests) or not all(trail.is_abandoned(time.monotonic()) for trail in self._trails.values())
+
+    @property
+    def is_replaceable(self) -> bool:
+        return not self.identity.session and self.session.is_replaceable
 
     def check_id(self, request: Message) -> None:
         if id_key(request.id) in self._open:
@@ -103,15 +106,13 @@ class Caller:
         else:
             answer = exchange.finish(response)
         if repeatable:
-            self._repeatable[sha256(response.raw).digest()] = None if answer is response else answer
-            if len(self._repeatable) > _MOST_REPEATABLE:
-                self._repeatable.popitem(last=False)
+            self._repeatable.put(sha256(response.raw).digest(), True if answer is response else answer)
         return answer
 
     def repeat(self, response: Message) -> Message | None:
         """What the client was given for these very bytes before."""
-        key = sha256(response.raw).digest()
-        return (self._repeatable[key] or response) if key in self._repeatable else None
+        given = self._repeatable.get(sha256(response.raw).digest())
+        return response if given is True else given
 
     def release_abandoned(self, now: float) -> None:
         """Unlock for requests that nobody came back for. A late response is still filtered."""
@@ -169,12 +170,9 @@ class Callers:
         now = time.monotonic()
         for caller in list(self._known.values()):
             caller.release_abandoned(now)
-            if not caller.busy and now - caller.used > _IDLE_SECONDS:
+            patience = _REPLACEABLE_IDLE_SECONDS if caller.is_replaceable else _IDLE_SECONDS
+            if not caller.busy and now - caller.used > patience:
                 self.forget(caller)
-
-    @property
-    def settling(self) -> bool:
-        return any(caller.session.is_settling for caller in self._known.values())
 
     def close(self) -> None:
         for caller in list(self._known.values()):

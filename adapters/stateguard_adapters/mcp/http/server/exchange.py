@@ -13,18 +13,20 @@ from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, 
 from stateguard_adapters.mcp.http.server.downstream import Downstream
 from stateguard_adapters.mcp.http.sse import Event
 from stateguard_adapters.mcp.session.exchange import Exchange
+from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.wire.messages import (
     REFUSED,
     SERVER_GONE,
     BadMessage,
     Json,
     Message,
+    dropped_response,
     error_reply,
     from_server,
-    guess_id,
     id_key,
 )
 
+_NOTICE_SECONDS = 0.5
 _UNKNOWN_REQUEST = "stateguard: this response cannot be checked, since its request went through another proxy process"
 
 
@@ -54,8 +56,6 @@ class HttpExchange:
                         return await self._reply(answer)
                 elif message:
                     self._notice(message)
-                elif self._client.verb == "DELETE" and self._caller.session.is_settling:
-                    await off_loop(self._caller.session.wait_until_settled)
                 await self._forward_in_time()
         except Rejected as failure:
             # A stream that breaks off is simply ended, if the client can ask for the rest.
@@ -205,9 +205,7 @@ class HttpExchange:
         client = self._client
         await client.begin_stream(self._outward(reply.headers, reply))
         standing = self._message is None or self._message.method == "subscriptions/listen"
-        notices = (
-            asyncio.create_task(self._caller.list_changes.serve(self._message, client.message)) if standing else None
-        )
+        notices = asyncio.create_task(self._give_notices(self._own or self._caller.session)) if standing else None
         try:
             async for event in reply.events:
                 if event.id and self._caller.identity.session and not client.gone:
@@ -223,18 +221,24 @@ class HttpExchange:
             if notices:
                 notices.cancel()
 
+    async def _give_notices(self, source: Exchange | Session) -> None:
+        while True:
+            await asyncio.sleep(_NOTICE_SECONDS)
+            for notice in source.notices():
+                await self._client.message(notice)
+
     async def _screen(self, raw: bytes) -> Message | None:
         """What the client gets for a message on a stream. No response gets past without its request."""
         caller = self._caller
         try:
             message = from_server(raw)
         except BadMessage as fault:
-            request_id = guess_id(raw) if fault.reply.id is None else fault.reply.id
-            if request_id is None or b'"method"' in raw[:200]:
+            if (error := dropped_response(raw, fault)) is None:
                 return None
-            message = error_reply(request_id, fault.code, f"stateguard dropped the server's response: {fault}")
+            message = error
         if message.method is not None:
-            return message if message.is_request else caller.session.heard(message)
+            update = None if message.is_request else caller.session.heard(message)
+            return await self._finish(update, message) if update else message
         if self._own and id_key(message.id) == id_key(self._own.request.id):
             return await self._finish(self._own, message)
         if (exchange := caller.find(message.id)) and exchange not in caller.unsent:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 
 from starlette.types import Receive, Scope, Send
 
@@ -22,7 +21,6 @@ from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 MOST_STANDING_STREAMS = limits.STANDING_STREAMS
 _TIDY_SECONDS = 5.0
-_LAST_RECORDING_SECONDS = 2.0
 _LARGE_BYTES = 1 << 20
 _STOPPED = Rejected(503, "the proxy stopped before the server answered; the call may have run", SERVER_GONE)
 
@@ -74,9 +72,6 @@ class Gateway:
 
     async def close(self) -> None:
         self._tidying.cancel()
-        deadline = time.monotonic() + _LAST_RECORDING_SECONDS
-        while self._callers.settling and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
         self._callers.close()
         await self._backend.close()
 

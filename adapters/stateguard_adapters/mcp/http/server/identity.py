@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from stateguard_adapters.mcp.http.replies import JSON, LAST_EVENT, SESSION, VERSION, Headers, Rejected, settable
 from stateguard_adapters.mcp.http.routing import is_modern
-from stateguard_adapters.mcp.session.kinship import pools_of
+from stateguard_adapters.mcp.session.kinship import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 
 SCOPE = "stateguard-scope"
 
-_CREDENTIALS = ("authorization", "api-key", "x-api-key")
 # Anything else could be a credential that we did not count, and would let two callers pass for one.
 _HARMLESS = frozenset(["accept", "baggage", LAST_EVENT, "traceparent", "tracestate", "user-agent", "x-request-id"])
 _EXPECTED = re.compile(r"x-(forwarded|real|amzn|envoy|b3|cloud)-")
@@ -52,7 +51,7 @@ class Identity(NamedTuple):
 class Identifier:
     def __init__(self, scope: str | None, passed: Iterable[str], caller_header: str | None) -> None:
         self._scope = scope
-        self._credentials = sorted({*_CREDENTIALS, *map(settable, passed)})
+        self._credentials = sorted({*CREDENTIALS, *map(settable, passed)})
         self._caller_header = settable(caller_header) if caller_header else None
         self._remarks: set[str] = set()
 

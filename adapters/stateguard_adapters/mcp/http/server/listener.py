@@ -21,7 +21,7 @@ from stateguard_adapters.mcp.http.server.gateway import Gateway
 from stateguard_adapters.mcp.http.server.identity import Identifier
 from stateguard_adapters.mcp.http.server.port import allow_descriptors, bind, report_loop_error
 from stateguard_adapters.mcp.session.server import GuardedServer
-from stateguard_adapters.mcp.stdio.signals import stop_signals
+from stateguard_adapters.mcp.stdio.serve import stop_signals
 from stateguard_adapters.mcp.wire.upstream import tell
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.

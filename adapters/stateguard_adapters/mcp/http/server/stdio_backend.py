@@ -11,13 +11,23 @@ from functools import partial
 from typing import Any
 
 from stateguard import limits
-from stateguard_adapters.mcp.http.replies import EVENT_STREAM, SUBSCRIPTION, Rejected, Reply
+from stateguard_adapters.mcp.http.replies import EVENT_STREAM, Rejected, Reply
 from stateguard_adapters.mcp.http.sse import Event
-from stateguard_adapters.mcp.wire.messages import METHOD_NOT_FOUND, SERVER_GONE, Json, Message, error_reply, id_key
+from stateguard_adapters.mcp.wire.messages import (
+    META_SUBSCRIPTION,
+    METHOD_NOT_FOUND,
+    SERVER_GONE,
+    Json,
+    Message,
+    error_code,
+    error_reply,
+    id_key,
+    notification,
+)
 from stateguard_adapters.mcp.wire.upstream import Upstream
 
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
-_MODERN_STATUS = {METHOD_NOT_FOUND: 404, -32020: 400, -32021: 400, -32022: 400}
+_MODERN_STATUS: dict[int | None, int] = {METHOD_NOT_FOUND: 404, -32020: 400, -32021: 400, -32022: 400}
 _QUIET_SECONDS = 15.0
 _MOST_WAITING = 10_000
 
@@ -123,7 +133,7 @@ class StdioBackend:
                     return Reply(200, {"content-type": EVENT_STREAM})
                 if first.method:
                     return self._streaming(stream, Event(first.raw, name=b"message"), number)
-                return Reply.of(first, _status(first) if self._shared else 200)
+                return Reply.of(first, _MODERN_STATUS.get(error_code(first.data), 200) if self._shared else 200)
         except asyncio.CancelledError:
             self._cancel(str(number))
             raise
@@ -164,14 +174,14 @@ class StdioBackend:
         if stream := self._streams.pop(key, None):
             self.used = time.monotonic()
             stream.put(None)
-            notice = notice or Message({"jsonrpc": "2.0", "method": "notifications/cancelled"})
+            notice = notice or notification("notifications/cancelled")
             self.upstream.send(_with(notice, "params", requestId=int(key)))
 
     def _answer(self, key: str, response: Message) -> None:
         if (stream := self._streams.pop(key, None)) and stream.request:
             self.used = time.monotonic()
-            if SUBSCRIPTION in (meta := _meta(response.data.get("result"))):
-                response = _with(response, "result", _meta=meta | {SUBSCRIPTION: stream.request.id})
+            if META_SUBSCRIPTION in (meta := _meta(response.data.get("result"))):
+                response = _with(response, "result", _meta=meta | {META_SUBSCRIPTION: stream.request.id})
             stream.put(response.edited({**response.data, "id": stream.request.id}))
             stream.put(None)
 
@@ -196,7 +206,7 @@ class StdioBackend:
         meta, params = _meta(message.params), message.params
         if message.is_request:
             return self.upstream.send(error_reply(message.id, METHOD_NOT_FOUND, "stateguard: there is no session"))
-        key = id_key(meta.get(SUBSCRIPTION, params.get("progressToken", params.get("requestId"))))
+        key = id_key(meta.get(META_SUBSCRIPTION, params.get("progressToken", params.get("requestId"))))
         if message.method == "notifications/message":
             logging = [key for key, stream in self._streams.items() if _LOG_LEVEL in stream.meta]
             key = logging[0] if len(logging) == 1 else key
@@ -205,8 +215,8 @@ class StdioBackend:
             return None
         if message.method == "notifications/cancelled":
             return self._streams.pop(key).put(None)
-        if SUBSCRIPTION in meta:
-            message = _with(message, "params", _meta=meta | {SUBSCRIPTION: stream.request.id})
+        if META_SUBSCRIPTION in meta:
+            message = _with(message, "params", _meta=meta | {META_SUBSCRIPTION: stream.request.id})
         elif "progressToken" in params:
             message = _with(message, "params", progressToken=stream.meta.get("progressToken"))
         return stream.put(message)
@@ -219,9 +229,3 @@ def _meta(holder: object) -> Json:
 
 def _with(message: Message, part: str, **fields: Any) -> Message:
     return message.edited({**message.data, part: {**(message.data.get(part) or {}), **fields}})
-
-
-def _status(response: Message) -> int:
-    error = response.data.get("error")
-    code = error.get("code") if isinstance(error, dict) else None
-    return _MODERN_STATUS.get(code, 200) if isinstance(code, int) else 200
