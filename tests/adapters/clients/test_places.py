@@ -6,6 +6,7 @@ import pytest
 
 from stateguard_adapters.clients import list_servers
 from tests.support.client_configs import SAMPLES, in_a_string, option, save, servers, unwrap, wrap
+from tests.support.programs import stateguard
 
 SERVER = {"a": {"command": "serve"}}
 
@@ -84,3 +85,9 @@ def test_an_entry_that_was_wrapped_by_hand_keeps_its_rules_unless_others_are_nam
     wrap("--rules", rules)
     assert servers(config)["a"]["args"][-6:] == ["--rules", str(rules), "--", "serve", "--rules", "its own"]
     assert "r.toml" not in json.dumps(servers(config))
+
+
+def test_status_calls_an_entry_wrapped_and_not_guarded_since_its_writes_may_not_be():
+    wrap(save(".cursor/mcp.json", SERVER))
+    header = stateguard("status").stdout.partition("Servers of MCP clients\n")[2].splitlines()[0]
+    assert header.split()[:3] == ["client", "server", "wrapped"]

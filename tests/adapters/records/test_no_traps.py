@@ -170,3 +170,20 @@ def test_a_server_that_asks_for_a_minute_is_not_asked_again_after_a_second():
     server.ask = ask
     assert "could not be verified" in agent.refusal("write_record", id="a", value=5)
     assert asked == ["read_record"]
+
+
+def test_a_second_write_to_a_branch_is_not_given_the_version_that_was_read_on_main():
+    server, versions = ToyServer(), {"main": "a" * 40, "feature": "a" * 40}
+    server.read(named("get_file_contents", lambda path, branch="main": {"path": path, "sha": versions[branch]}))
+
+    @server.write
+    def create_or_update_file(path, branch, content, sha=None):
+        if sha not in (None, versions[branch]):
+            raise RuntimeError(f"409 Conflict: {path} does not match {sha}")
+        versions[branch] = content * 40
+
+    agent = Agent(server, '[[rule]]\ntool = "create_or_update_file"\nprecondition = { sha = "sha" }')
+    agent.call("get_file_contents", path="a.md")
+    for content in "bc":
+        agent.call("create_or_update_file", path="a.md", branch="feature", content=content)
+    assert versions["feature"] == "c" * 40

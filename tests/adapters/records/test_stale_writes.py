@@ -304,6 +304,30 @@ def test_sql_in_any_form_loses_no_update(read, write, make_agent):
     assert ([row["x"] for row in database.execute(ALL)] == [50]) == (make_agent is Agent)
 
 
+@pytest.mark.parametrize(
+    ("read", "write"),
+    [
+        (ALL, "WITH gone AS (DELETE FROM t WHERE id = 1 RETURNING *) INSERT INTO archive SELECT * FROM gone"),
+        (ALL, "UPDATE t SET total = jsonb_set(total, '{net}', '2') WHERE id = 1"),
+        ("SELECT * FROM t WHERE name ~ '^a'", MINE),
+        ("SELECT json_agg(t) FROM t", MINE),
+    ],
+)
+def test_sql_that_only_postgresql_has_loses_no_update(read, write):
+    assert is_caught(("run_sql", {"sql": read}), *ROWS, ("run_statement", {"sql": write}), marked=None)
+
+
+def test_dbhub_with_several_sources_is_guarded_although_names_do_not_count():
+    server, rows = ToyServer(), [{"id": 1, "x": 1}]
+    for source in ("shop", "crm"):
+        server.read(named(f"execute_sql_{source}", lambda sql: rows), read_only=None)
+        server.read(named(f"search_objects_{source}", lambda pattern: []), read_only=None)
+    agent = Agent(server, "[server.toy]\nassume_reads = false")
+    agent.call("execute_sql_shop", sql=ALL)
+    rows[0]["x"] = 50
+    assert agent.refusal("execute_sql_shop", sql=MINE)
+
+
 @pytest.fixture
 def desk():
     server = ToyServer()
