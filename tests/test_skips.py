@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from tests.support.programs import ROOT
+from tests.support.skips import steps_to_install
 
 TESTS = """
 import pytest
@@ -32,5 +33,10 @@ def test_they_name_each_cause_and_one_command(tmp_path):
         "2 skipped: bwrap is not installed",
         "1 skipped: git is not installed",
         "1 skipped: there is no tmpfs",
-        "To install what is missing: sudo apt-get install bubblewrap git && make tools",
+        "To install what is missing: sudo apt-get install bubblewrap git nodejs npm && make tools",
     ]
+
+
+def test_a_shallow_clone_is_told_to_fetch_the_releases():
+    steps = steps_to_install(["release 0.2, which needs a full clone,"])
+    assert steps[-2:] == ["git fetch --unshallow", "make tools"]
