@@ -69,3 +69,17 @@ def test_a_restart_with_nothing_changed_costs_no_read(server):
         client.call("read_record", id="a")
     with proxied(server.command) as client:
         assert [client.refusal("write_record", id="a", value=value) for value in ("one", "two")] == [None, None]
+
+
+def test_a_proxy_that_is_restarted_two_days_later_is_still_held_to_the_reads(server, tmp_path, monkeypatch):
+    with proxied(server.command) as agent:
+        agent.call("read_record", id="a")
+    server.set_record("a", "theirs")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import time\n"
+        "now, now_ns = time.time, time.time_ns\n"
+        "time.time, time.time_ns = lambda: now() + 2 * 86400, lambda: now_ns() + 2 * 86400 * 10**9\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with proxied(server.command) as agent:
+        assert agent.refusal("write_record", id="a", value="mine") and server.records["a"] == "theirs"

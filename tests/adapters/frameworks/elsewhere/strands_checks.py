@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from strands import Agent, tool
+from strands.hooks import BeforeToolCallEvent
 from strands.multiagent import Swarm
 from strands.vended_interventions.hitl import HumanInTheLoop
 
@@ -58,9 +59,10 @@ def test_a_triage_agents_read_obliges_the_next_of_its_swarm(new_chat, guarded):
 
 
 def test_a_missing_private_name_is_named_with_the_release_to_install(new_chat, monkeypatch):
-    from stateguard_adapters.strands.plugin import _pending_interrupts
-
-    agent = new_chat([]).agent
+    agent = new_chat().agent
+    agent.add_hook(lambda event: None, BeforeToolCallEvent)
+    use = {"toolUseId": "call-1", "name": "read_file", "input": {"path": "notes.md"}}
+    event = BeforeToolCallEvent(agent, agent.tool_registry.registry["read_file"], use, {})
     monkeypatch.delattr(agent, "_interrupt_state")
     with pytest.raises(Misuse, match=r"_interrupt_state.* install strands-agents=="):
-        _pending_interrupts(agent)
+        asyncio.run(agent.hooks.invoke_callbacks_async(event))
