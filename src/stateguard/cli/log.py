@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -14,11 +15,10 @@ from datetime import datetime
 from itertools import islice
 
 from stateguard.cli.dispatch import HOLDS
-from stateguard.cli.output import console, print_diff, print_json
-from stateguard.cli.timeline.entries import REFUSALS, Line, entries, local, with_diffs
+from stateguard.cli.output import change_data, console, print_diff, print_json
+from stateguard.cli.timeline.entries import REFUSALS, LogEntry, entries, local, with_diffs
 from stateguard.cli.timeline.summary import print_summary, summarise
 from stateguard.core.errors import Misuse
-from stateguard.core.guarding.referee import Referee
 from stateguard.core.system.audit import AuditLog, Event
 from stateguard.core.system.files import write_atomically
 from stateguard.core.text import label, visible
@@ -70,28 +70,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.summary and (args.html or args.diff):
+        raise Misuse("--summary goes with the filters and --json, not with --html or --diff")
+    if args.diff is None:
+        args.diff = bool(args.html)
+    if args.limit is None:
+        args.limit = _PAGE_LIMIT if args.html else 0 if args.json or args.summary else _LIMIT
     if args.home:
         os.environ["STATEGUARD_HOME"] = args.home
     is_shared = not args.file and str(args.store).startswith(("postgresql://", "postgres://"))
-    log = AuditLog(args.file, store=open_store(args.store) if is_shared else None)
+    log, counts = AuditLog(args.file, store=open_store(args.store) if is_shared else None), Counter[str]()
     if args.file and not os.path.exists(log.path):
         raise Misuse(f"audit log {log.path}: no such file")
-    if args.summary and (args.html or args.diff):
-        raise Misuse("--summary goes with the filters and --json, not with --html or --diff")
-    usual = _PAGE_LIMIT if args.html else 0 if args.json or args.summary else _LIMIT
-    limit = usual if args.limit is None else args.limit
-    counts: Counter[str] = Counter()
-    shown: Iterable[Line] = _matching(log, args, counts)
-    if limit:
-        shown = deque(shown, maxlen=limit)
-    if diffs := bool(args.html) if args.diff is None else args.diff:
+    _show(_matching(log, args, counts), log, args, counts)
+    total, matched = counts["total"], counts["matched"]
+    if 0 < args.limit < matched:
+        print(f"These are the latest {args.limit} of {matched} events; -n 0 gives all.", file=sys.stderr)
+    elif not matched and not args.json:
+        empty = visible(f"No events yet in {'the store' if is_shared else log.path}")
+        print(f"None of {total} events matches." if total else empty, file=sys.stderr)
+    return HOLDS
+
+
+def _show(shown: Iterable[LogEntry], log: AuditLog, args: argparse.Namespace, counts: Counter[str]) -> None:
+    """Give the entries in the form that was asked for. `counts` is complete once they have all been taken."""
+    if args.limit:
+        shown = deque(shown, maxlen=args.limit)
+    if args.diff:
         shown = _with_diffs(shown, args.store)
     if args.summary:
         summary = summarise(shown)
         if args.json or counts["matched"]:
             (print_json if args.json else print_summary)(summary)
     elif args.json:
-        _print_array(_data(entry) if diffs else entry.event for entry in shown)
+        _print_array(_data(entry) if args.diff else entry.event for entry in shown)
     elif args.html:
         from stateguard.cli.timeline.page import page
 
@@ -100,16 +112,9 @@ def run(args: argparse.Namespace) -> int:
         print(visible(f"Wrote {len(shown)} event{'' if len(shown) == 1 else 's'} to {args.html}"))
     else:
         _print(shown)
-    total, matched = counts["total"], counts["matched"]
-    if 0 < limit < matched:
-        print(f"These are the latest {limit} of {matched} events; -n 0 gives all.", file=sys.stderr)
-    elif not matched and not args.json:
-        empty = visible(f"No events yet in {'the store' if is_shared else log.path}")
-        print(f"None of {total} events matches." if total else empty, file=sys.stderr)
-    return HOLDS
 
 
-def _matching(log: AuditLog, args: argparse.Namespace, counts: Counter[str]) -> Iterator[Line]:
+def _matching(log: AuditLog, args: argparse.Namespace, counts: Counter[str]) -> Iterator[LogEntry]:
     for entry in entries(log.events(), tie=bool(args.html)):
         counts["total"] += 1
         if _wanted(entry, args):
@@ -143,7 +148,7 @@ def _limit(text: str) -> int:
     return min(int(text), sys.maxsize)
 
 
-def _wanted(entry: Line, args: argparse.Namespace) -> bool:
+def _wanted(entry: LogEntry, args: argparse.Namespace) -> bool:
     return (
         (not args.refused or entry.name in REFUSALS)
         and (not args.event or entry.name in args.event or entry.title in args.event)
@@ -156,7 +161,7 @@ def _wanted(entry: Line, args: argparse.Namespace) -> bool:
     )
 
 
-def _is_about_server(entry: Line, name: str) -> bool:
+def _is_about_server(entry: LogEntry, name: str) -> bool:
     return (
         entry.text("server") == name
         or entry.text("scope").startswith(f"mcp/{name}/")
@@ -164,40 +169,35 @@ def _is_about_server(entry: Line, name: str) -> bool:
     )
 
 
-def _mentions(entry: Line, text: str) -> bool:
+def _mentions(entry: LogEntry, text: str) -> bool:
     wanted = visible(os.path.abspath(text) if text == "." or text.startswith(("./", "../")) else text)
     return any(text in uri or wanted in label(uri) for uri in entry.resources)
 
 
-def _with_diffs(found: Iterable[Line], url: str | None) -> Iterator[Line]:
+def _with_diffs(found: Iterable[LogEntry], url: str | None) -> Iterator[LogEntry]:
     path = (url or default_store_url()).removeprefix("sqlite:///")
     if path != url and not os.path.exists(os.path.expanduser(path)):  # opening it would create it
         if url:
             raise Misuse(f"store {path}: no such file")
         yield from (with_diffs(entry, None) for entry in found)
         return
-    referee = Referee(url or default_store_url())
-    try:
-        referee.store.id()  # a store that is down must not pass for one that kept nothing
-        yield from (with_diffs(entry, referee) for entry in found)
-    finally:
-        referee.store.close()
+    with contextlib.closing(open_store(url or default_store_url())) as store:
+        store.id()  # a store that is down must not pass for one that kept nothing
+        yield from (with_diffs(entry, store) for entry in found)
 
 
-def _data(entry: Line) -> Event:
-    changes = [{"uri": c.uri, "kind": c.kind, "facets": c.facets, "diff": c.diff} for c in entry.changes]
+def _data(entry: LogEntry) -> Event:
+    changes = [change_data(change) | {"facets": change.facets} for change in entry.changes]
     return {**entry.event, "changes": changes} if changes else entry.event
 
 
-def _print(shown: Iterable[Line]) -> None:
+def _print(shown: Iterable[LogEntry]) -> None:
     from rich.text import Text
 
     out = console()
     for entry in shown:
         details = entry.details
-        if "ticket" in details:
-            details["ticket"] = details["ticket"][:8]
-        names = [*(f"{label(c.uri)} ({c.kind})" for c in entry.changes), *map(label, entry.uris)]
+        names = [*(f"{label(change.uri)} ({change.kind})" for change in entry.changes), *map(label, entry.uris)]
         if len(names) > _MOST_LISTED:
             names[_MOST_LISTED:] = [f"and {len(names) - _MOST_LISTED} more"]
         parts = (

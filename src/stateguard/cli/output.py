@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from stateguard.core.diff import shared_length
@@ -13,7 +14,6 @@ from stateguard.core.text import label, visible
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.text import Text
 
     from stateguard.core.compare import Change
 
@@ -50,19 +50,24 @@ def print_diff(lines: Sequence[str], out: Console) -> None:
     """Print diff lines in colour. Where one line replaces another, the part that differs stands out."""
     from rich.text import Text
 
-    texts = [Text("  " + visible(line), style=_STYLES.get(line[:1], "")) for line in lines]
-    for index in range(len(lines) - 1):
-        if lines[index].startswith("-") and lines[index + 1].startswith("+"):
-            _mark_difference(texts[index], texts[index + 1])
+    texts = [
+        Text.assemble("  ", start, (differing, "bold reverse"), end, style=_STYLES.get(start[:1], ""))
+        for start, differing, end in split_at_differences([visible(line) for line in lines])
+    ]
     if texts:
         out.print(Text("\n").join(texts))
 
 
-def _mark_difference(old: Text, new: Text) -> None:
-    start = 3 + shared_length(old.plain[3:], new.plain[3:])
-    tail = shared_length(old.plain[start:][::-1], new.plain[start:][::-1])
-    for text in (old, new):
-        text.stylize("bold reverse", start, len(text) - tail)
+def split_at_differences(lines: Sequence[str]) -> list[tuple[str, str, str]]:
+    """Each line of a diff in three parts. The middle one is what differs, where one line replaces another."""
+    parts = [(line, "", "") for line in lines]
+    for index, (old, new) in enumerate(pairwise(lines)):
+        if old.startswith("-") and new.startswith("+"):
+            start = 1 + shared_length(old[1:], new[1:])
+            tail = shared_length(old[start:][::-1], new[start:][::-1])
+            for place, line in enumerate((old, new), index):
+                parts[place] = line[:start], line[start : len(line) - tail], line[len(line) - tail :]
+    return parts
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -94,27 +94,28 @@ def _print(status: dict[str, Any]) -> None:
     _section(
         "Pinned servers",
         ["server", "pinned", "waits for approval", "lockfile"],
-        [[s["name"], s["summary"], _some(s["waiting"]), _short(s["lock"])] for s in status["servers"]],
+        [[row["name"], row["summary"], _some(row["waiting"]), _short(row["lock"])] for row in status["servers"]],
         "None. `stateguard pin` or `stateguard proxy` pins one.",
     )
     for server in status["servers"]:
         if server["waiting"]:
             out.print(visible(f"To review: {server['review']}"), style="yellow")
-    for server in filter(lambda one: one["operations"] or one["warning"], status["servers"]):
-        _writes(server)
+    for server in status["servers"]:
+        if server["operations"] or server["warning"]:
+            _writes(server)
     _section(
         "Servers of MCP clients",
         ["client", "server", "wrapped", "config", "note"],
         [
-            [c["client"], c["server"], "yes" if c["guarded"] else "no", _short(str(c["config"])), c["note"]]
-            for c in status["clients"]
+            [row["client"], row["server"], "yes" if row["guarded"] else "no", _short(str(row["config"])), row["note"]]
+            for row in status["clients"]
         ],
         "None found.",
     )
     _section(
         "Hooks",
         ["agent", "settings", "state"],
-        [[h["agent"], _short(h["settings"]), h["problem"] or "installed"] for h in status["hooks"]],
+        [[row["agent"], _short(row["settings"]), row["problem"] or "installed"] for row in status["hooks"]],
         "None. `stateguard hook install AGENT` adds them.",
     )
     out.print(f"The history and its copies take {status['kept_bytes'] / 1e6:.1f} MB.")
@@ -123,7 +124,10 @@ def _print(status: dict[str, Any]) -> None:
         out.print(visible(f"In {_short(top)}, {trouble}."), style="yellow")
     answers = {True: "yes", False: "no", None: "unknown"}
     _section(
-        "Files in this folder", ["feature", "supported"], [[k, answers[v]] for k, v in status["files"].items()], ""
+        "Files in this folder",
+        ["feature", "supported"],
+        [[name, answers[works]] for name, works in status["files"].items()],
+        "",
     )
     if status["displaced"]:
         rows = [[_short(each["path"]), _short(each["kept"])] for each in status["displaced"]]
@@ -132,9 +136,9 @@ def _print(status: dict[str, Any]) -> None:
 
 def _writes(server: dict[str, Any]) -> None:
     groups: dict[tuple[str, str], list[str]] = {}
-    for one in server["operations"]:
-        name = f"{one['tool']}({one['operation']})" if one["operation"] else one["tool"]
-        groups.setdefault((one["cover"], one["why"]), []).append(name)
+    for write in server["operations"]:
+        name = f"{write['tool']}({write['operation']})" if write["operation"] else write["tool"]
+        groups.setdefault((write["cover"], write["why"]), []).append(name)
     rows = [[cover, why, ", ".join(names)] for (cover, why), names in sorted(groups.items())]
     _section(visible(f"Writes of {server['name']}"), ["cover", "why", "operations"], rows, "")
     counts = (f"{count} {outcome}" for outcome, count in server["writes"].items() if count or outcome != "observed")

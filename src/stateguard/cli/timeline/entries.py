@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
 from stateguard.core.compare import Change, Kind, describe
-from stateguard.core.guarding.referee import Referee
 from stateguard.core.system.audit import Event
 from stateguard.core.text import visible
+from stateguard.stores import Store
+from stateguard.stores.content import Texts
 
 REFUSALS = ("refusal", "observed")
-_SIGHTINGS = ("check", "pinned", "approved")
+_CHECKS = ("check", "pinned", "approved")
 _TITLES = {
     "check": "checked",
     "pass": "passed",
@@ -29,7 +30,9 @@ _LATEST_TIME = 2**35
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class LogEntry:
+    """An event, with those of its fields checked that the commands rely on."""
+
     #: The place in the log, counted from 1.
     number: int
     event: Event
@@ -37,7 +40,7 @@ class Line:
     uris: list[str]
     changes: list[Change]
     #: For a refusal, the number and time of the check that it rests on, if the log still has it.
-    checked: tuple[int, float] | None = field(default=None)
+    checked: tuple[int, float] | None = None
 
     def text(self, name: str) -> str:
         """A field as text, or empty."""
@@ -65,46 +68,47 @@ class Line:
 
     @property
     def details(self) -> dict[str, str]:
-        """The remaining fields, safe to print."""
-        names = (name for name in self.event if name not in _SHOWN_APART)
-        return {visible(name): visible(self.text(name)) for name in names if self.text(name)}
+        """The remaining fields, safe to print. A ticket's id is cut short."""
+        texts = {name: self.text(name) for name in self.event if name not in _SHOWN_APART}
+        return {visible(name): visible(text[:8] if name == "ticket" else text) for name, text in texts.items() if text}
 
 
 def local(time: float | None, pattern: str) -> str:
+    """A time in this machine's zone, as `strftime` has it."""
     return "?" if time is None else datetime.fromtimestamp(time).astimezone().strftime(pattern)
 
 
-def entries(events: Iterable[Event], *, tie: bool = True) -> Iterator[Line]:
+def entries(events: Iterable[Event], *, tie: bool = True) -> Iterator[LogEntry]:
     """Number the events. With `tie`, each refusal is tied to its check, which takes memory for each resource."""
-    sightings: dict[tuple[str, str], tuple[int, float]] = {}
+    checks: dict[tuple[str, str], tuple[int, float]] = {}
     for number, event in enumerate(events, 1):
         time = event.get("time")
         time = time if isinstance(time, int | float) and 86400 < time < _LATEST_TIME else None
         uris = [uri for uri in _items(event.get("uris")) if isinstance(uri, str)]
         changes = [_change(data) for data in _items(event.get("changes")) if isinstance(data, dict)]
-        entry = Line(number, event, time, uris, changes)
+        entry = LogEntry(number, event, time, uris, changes)
         if not tie:
             yield entry
             continue
         # A fragment names one item of what was checked.
         names = [entry.text("ticket")] if entry.text("ticket") else [uri.partition("#")[0] for uri in entry.resources]
         keys = [(entry.text("scope"), name) for name in names]
-        if entry.name in _SIGHTINGS and time is not None:
-            sightings.update(dict.fromkeys(keys, (number, time)))
+        if entry.name in _CHECKS and time is not None:
+            checks.update(dict.fromkeys(keys, (number, time)))
         elif entry.name in REFUSALS:
-            entry = replace(entry, checked=next((sightings[key] for key in keys if key in sightings), None))
+            entry = replace(entry, checked=next((checks[key] for key in keys if key in checks), None))
         yield entry
 
 
-def with_diffs(entry: Line, referee: Referee | None) -> Line:
+def with_diffs(entry: LogEntry, store: Store | None) -> LogEntry:
     """Add the diffs, as far as the store still has the texts."""
-    find = partial(_recall, referee, entry.text("scope"))
+    find = partial(_recall, store, entry.text("scope"))
     changes = [replace(change, diff=describe(change, find, _MOST_DIFF_LINES)) for change in entry.changes]
     return replace(entry, changes=changes)
 
 
-def _recall(referee: Referee | None, scope: str, wanted: str) -> bytes | None:
-    return referee.recall(scope, wanted) if referee and wanted.isascii() and wanted.isprintable() else None
+def _recall(store: Store | None, scope: str, wanted: str) -> bytes | None:
+    return Texts(store, scope).read(wanted) if store and wanted.isascii() and wanted.isprintable() else None
 
 
 def _items(value: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from stateguard.cli.output import print_table
-from stateguard.cli.timeline.entries import REFUSALS, Line, local
+from stateguard.cli.timeline.entries import REFUSALS, LogEntry, local
 from stateguard.core.system.audit import VERDICTS
 from stateguard.core.text import label, visible
 
@@ -38,26 +38,26 @@ _SPARED = {"compare=fields": 'give the proxy `--compare fields`, or set `compare
 _SERVER = re.compile(r"mcp(?:/|://)([^/;]+)[/;]")
 
 
-def summarise(lines: Iterable[Line]) -> dict[str, Any]:
+def summarise(entries: Iterable[LogEntry]) -> dict[str, Any]:
     """The counts, as `--json` gives them."""
     verdicts = dict.fromkeys(VERDICTS, 0)
     causes: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     resources: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     times: list[float] = []
     replays, added, timed = 0.0, 0.0, 0
-    for line in lines:
-        if line.time is not None:
-            times = [min([line.time, *times]), max([line.time, *times])]
-        if line.name not in verdicts:
+    for entry in entries:
+        if entry.time is not None:
+            times = [min([entry.time, *times]), max([entry.time, *times])]
+        if entry.name not in verdicts:
             continue
-        verdicts[line.name] += 1
-        replays += _number(line, "replays") or 0
-        if (milliseconds := _number(line, "added_ms")) is not None:
+        verdicts[entry.name] += 1
+        replays += _number(entry, "replays") or 0
+        if (milliseconds := _number(entry, "added_ms")) is not None:
             added, timed = added + milliseconds, timed + 1
-        if line.name in REFUSALS:
-            key = (_server(line), line.text("tool"), line.text("code"), line.text("spared_by"))
-            causes[key][line.name] += 1
-            resources[key].update(line.resources[:1])
+        if entry.name in REFUSALS:
+            key = (_server(entry), entry.text("tool"), entry.text("code"), entry.text("spared_by"))
+            causes[key][entry.name] += 1
+            resources[key].update(entry.resources[:1])
     ranked = sorted(causes, key=lambda key: (-causes[key].total(), key))
     return {
         "first": times[0] if times else None,
@@ -87,13 +87,13 @@ def _cause(key: tuple[str, ...], counts: Counter[str], resources: Counter[str]) 
     }
 
 
-def _server(line: Line) -> str:
-    names = (found[1] for text in (line.text("scope"), *line.resources[:1]) if (found := _SERVER.match(text)))
-    return line.text("server") or next(names, "")
+def _server(entry: LogEntry) -> str:
+    names = (found[1] for text in (entry.text("scope"), *entry.resources[:1]) if (found := _SERVER.match(text)))
+    return entry.text("server") or next(names, "")
 
 
-def _number(line: Line, name: str) -> float | None:
-    value = line.event.get(name)
+def _number(entry: LogEntry, name: str) -> float | None:
+    value = entry.event.get(name)
     return value if isinstance(value, int | float) and 0 <= value < 1e12 else None
 
 
