@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from stateguard.adapter import AuditLog
-from tests.support.programs import STATEGUARD, stateguard
+from tests.support.programs import STATEGUARD, program, stateguard
 
 #: With a footprint, stateguard stays as the command's parent. Without, the command takes its place.
 BOTH_WAYS = pytest.mark.parametrize("options", [[], ["--footprint", "."]], ids=["replaced", "parent"])
@@ -91,7 +91,7 @@ def test_a_bound_ticket_allows_one_run_of_its_command_in_its_folder():
 def test_sealed_runs_the_verified_bytes_though_the_script_is_edited_as_it_runs(monkeypatch, portable, checked, command):
     monkeypatch.setenv("STATEGUARD_PORTABLE", portable)
     outputs = []
-    for options in ([], ["--sealed"]):
+    for options in (["--no-sealed"], ["--sealed"]):
         Path("src/job.sh").write_text("#!/bin/bash\n/bin/echo 'echo injected' >> src/job.sh\necho $1\n")
         check(checked)
         outputs.append(stateguard("run", *options, "t.json", "--", *command, "word").stdout)
@@ -160,3 +160,29 @@ def test_bad_usage_is_status_2(arguments, cause):
     check()
     done = stateguard("run", *arguments)
     assert done.returncode == 2 and cause in done.stderr
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+@pytest.mark.parametrize(("options", "printed"), [([], "approved"), (["--no-sealed"], "swapped!")])
+def test_by_default_a_script_that_is_edited_while_it_runs_stays_as_approved(shell, options, printed):
+    start = f"#!{program(shell)}\necho ready; read go\n{'#' * 20_000}\n"
+    Path("src/job.sh").write_text(start + 'echo approved "$(basename "$0")"\n')
+    check()
+    command = [STATEGUARD, "run", *options, "t.json", "--", "src/job.sh"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "ready\n"
+        Path("src/job.sh").write_text(start + 'echo swapped! "$(basename "$0")"\n')
+        assert child.communicate("go\n")[0] == f"{printed} job.sh\n"
+
+
+def test_by_default_a_script_that_would_see_the_copys_path_runs_from_its_own():
+    Path("src/job.pl").write_text("print $0")
+    check("src")
+    assert stateguard("run", "t.json", "--", program("perl"), "src/job.pl").stdout == "src/job.pl"
+
+
+def test_by_default_a_link_out_of_a_checked_folder_still_runs():
+    Path("outside.sh").write_text("echo outside")
+    Path("src/link.sh").symlink_to("../outside.sh")
+    check("src")
+    assert stateguard("run", "t.json", "--", "bash", "src/link.sh").stdout == "outside\n"

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 
+#: How much of a script's start the functions here are given.
+HEAD_BYTES = 1 << 20
 _FAMILIES = {
     "python": r"(python|pypy)[\d.]*t?",
     "shell": r"(a|ba|da|k|mk|z)?sh",
@@ -66,15 +69,31 @@ def shebang(head: bytes) -> list[str]:
     return [os.path.join(".", words[0]), *words[1:]] if words else []  # the kernel searches no PATH
 
 
+def hides_the_copy(interpreter: Sequence[str], head: bytes) -> bool:
+    """Whether a script that `launch` starts still finds its own path, and does not take itself for a library."""
+    if not interpreter or b"\0" in head:
+        return False
+    program, family = _real_interpreter(interpreter)
+    if family != "shell":
+        return family == "python"
+    is_dash = os.path.basename(os.path.realpath(shutil.which(program) or program)) == "dash"
+    return os.path.basename(program) == "bash" or (is_dash and b"BASH_SOURCE" not in head)
+
+
+def _real_interpreter(interpreter: Sequence[str]) -> tuple[str, str | None]:
+    """The program behind any `env`, and its family if all its options are known."""
+    words = list(interpreter)
+    if os.path.basename(words[0]) == "env" and len(words) == 2:
+        words = words[1].removeprefix("-S").split() or words
+    return words[0], _family(words[0]) if script_position([*words, "script"]) == len(words) else None
+
+
 def launch(interpreter: Sequence[str], copy: str, original: str, head: bytes) -> list[str]:
     """The command that runs `copy`, up to the script's own arguments. `head` is the start of the script."""
-    plain = list(interpreter)
-    if os.path.basename(plain[0]) == "env" and len(plain) == 2:
-        plain = plain[1].removeprefix("-S").split() or plain
-    family = _family(plain[0]) if script_position([*plain, "script"]) == len(plain) else None
+    program, family = _real_interpreter(interpreter)
     if family == "python" and b"\0" not in head:  # otherwise a zipapp or bytecode
         return [*interpreter, "-c", _PYTHON, copy, original]
-    if family == "shell" and os.path.basename(plain[0]) == "bash" and b"\0" not in head:
+    if family == "shell" and os.path.basename(program) == "bash" and b"\0" not in head:
         # BASH_SOURCE takes a value only from the environment. Once it is an array, `source` stacks onto it as usual.
         script = f'declare -a BASH_SOURCE; eval "$(<{shlex.quote(copy)})"'
         return ["/usr/bin/env", f"BASH_SOURCE={original}", *interpreter, "-c", script, original]

@@ -12,12 +12,10 @@ from stateguard import Misuse
 from stateguard_adapters.fs.observing.reading import copy_content, reread, write_all
 from stateguard_adapters.fs.running import memory_file
 from stateguard_adapters.fs.running.batch_files import startable
-from stateguard_adapters.fs.running.launchers import launch, shebang
+from stateguard_adapters.fs.running.launchers import HEAD_BYTES, launch, shebang
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
-
-_HEAD_BYTES = 1 << 20
 
 
 class SealedCopy:
@@ -57,7 +55,7 @@ class SealedCopy:
         if isinstance(interpreter, str):
             raise Misuse(f"interpreter is a list of words, such as [{interpreter!r}]")
         os.lseek(self._fd, 0, os.SEEK_SET)
-        head = os.read(self._fd, _HEAD_BYTES)
+        head = os.read(self._fd, HEAD_BYTES)
         if not interpreter and not self._executable and os.name != "nt":  # which has no such bit
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._original)
         if words := [*interpreter] or shebang(head):

@@ -7,6 +7,7 @@ import contextlib
 import os
 import shutil
 import sys
+from typing import NamedTuple
 
 from stateguard.cli.output import print_changes
 from stateguard.cli.tickets import child
@@ -24,7 +25,8 @@ from stateguard.core.text import visible
 from stateguard.core.ticket import Ticket
 from stateguard_adapters.fs import File, FileHandle, Tree, progress_bar
 from stateguard_adapters.fs.paths import beneath
-from stateguard_adapters.fs.running.launchers import script_position
+from stateguard_adapters.fs.running import memory_file
+from stateguard_adapters.fs.running.launchers import HEAD_BYTES, hides_the_copy, script_position, shebang
 from stateguard_adapters.fs.running.sealed import SealedCopy
 
 TAKES_COMMAND = True
@@ -36,9 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ticket", metavar="TICKET", help="a file from `stateguard check`, or - for standard input")
     parser.add_argument(
         "--sealed",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="run the checked program, or the checked script of sh, bash, python, node, perl or ruby, "
-        "from a copy of the verified bytes",
+        "from a copy of the verified bytes (default: on Linux, for a checked script of bash, dash or python)",
     )
     parser.add_argument(
         "--footprint",
@@ -93,33 +95,53 @@ def _admit(
     """Verify and spend the ticket. No lock outlasts this, so the command can guard the same files itself."""
     command = args.command
     action = command_action(command) if ticket.terms.action else None
-    if not args.sealed:
+    position = script_position(command) or 0
+    covered = _covered(ticket, command[position], is_program=not position)
+    if args.sealed and not covered:
+        raise Misuse(
+            f"--sealed: {command[position]} is not part of the ticket. The command must start with a checked file, "
+            "or with sh, bash, python, node, perl or ruby and then a checked script"
+        )
+    if not covered or args.sealed is False or not (args.sealed or _may_seal_unasked(command[:position], covered)):
         with guard.use(ticket, action=action):
             return command[0], command, None
-    position, resource, path = _sealable(ticket, command)
     with guard.use(ticket, action=action) as held:
-        handle: FileHandle = held[resource] if isinstance(resource, File) else held[resource][path]
+        handle: FileHandle = held[covered.resource][covered.name] if covered.name else held[covered.resource]
         copy = stack.enter_context(handle.sealed())
     return (*copy.command(command[position + 1 :], command[:position]), copy)
 
 
-def _sealable(ticket: Ticket, command: list[str]) -> tuple[int, File | Tree, str]:
-    """Which word of the command names what is run, and the part of the ticket that covers it."""
-    position = script_position(command) or 0
-    word = command[position]
-    named = File(word if position or os.sep in word else shutil.which(word) or word).path
+class _Covered(NamedTuple):
+    """A file that a command runs, and the part of the ticket that covers it."""
+
+    path: str
+    resource: File | Tree
+    #: Its name inside a tree.
+    name: str = ""
+
+
+def _covered(ticket: Ticket, word: str, *, is_program: bool) -> _Covered | None:
+    named = File((shutil.which(word) or word) if is_program and os.sep not in word else word).path
     real = os.path.realpath(named)
     for resource in ticket.resources().values():
         if isinstance(resource, File) and (resource.path == named or os.path.realpath(resource.path) == real):
-            return position, resource, ""
+            return _Covered(named, resource)
         if isinstance(resource, Tree):
             for inside in (beneath(named, resource.path), beneath(real, os.path.realpath(resource.path))):
                 if inside and File(inside, root=resource.path).uri in ticket.snapshots[resource.uri].members:
-                    return position, resource, inside
-    raise Misuse(
-        f"--sealed: {word} is not part of the ticket. The command must start with a checked file, "
-        "or with sh, bash, python, node, perl or ruby and then a checked script"
-    )
+                    return _Covered(named, resource, inside)
+    return None
+
+
+def _may_seal_unasked(interpreter: list[str], script: _Covered) -> bool:
+    """Whether a script does from a sealed copy just what it does from its path."""
+    if not (memory_file.available() and os.path.isfile(script.path) and os.access(script.path, os.R_OK)):
+        return False
+    if script.name and os.path.islink(script.path):  # a tree covers a link, and not what it leads to
+        return False
+    with open(script.path, "rb") as stream:
+        head = stream.read(HEAD_BYTES)
+    return hides_the_copy(interpreter or shebang(head), head)
 
 
 def _kept_inside(footprint: Footprint, ticket: Ticket, status: int) -> bool:
