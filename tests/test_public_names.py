@@ -11,7 +11,7 @@ PUBLIC = {
         describe diff digest home label make_private_folder matches_tool off_loop on_loop open_store parse_json
         parse_toml project_file quoted read_text register_scheme require_version select submit suggestion summary
         validate visible called_by process_mark ordered_time as_ordered DECIDE_AGAIN NOTHING_DONE TELL_THE_USER
-        Wording call_order refused unverified Copies Recent lock_file open_private write_atomically""",
+        Wording call_order refused unverified Copies Recent lock_file open_private patiently write_atomically""",
     "stateguard.testing": """Exploration NeverFired Outcome Race RaceFound ScriptedServer Window change_and_revert
         delete recreate rewrite rewrite_same_size save_by_rename swap_parent swap_symlink""",
     "stateguard.tools": "Call Depends Edit Rules Running Shows ToolGuard",

@@ -24,11 +24,12 @@ if TYPE_CHECKING:
     from stateguard.core.system.clock import as_ordered as as_ordered
     from stateguard.core.system.clock import ordered_time as ordered_time
     from stateguard.core.system.files import lock_file as lock_file
-    from stateguard.core.system.files import make_private_folder as make_private_folder
     from stateguard.core.system.files import open_private as open_private
+    from stateguard.core.system.files import patiently as patiently
     from stateguard.core.system.files import write_atomically as write_atomically
     from stateguard.core.system.home import decode_text as decode_text
     from stateguard.core.system.home import home as home
+    from stateguard.core.system.home import make_private_folder as make_private_folder
     from stateguard.core.system.home import project_file as project_file
     from stateguard.core.system.home import read_text as read_text
     from stateguard.core.system.locking import called_by as called_by
@@ -64,8 +65,8 @@ else:
             "stateguard.core.compare": "compare describe summary",
             "stateguard.core.diff": "diff",
             "stateguard.core.system.clock": "as_ordered ordered_time",
-            "stateguard.core.system.home": "decode_text home project_file read_text",
-            "stateguard.core.system.files": "lock_file make_private_folder open_private write_atomically",
+            "stateguard.core.system.home": "decode_text home make_private_folder project_file read_text",
+            "stateguard.core.system.files": "lock_file open_private patiently write_atomically",
             "stateguard.core.system.recent": "Recent",
             "stateguard.core.system.locking": "called_by process_mark",
             "stateguard.core.guarding.referee": "Referee",

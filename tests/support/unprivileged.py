@@ -7,6 +7,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from tests.support.processes import output_of
 
 NOBODY = 65534
@@ -31,6 +33,8 @@ if os.geteuid() == 0:  # after the imports: the checkout may be closed to others
 @contextlib.contextmanager
 def open_folder():
     """A folder that anyone can reach and write to, which pytest's own are not."""
+    if os.name != "posix":
+        pytest.skip("it needs file modes and other users")
     top = Path(tempfile.mkdtemp()).resolve()
     try:
         (top / "work").mkdir()

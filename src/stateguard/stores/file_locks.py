@@ -8,7 +8,7 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from stateguard.core.errors import Unverifiable
-from stateguard.core.system.files import lock_file, open_private
+from stateguard.core.system.files import lock_file, open_private, patiently
 
 _open: set[int] = set()
 
@@ -47,16 +47,20 @@ class FileLocks:
                 os.write(fd, note.encode())
 
         def release() -> None:
-            if os.getpid() == pid:
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
+            if os.getpid() != pid:
+                return
+            if os.name == "nt":  # it deletes no file that is open, so the next holder's is safe
+                _close(fd)
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+            if os.name != "nt":
                 _close(fd)
 
         return release
 
     def _take(self, path: str) -> int:
         while True:
-            fd = open_private(path)
+            fd = patiently(lambda: open_private(path))  # its last holder may be deleting it
             _open.add(fd)
             try:
                 lock_file(fd)

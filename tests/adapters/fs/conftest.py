@@ -39,7 +39,7 @@ def guard(events):
 
 @pytest.fixture
 def path(tmp_path):
-    (tmp_path / "notes.md").write_text("old\n")
+    (tmp_path / "notes.md").write_bytes(b"old\n")
     return tmp_path / "notes.md"
 
 

@@ -16,7 +16,9 @@ from tests.support.unprivileged import open_folder, unprivileged
 
 pytestmark = pytest.mark.usefixtures("platform")
 
-ODD_NAMES = ["a b", "café", "cafe\u0301", "line\nfeed", os.fsdecode(b"\xff\xfe"), "50%25?x#y", "-rf", "x (deleted)"]
+ODD_NAMES = ["a b", "café", "cafe\u0301", "50%25x#y", "-rf", "x (deleted)"]
+if os.name == "posix":  # Windows forbids these
+    ODD_NAMES += ["line\nfeed", os.fsdecode(b"\xff\xfe"), "50%25?x#y"]
 
 
 def refusal(guard, ticket):
@@ -28,7 +30,7 @@ def refusal(guard, ticket):
 
 def test_the_ticket_holds_the_bytes_that_were_hashed(guard, path):
     ticket = guard.check(File(path))
-    path.write_text("new\n")
+    path.write_bytes(b"new\n")
     assert ticket[File(path)] == b"old\n"
     assert refusal(guard, ticket).diff == "@@ content @@\n-old\n+new"
 
@@ -55,6 +57,7 @@ def test_touch_a_save_of_the_same_bytes_and_odd_names_raise_no_alarm(guard, tmp_
     assert refusal(guard, ticket).uri == File(path).uri
 
 
+@posix_only("an executable bit")
 def test_the_executable_bit_counts_and_other_mode_bits_do_not(guard, path):
     ticket = guard.check(File(path))
     path.chmod(0o600)
@@ -109,6 +112,7 @@ def test_a_folder_does_not_change_with_its_entries(guard, tmp_path):
     guard.verify(ticket)
 
 
+@posix_only("FIFOs")
 def test_special_files_are_never_opened(guard, path, tmp_path, monkeypatch):
     ticket = guard.check(File(path))
     path.unlink()

@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import os
 import stat
 import struct
@@ -11,7 +12,7 @@ import pytest
 from stateguard import Guard, Misuse, StateChanged, Unverifiable
 from stateguard_adapters.fs import File, displaced_versions
 from stateguard_adapters.fs.writing import handle as handle_module
-from tests.support.programs import unavailable
+from tests.support.programs import posix_only, unavailable
 from tests.support.small_disk import small_disk
 from tests.support.unprivileged import NOBODY, give_away, open_folder, unprivileged
 
@@ -72,7 +73,7 @@ def test_a_create_makes_folders_and_loses_to_whoever_was_first(guard, tmp_path):
         (tmp_path / "a/contested").write_text("theirs")
         with pytest.raises(StateChanged, match="added"):
             held[contested].write_bytes(b"mine")
-    assert stat.S_IMODE(os.stat(mine.path).st_mode) == 0o600
+    assert stat.S_IMODE(os.stat(mine.path).st_mode) == (0o600 if os.name == "posix" else 0o666)
     assert (tmp_path / "a/contested").read_text() == "theirs"
 
 
@@ -98,6 +99,7 @@ def test_a_parent_swapped_for_a_link_cannot_redirect_a_write(guard, tmp_path, ro
     assert contents(other) == {"out.txt": "unguarded"}
 
 
+@posix_only("owners and extended attributes")
 def test_mode_owner_attributes_and_a_symlinked_path_survive_a_write(guard, path):
     give_away(path)
     path.chmod(0o2750)
@@ -113,6 +115,7 @@ def test_mode_owner_attributes_and_a_symlinked_path_survive_a_write(guard, path)
     assert os.getxattr(path, "user.note") == b"kept"
 
 
+@posix_only("POSIX access lists")
 def test_an_access_list_is_kept_and_none_is_inherited(handle, path):
     entries = [(0x01, 6, -1), (0x02, 4, NOBODY), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
     nobody_may_read = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
@@ -168,7 +171,7 @@ def test_a_file_in_a_closed_folder_is_written_only_in_place():
         assert (outcome, contents(folder)) == ("irreplaceable", {"a": "in place"})
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a file for another user")
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can make a file for another user")
 def test_someone_elses_file_keeps_its_owner():
     with open_folder() as folder:
         (folder / "a").write_text("old")
@@ -219,6 +222,7 @@ def test_a_moved_symlink_gives_no_access_to_what_it_now_leads_to(guard, tmp_path
 
 @pytest.mark.parametrize("mode", [0o555, 0o1777], ids=["read-only", "sticky"])
 @pytest.mark.parametrize("act", ["unlink()", "rename('new/free')", "rename(held[File('b')])"])
+@posix_only("file modes and other users")
 def test_a_file_that_cannot_leave_its_folder_changes_nothing_and_is_named(mode, act):
     if mode & stat.S_ISVTX and os.geteuid() != 0:
         pytest.skip("only root can make a file for another user")
@@ -279,12 +283,12 @@ def test_a_rename_cannot_leave_the_root(guard, path):
 def test_a_file_that_is_open_for_writing_is_busy(platform, handle, path, events, monkeypatch):
     monkeypatch.setattr(handle_module, "BUSY_SECONDS", 0.05)
     with open(path, "ab", buffering=0) as theirs:
-        if platform == "linux":
+        if platform == "linux" or os.name == "nt":
             with pytest.raises(Unverifiable, match="open in another program"):
                 handle.write_bytes(b"mine")
             assert events[-1]["code"] == "busy"
             theirs.write(b"theirs")
-            assert path.read_text() == "old\ntheirs"
+            assert contents(path.parent) == {path.name: "old\ntheirs"}
             return
         handle.write_bytes(b"mine")
         theirs.write(b"theirs")
@@ -333,14 +337,15 @@ async def test_the_async_twins_leave_the_loop_free(guard, path, monkeypatch):
     monkeypatch.setattr(os, "fsync", fsync_once_the_loop_has_run)
     moved = File(path.with_name("moved"))
     async with guard.use(await guard.acheck(file, moved)) as held:
-        await held[file].awrite_bytes(b"exit 3")
+        await held[file].awrite_bytes(b"raise SystemExit(3)")
         await held[file].arename(held[moved])
-        assert await held[moved].aread_bytes() == b"exit 3"
-        assert (await held[moved].arun(interpreter=["sh"])).returncode == 3
+        assert await held[moved].aread_bytes() == b"raise SystemExit(3)"
+        assert (await held[moved].arun(interpreter=[sys.executable])).returncode == 3
         await held[moved].aunlink()
     assert contents(path.parent) == {}
 
 
+@posix_only("/proc and sh")
 def test_no_descriptor_is_left_open(guard, path):
     def once():
         with guard.use(guard.check(File(path, root=path.parent))) as held:
@@ -355,3 +360,26 @@ def test_no_descriptor_is_left_open(guard, path):
     for _ in range(20):
         once()
     assert len(os.listdir("/proc/self/fd")) < before + 10
+
+
+@pytest.mark.skipif(os.name != "nt", reason="it needs the access lists of Windows")
+def test_on_windows_a_private_file_stays_private(guard, path):
+    security, dacl = ctypes.WinDLL("advapi32"), 4
+
+    def access_list():
+        buffer = ctypes.create_string_buffer(4096)
+        assert security.GetFileSecurityW(str(path), dacl, buffer, len(buffer), ctypes.byref(ctypes.c_ulong()))
+        return buffer.raw
+
+    inherited, descriptor = access_list(), ctypes.c_void_p()
+    sid, size, text = ctypes.create_string_buffer(68), ctypes.c_ulong(68), ctypes.c_wchar_p()
+    rest = ctypes.create_unicode_buffer(256), ctypes.byref(ctypes.c_ulong(256)), ctypes.byref(ctypes.c_ulong())
+    assert security.LookupAccountNameW(None, os.getlogin(), sid, ctypes.byref(size), *rest)
+    assert security.ConvertSidToStringSidW(sid, ctypes.byref(text))
+    convert = security.ConvertStringSecurityDescriptorToSecurityDescriptorW
+    assert convert(f"D:P(A;;FA;;;{text.value})", 1, ctypes.byref(descriptor), None)
+    assert security.SetFileSecurityW(str(path), dacl, descriptor)
+    private = access_list()
+    with guard.use(guard.check(File(path))) as held:
+        held[File(path)].write_bytes(b"secret")
+    assert access_list() == private != inherited

@@ -16,7 +16,7 @@ from stateguard_adapters.fs import Tree, file_support
 from stateguard_adapters.fs.observing import scan, walk
 from stateguard_adapters.fs.observing.selection import Patterns, literal
 from tests.support.processes import output_of
-from tests.support.programs import program, unavailable
+from tests.support.programs import posix_only, program, unavailable
 from tests.support.unprivileged import open_folder, unprivileged
 
 
@@ -61,7 +61,10 @@ def test_every_kind_of_change_is_listed(platform, guard, tmp_path):
 
 
 def test_touch_a_save_of_the_same_bytes_and_odd_names_raise_no_alarm(platform, guard, tmp_path):
-    names = sorted(["a b.py", "é/é.py", "line\nfeed/x\n.py", os.fsdecode(b"\xff.py"), "%41?&=#.py"])
+    names = ["a b.py", "é/é.py", "%41&=#.py"]
+    if os.name == "posix":  # Windows forbids these
+        names += ["line\nfeed/x\n.py", os.fsdecode(b"\xff.py"), "%41?&=#.py"]
+    names.sort()
     make(tmp_path, *names)
     tree = Tree(tmp_path, include="*.py")
     ticket = Ticket.from_json(guard.check(tree).to_json())
@@ -213,7 +216,7 @@ def test_a_walk_that_fails_leaves_no_folder_open(guard, tmp_path, monkeypatch):
     monkeypatch.setattr(walk, "read_entry", lambda *_: os.listdir(tmp_path / "none"))
     before = len(os.listdir("/proc/self/fd"))
     for _ in range(20):
-        with pytest.raises(Unverifiable, match=r"a/b/c/\.gitignore"):
+        with pytest.raises(Unverifiable, match=r"a.b.c.\.gitignore"):
             guard.check(Tree(tmp_path, gitignore=True))
     assert len(os.listdir("/proc/self/fd")) < before + 10
 
@@ -377,6 +380,7 @@ def test_the_handle_reaches_nothing_outside_or_left_out(platform, guard, tmp_pat
                 held[tree][name]
 
 
+@posix_only("a pseudo-terminal")
 def test_long_work_shows_a_progress_bar_on_a_terminal_only(tmp_path):
     make(tmp_path, "a", "sub/b")
     code = """

@@ -80,6 +80,12 @@ class Record:
     def knows(self, facets: Facets) -> bool:
         return not facets or (facets.get("content") or facets.get("target")) in self.known
 
+    def take(self, path: str) -> None:
+        """Move a version to `recent`, from any file system."""
+        import shutil
+
+        shutil.move(path, self.recent, copy_function=shutil.copy)  # Wine lacks the call behind the default
+
     def keep(self) -> None:
         """Move the version up to those that are listed."""
         for suffix in ("", ".json"):
@@ -161,8 +167,6 @@ def _settle(folder: str, name: str, due: bool) -> None:
 
 def _fetch_abandoned(record: Record) -> None:
     """Take what a crashed writer left beside the user's file."""
-    import shutil
-
     beside = Folder(None, os.path.dirname(record.path))
     for name in (record.side + SPARE, record.side):
         if status := beside.status(name):
@@ -171,7 +175,7 @@ def _fetch_abandoned(record: Record) -> None:
             if second_name or not record.exposed or os.path.lexists(record.recent):
                 beside.unlink(name)
             else:
-                shutil.move(beside.at(name), record.recent)
+                record.take(beside.at(name))
 
 
 def _being_written(path: str) -> bool:

@@ -12,7 +12,7 @@ import time
 from collections import deque
 
 from stateguard import Unverifiable
-from stateguard.adapter import home, visible
+from stateguard.adapter import home, patiently, visible
 from stateguard_adapters.fs.observing.reading import MOST_KEPT_BYTES, Reading, copy_content, read_entry, reread
 from stateguard_adapters.fs.paths import Folder, Place
 from stateguard_adapters.fs.writing.displaced import Record, before_listing, tidy, warn
@@ -20,7 +20,6 @@ from stateguard_adapters.fs.writing.leases import has_writer
 from stateguard_adapters.fs.writing.renames import SPARE
 
 _WRITER_SECONDS = 1.0
-_READER_SECONDS = 3.0
 _LINGER_SECONDS = 5.0
 _MOST_LINGERING = 128
 
@@ -63,16 +62,6 @@ class Retired:
             if self._fd is not None:
                 os.close(self._fd)
                 self._fd = None
-
-
-def _unlink_when_closed(folder: Folder, name: str) -> None:
-    """Windows keeps every name of a file that is open, and a second name would stop all later writes of it."""
-    deadline = time.monotonic() + _READER_SECONDS
-    while os.name == "nt" and time.monotonic() < deadline:
-        with contextlib.suppress(PermissionError):
-            return folder.unlink(name)
-        time.sleep(0.005)
-    return folder.unlink(name)
 
 
 def _wait_for_writer(fd: int) -> None:
@@ -179,7 +168,7 @@ class SideFile:
         if folder.status(self.name + SPARE):  # an exchange in pieces was cut short
             if status is None:
                 return True  # the sweep fetches it
-            _unlink_when_closed(folder, self.name + SPARE)
+            patiently(lambda: folder.unlink(self.name + SPARE))  # a second name would stop all later writes
         if status is None:
             return os.path.lexists(self.record.recent)
         regular = stat.S_ISREG(status.st_mode)
@@ -194,9 +183,7 @@ class SideFile:
         moved = (self._store_known or not can_linger) and self._rename_into_state_folder()
         if moved or not can_linger:
             if not moved:
-                import shutil
-
-                shutil.move(os.path.join(folder.path, self.name), self.record.recent)
+                self.record.take(os.path.join(folder.path, self.name))
             self._retired.append(Retired(self.record))
             return True
         self._retired.append(Retired(self.record, folder.open(self.name)))

@@ -10,17 +10,20 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 
 from stateguard_adapters.fs.observing.reading import SYMLINK, read_entry, reread, write_all
 from stateguard_adapters.fs.paths import SWAPPED, Folder, Place
 from stateguard_adapters.fs.writing import leases
 from stateguard_adapters.fs.writing.displaced import SIDE_NAME, is_side_file, tidy
-from stateguard_adapters.fs.writing.metadata import copy_metadata
+from stateguard_adapters.fs.writing.metadata import copy_access_list, copy_metadata
 from stateguard_adapters.fs.writing.renames import SPARE, exchange, link, rename, rename_if_free
 from stateguard_adapters.fs.writing.side_file import Retired, SideFile, save_copy
 
 Expected = Mapping[str, str]
+
+_SHARING_VIOLATION = 32
 
 
 class Interfered(Exception):
@@ -45,10 +48,15 @@ class _Verified:
             os.close(self.fd)
             self.fd = -1
 
-    def before_renaming(self) -> None:
-        """Windows renames nothing that is open."""
-        if os.name == "nt":
+    def before_renaming(self, place: Place) -> None:
+        """Windows renames nothing that is open. A rename to the same name asks whether anyone else has it open."""
+        if sys.platform == "win32":
             self.close()
+            try:
+                os.rename(place.path, place.path)
+            except OSError as error:
+                if error.winerror == _SHARING_VIOLATION:
+                    raise Interfered from error
 
     def undisturbed(self, folder: Folder, name: str) -> bool:
         """The quick look: the same inode, and nobody opening it."""
@@ -97,6 +105,7 @@ class Swap:
                     _require_one_name(place.folder, old)
                     try:
                         copy_metadata(old.fd, staged)
+                        copy_access_list(place.path, place.folder.at(side.name))
                     except OSError as error:
                         raise Irreplaceable("its owner or attributes cannot be given to a new file") from error
                 _swap_in(place, side, old)
@@ -118,7 +127,7 @@ class Swap:
     def remove(self, place: Place, expected: Expected) -> None:
         folder = place.folder
         with self._side(place, [_version(expected)]) as side, self._verified(place, expected, side) as old:
-            old.before_renaming()
+            old.before_renaming(place)
             side.expose()
             if not old.undisturbed(folder, place.name):
                 raise Interfered
@@ -206,7 +215,7 @@ class Swap:
 def _swap_in(place: Place, side: SideFile, old: _Verified) -> None:
     """Exchange the side file for the verified one, and undo that if something else came off the name."""
     folder, new = place.folder, place.folder.status(side.name)
-    old.before_renaming()
+    old.before_renaming(place)
     side.expose()
     if new is None or not old.undisturbed(folder, place.name):
         raise Interfered

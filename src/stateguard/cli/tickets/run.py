@@ -106,7 +106,8 @@ def _admit(
         with guard.use(ticket, action=action):
             return command[0], command, None
     with guard.use(ticket, action=action) as held:
-        handle: FileHandle = held[covered.resource][covered.name] if covered.name else held[covered.resource]
+        _, resource, name = covered
+        handle: FileHandle = held[resource] if isinstance(resource, File) else held[resource][name]
         copy = stack.enter_context(handle.sealed())
     return (*copy.command(command[position + 1 :], command[:position]), copy)
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard import limits
 from stateguard.core.errors import Misuse
-from stateguard.core.system.files import lock_file, make_private_folder, open_shared
-from stateguard.core.system.home import home
+from stateguard.core.system.files import lock_file, open_shared
+from stateguard.core.system.home import home, make_private_folder
 
 if TYPE_CHECKING:
     from stateguard.stores.interface import Store

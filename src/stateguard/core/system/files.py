@@ -6,6 +6,10 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from stateguard.core.system.home import make_private_folder
 
 if sys.platform == "win32":
     import _winapi
@@ -13,19 +17,13 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+T = TypeVar("T")
+
+_DENIED_SECONDS = 3.0
 _BINARY = getattr(os, "O_BINARY", 0)
 _APPEND_DATA, _SHARE_ALL, _OPEN_ALWAYS = 0x4, 0x7, 4
 # Windows keeps others from reading the bytes that are locked, so the lock is on one far past the content.
 _LOCKED_BYTE = 1 << 30
-
-
-def make_private_folder(path: str) -> str:
-    """Create a folder and its missing parents, each for this user alone."""
-    if not os.path.isdir(path):
-        if (parent := os.path.dirname(path)) not in ("", path) and not os.path.lexists(parent):
-            make_private_folder(parent)
-        os.makedirs(path, 0o700, exist_ok=True)
-    return path
 
 
 def open_private(path: str, flags: int = os.O_RDWR) -> int:
@@ -44,11 +42,21 @@ def write_atomically(path: str, data: bytes) -> None:
     try:
         with open(fd, "wb") as stream:
             stream.write(data)
-        os.replace(unfinished, path)
+        patiently(lambda: os.replace(unfinished, path))
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(unfinished)
         raise
+
+
+def patiently(step: Callable[[], T]) -> T:
+    """Windows denies access to a file while another program has it open or is deleting it. Wait a while for that."""
+    deadline = time.monotonic() + _DENIED_SECONDS
+    while os.name == "nt" and time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return step()
+        time.sleep(0.005)
+    return step()
 
 
 def lock_file(fd: int, wait: float = 0) -> None:

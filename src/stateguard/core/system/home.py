@@ -1,4 +1,4 @@
-"""Where stateguard keeps its own files."""
+"""Where stateguard keeps its own files. A hook that only asks the watcher imports this, so it imports little."""
 
 from __future__ import annotations
 
@@ -25,6 +25,15 @@ def project_file(name: str, folder: str | None = None) -> str:
     """The lockfile or rules file in the working folder if it is there, or else in the state folder."""
     local = os.path.abspath(os.path.join(folder or "", name))
     return local if os.path.lexists(local) else home(name)
+
+
+def make_private_folder(path: str) -> str:
+    """Create a folder and its missing parents, each for this user alone."""
+    if not os.path.isdir(path):
+        if (parent := os.path.dirname(path)) not in ("", path) and not os.path.lexists(parent):
+            make_private_folder(parent)
+        os.makedirs(path, 0o700, exist_ok=True)
+    return path
 
 
 def read_text(path: str | os.PathLike[str], what: str) -> str:
