@@ -9,6 +9,8 @@ from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import unquote
 
+Json = dict[str, Any]
+
 #: What a clock or a random id looks like.
 STAMP = re.compile(
     r"""(?<![\w.])(?:

@@ -20,11 +20,12 @@ from stateguard_adapters.frameworks.functions.declarations import Arguments
 from stateguard_adapters.frameworks.functions.readers import Reader
 from stateguard_adapters.frameworks.functions.results import json_text, reply_of
 from stateguard_adapters.frameworks.history import occasion_of
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.conversation import Conversation
 from stateguard_adapters.records.replies.reply import Reply, meaning
+from stateguard_adapters.records.values import Json
 from stateguard_adapters.records.writing.replay import Replays
 from stateguard_adapters.records.writing.write import Write
 
@@ -194,7 +195,7 @@ class FunctionCall:
     def _replays(self) -> Replays:
         return Replays(self._read, self._catalog.replay_seconds)
 
-    def _read(self, read: Call, seconds: float) -> Reply:
+    def _read(self, read: ParsedCall, seconds: float) -> Reply:
         """With this call's context if the agent has the tool, and else with that of the agent that used it."""
         reader = self._readers.get(read.tool)
         if reader is None or read.tool in self._tools:

@@ -20,7 +20,7 @@ from stateguard_adapters.fs import File
 from stateguard_adapters.fs.privacy import is_secret_like
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.wire.messages import Json
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.writing.replay import Replays
@@ -212,7 +212,7 @@ class ServedFile:
             raise Unverifiable(f"{visible(self._path)} now leads out of the server's folders", uri=self.uri)
         return here
 
-    def _read(self) -> Call:
+    def _read(self) -> ParsedCall:
         tool = "read_text_file" if may_repeat(self._call.catalog.call("read_text_file")) else "read_file"
         return self._call.catalog.call(tool, {"path": self._path})
 
@@ -239,7 +239,7 @@ class ServedFile:
         return Snapshot.of(self.uri, {"size and time": stated.encode(errors="replace")})
 
 
-def _ask(replays: Replays, read: Call) -> Json:
+def _ask(replays: Replays, read: ParsedCall) -> Json:
     response: Json = replays.now(read).original
     return response
 

@@ -14,7 +14,7 @@ from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.mcp.wire.upstream import tell
-from stateguard_adapters.records.calls.call import RESOURCE, Call
+from stateguard_adapters.records.calls.call import RESOURCE, ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.conversation import Conversation
@@ -52,7 +52,7 @@ class ServerState:
         self._known: Catalog | None = None
         self._folders: Folders | None = None
         self._local_files: LocalFiles | None = None
-        self._last: tuple[Json, Call] | None = None
+        self._last: tuple[Json, ParsedCall] | None = None
 
     def concerns(self, request: Request) -> bool:
         catalog, call = self._call(request)
@@ -94,7 +94,7 @@ class ServerState:
         if request.occasion:
             self._conversation.bind(call, Replays(partial(_ask, request.ask), catalog.replay_seconds), request.occasion)
 
-    def _call(self, request: Request) -> tuple[Catalog, Call]:
+    def _call(self, request: Request) -> tuple[Catalog, ParsedCall]:
         catalog, guard = self._known, self._setting.guard
         if catalog is None or catalog.tools is not request.tools:
             catalog = Catalog(
@@ -108,7 +108,7 @@ class ServerState:
             self._guard, self._known = guard.with_presets(*catalog.presets), catalog
             self._report(catalog)
         last = self._last
-        if not last or last[0] is not request.params or last[1].manifest is not catalog:
+        if not last or last[0] is not request.params or last[1].catalog is not catalog:
             given = (
                 {"uri": request.params.get("uri")} if request.method == RESOURCE else request.params.get("arguments")
             )
@@ -130,7 +130,7 @@ class ServerState:
                 self._guard.referee.note("coverage", scope=self._setting.scope, assume_reads=catalog.assumes_reads)
 
     @Referee.timed()
-    def _verify(self, catalog: Catalog, call: Call, request: Request) -> _Verified | None:
+    def _verify(self, catalog: Catalog, call: ParsedCall, request: Request) -> _Verified | None:
         replays = Replays(partial(_ask, request.ask), catalog.replay_seconds)
         self._conversation.take_baselines(call, replays)
         write = self._conversation.write(call, replays, as_ordered(request.arrived), request.occasion)
@@ -165,7 +165,7 @@ class ServerState:
         setting = self._setting
         return (setting.file_scope and setting.file_scope(request.params)) or setting.scope
 
-    def _may_name_a_local_file(self, catalog: Catalog, call: Call) -> bool:
+    def _may_name_a_local_file(self, catalog: Catalog, call: ParsedCall) -> bool:
         is_left_to_inference = catalog.infers and call.rule.keys().isdisjoint(_WORK) and call.rule.get("infer", True)
         return (
             bool(self._setting.command and is_left_to_inference)
@@ -173,7 +173,7 @@ class ServerState:
             and any(isinstance(value, str) and "." in value[-8:] for value in call.arguments.values())
         )
 
-    def _local_call(self, catalog: Catalog, call: Call, write: Write | None) -> LocalCall | None:
+    def _local_call(self, catalog: Catalog, call: ParsedCall, write: Write | None) -> LocalCall | None:
         if not (
             self._may_name_a_local_file(catalog, call)
             or (write and self._local_files and self._local_files.open_files and not call.rule)
@@ -184,7 +184,7 @@ class ServerState:
         files = self._local_files = self._local_files or LocalFiles(self._guard, self._setting.scope)
         return files.call(call, is_shown=write is not None and write.is_shown_by_a_read)
 
-    def _served_call(self, catalog: Catalog, replays: Replays, call: Call) -> FileCall | None:
+    def _served_call(self, catalog: Catalog, replays: Replays, call: ParsedCall) -> FileCall | None:
         if catalog.preset != "filesystem":
             return None
         from stateguard_adapters.mcp.state.files import FileCall, Folders
@@ -216,7 +216,7 @@ class ServerState:
             running.abandon()
 
 
-def _ask(ask: Ask, read: Call, seconds: float) -> Reply:
+def _ask(ask: Ask, read: ParsedCall, seconds: float) -> Reply:
     if read.tool == RESOURCE:
         response = ask(RESOURCE, read.arguments, seconds)
     else:

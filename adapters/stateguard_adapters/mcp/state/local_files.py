@@ -15,7 +15,7 @@ from stateguard.adapter import visible
 from stateguard.tools import Depends, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.names import has, last_word, vocabulary
@@ -51,7 +51,7 @@ class LocalFiles:
         #: The files that were last opened, which a later call may change without naming them.
         self._open: dict[str, UnshownFile] = {}
 
-    def call(self, call: Call, *, is_shown: bool) -> LocalCall:
+    def call(self, call: ParsedCall, *, is_shown: bool) -> LocalCall:
         return LocalCall(self, call, is_shown)
 
     def knows(self, file: UnshownFile) -> bool:
@@ -75,7 +75,7 @@ class LocalFiles:
 class LocalCall:
     """`is_shown` says that a remembered read shows what the call acts on, so that the read guards it."""
 
-    def __init__(self, files: LocalFiles, call: Call, is_shown: bool) -> None:
+    def __init__(self, files: LocalFiles, call: ParsedCall, is_shown: bool) -> None:
         self._files = files
         self._write = Operation(call)
         verbs = set(names.words(call.tool)) | set(call.name.verbs)
@@ -137,7 +137,7 @@ class LocalCall:
         return not has(self._write.call.tool, names.OPENS) and self._files.knows(file)
 
     def _advice(self, file: UnshownFile, is_known: bool) -> str:
-        catalog = self._write.call.manifest
+        catalog = self._write.call.catalog
         assert isinstance(catalog, Catalog)
         if not (is_known and file.path in {known.path for known in self._files.open_files}) and (
             read := lookup.read_of_its_thing(catalog, self._write)
@@ -147,7 +147,7 @@ class LocalCall:
         return f"{elsewhere}. Opening it again would discard your edits"
 
 
-def paths_in(call: Call) -> dict[str, str]:
+def paths_in(call: ParsedCall) -> dict[str, str]:
     """The arguments that may name a file, by their names."""
     texts = ((name, value) for name, value in call.arguments.items() if isinstance(value, str) and name != call.route)
     return {

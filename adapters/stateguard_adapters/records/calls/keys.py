@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import QUERIES, Call
+from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_a_key, names_an_id
 from stateguard_adapters.records.values import MOST_KEY_CHARACTERS, could_be_a_key, fold, is_rare, spelled
 
@@ -44,7 +44,7 @@ class Key(NamedTuple):
         return self.is_named or self.is_rare
 
 
-def keys_of(call: Call) -> list[Key]:
+def keys_of(call: ParsedCall) -> list[Key]:
     """Every value of a call that is short enough to be a key, at any depth, and the tables of its statements."""
     found = [
         Key("table", table, fold(table), frozenset(["table"]), True, False, False, True)
@@ -71,18 +71,18 @@ def _leaves(name: str, value: Any, is_listed: bool) -> Iterator[tuple[str, Any, 
         yield name, value, is_listed
 
 
-def _keys(call: Call, name: str, value: Any, is_listed: bool, is_required: bool) -> Iterator[Key]:
+def _keys(call: ParsedCall, name: str, value: Any, is_listed: bool, is_required: bool) -> Iterator[Key]:
     text, word = spelled(value), last_word(name)
     if word in names.TEXTS:
         yield Key(name, value, fold(text), is_listed=is_listed)
         return
     is_shared = (
-        name in call.manifest.addresses
+        name in call.catalog.addresses
         and name in call.required
-        and not call.manifest.parameters(call.tool).get(name, {}).get("enum")
+        and not call.catalog.parameters(call.tool).get(name, {}).get("enum")
     )
     is_named = (
-        names_a_key(name) or word in call.manifest.nouns or word in names.HEADINGS or is_shared or name == call.route
+        names_a_key(name) or word in call.catalog.nouns or word in names.HEADINGS or is_shared or name == call.route
     )
     kinds = frozenset(call.name.nouns[-1:]) if name == call.route else kinds_of(name)
     key = Key(

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import QUERIES, Call
+from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
 from stateguard_adapters.records.calls.keys import Key, KeyIndex, keys_of
-from stateguard_adapters.records.judging.places import Place, place_of
+from stateguard_adapters.records.calls.places import Place, place_of
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, vocabulary, words
 from stateguard_adapters.records.replies.decoding import TEXT
 from stateguard_adapters.records.replies.trees import At, Path
@@ -48,7 +48,7 @@ _MODIFIERS = vocabulary(
 class Operation:
     """A write."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ParsedCall) -> None:
         self.call = call
         #: Other names of its things, by their folded spelling, as replies have shown them.
         self.aliases: dict[str, Key] = {}
@@ -216,7 +216,7 @@ class Operation:
     def leaves_alone(self, path: Path) -> bool:
         """Whether the tool has an argument of its own for a field, which this call does not give."""
         unused = (
-            name for name in self.call.manifest.parameters(self.call.tool) if self.call.arguments.get(name) is None
+            name for name in self.call.catalog.parameters(self.call.tool) if self.call.arguments.get(name) is None
         )
         return bool(path) and any(_is_same_field(name, path[-1]) for name in unused)
 
@@ -269,7 +269,7 @@ class Operation:
     def _is_an_address(self, name: str) -> bool:
         call = self.call
         is_plain_id = names.names_an_id(name) and names.kinds_of(name) <= set(call.name.nouns)
-        is_shared = name in call.required and name in call.manifest.addresses and last_word(name) not in names.TEXTS
+        is_shared = name in call.required and name in call.catalog.addresses and last_word(name) not in names.TEXTS
         return is_plain_id or (is_shared and is_leaf(call.values[name])) or name == call.route
 
     @cached_property

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import QUERIES, RESOURCE, Call
+from stateguard_adapters.records.calls.call import QUERIES, RESOURCE, ParsedCall
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
 from stateguard_adapters.records.values import is_leaf
 
@@ -71,25 +72,26 @@ class Kind(NamedTuple):
 
 
 READ, WRITE = Kind("read"), Kind("write")
+_kinds: WeakKeyDictionary[ParsedCall, Kind] = WeakKeyDictionary()
 
 
-def kind_of(call: Call) -> Kind:
-    if call.kind is None:
-        call.kind = _kind_of(call)
-    return cast(Kind, call.kind)
+def kind_of(call: ParsedCall) -> Kind:
+    if (kind := _kinds.get(call)) is None:
+        kind = _kinds[call] = _kind_of(call)
+    return kind
 
 
-def _kind_of(call: Call) -> Kind:
-    rule, manifest = call.rule, call.manifest
+def _kind_of(call: ParsedCall) -> Kind:
+    rule, catalog = call.rule, call.catalog
     if _writes_by_query(call) or not rule.get("read_only", True):
         return WRITE
     is_vouched_for = call.tool == RESOURCE or "read_only" in rule or rule.get("replay") is True
-    is_marked = manifest.hint(call.tool) is True
+    is_marked = catalog.hint(call.tool) is True
     if call.tool != RESOURCE and "read_only" not in rule and not (is_marked or _looks(call)):
         return WRITE
     if not rule.get("replay", True):
         return Kind("look", "a rule says replay = false")
-    if call.tool != RESOURCE and call.tool not in manifest.tools:
+    if call.tool != RESOURCE and call.tool not in catalog.tools:
         return Kind("look", "it is not among the approved tools")
     if is_vouched_for:
         return READ
@@ -97,21 +99,19 @@ def _kind_of(call: Call) -> Kind:
         return Kind("touch", objection)
     if objection := _cost(call):
         return Kind("look", objection)
-    if is_marked or (call.statements and manifest.repeats_queries):
+    if is_marked or (call.statements and catalog.repeats_queries):
         return READ
     # A hint is about the whole tool, and says nothing of one operation among several.
-    if call.selector is None and manifest.hint(call.tool) is False:
+    if call.selector is None and catalog.hint(call.tool) is False:
         return Kind("touch", "the server marks it as changing something")
-    return (
-        READ if manifest.assumes_reads else Kind("look", "it is not marked as read-only, and --no-assume-reads is on")
-    )
+    return READ if catalog.assumes_reads else Kind("look", "it is not marked as read-only, and --no-assume-reads is on")
 
 
-def may_repeat(call: Call) -> bool:
+def may_repeat(call: ParsedCall) -> bool:
     return kind_of(call).role == "read"
 
 
-def handles_secrets(call: Call) -> bool:
+def handles_secrets(call: ParsedCall) -> bool:
     """Whether its arguments or its reply may hold a secret, which must then be neither shown nor stored."""
     return (
         has(call.tool, _SECRETS)
@@ -120,15 +120,15 @@ def handles_secrets(call: Call) -> bool:
     )
 
 
-def hands_out_a_handle(call: Call, reply: object) -> bool:
+def hands_out_a_handle(call: ParsedCall, reply: object) -> bool:
     """Whether a reply holds a new session or the like for other tools to take. Each repeat would open one more."""
     if not isinstance(reply, dict) or "id" in reply:  # a record may refer to a session, or have a handle for a name
         return False
     new = (name for name, value in reply.items() if isinstance(value, str) and value not in call.arguments.values())
-    return any(has(name, HANDLES) and name in call.manifest.requiring for name in new)
+    return any(has(name, HANDLES) and name in call.catalog.requiring for name in new)
 
 
-def _looks(call: Call) -> bool:
+def _looks(call: ParsedCall) -> bool:
     """Whether its name, or else its description, says that it looks."""
     if call.statements:
         return names.ADDS.isdisjoint(call.name.verbs) and not _PLAIN_WRITES.intersection(call.name.verbs)
@@ -136,33 +136,33 @@ def _looks(call: Call) -> bool:
     if call.selector or call.route:
         return verbs[0] in names.LOOKS and _PLAIN_WRITES.isdisjoint(verbs)
     if not verbs:
-        says_otherwise = call.manifest.hint(call.tool) is False or call.manifest.hint(call.tool, "destructiveHint")
+        says_otherwise = call.catalog.hint(call.tool) is False or call.catalog.hint(call.tool, "destructiveHint")
         is_named_as_facts = last_word(call.tool) in _FACTS and not described
         return (described in names.LOOKS or is_named_as_facts) and not says_otherwise
     if _does_more(call) or (described in _PLAIN_WRITES | names.OPENS and verbs[0] in _ALSO_NOUNS | names.WRITES):
         return False
     if verbs[0] in names.LOOKS:
         # On a server that has lists, `watch_list` is no listing.
-        is_a_noun = verbs[0] in call.manifest.nouns and words(call.tool)[-1] == verbs[0] and bool(call.name.nouns)
+        is_a_noun = verbs[0] in call.catalog.nouns and words(call.tool)[-1] == verbs[0] and bool(call.name.nouns)
         return described in names.LOOKS if is_a_noun else described not in _PLAIN_WRITES
     return described in names.LOOKS and not names.LOOKS.isdisjoint(verbs) and _PLAIN_WRITES.isdisjoint(verbs)
 
 
-def _does_more(call: Call) -> bool:
+def _does_more(call: ParsedCall) -> bool:
     """Whether its name holds a second deed, as `find_and_flag`, `get_or_create` and `list_add_item` do."""
     verbs, parts = tool_name(call.tool).verbs, words(call.tool)
     for index, (joint, word) in enumerate(pairwise(parts)):
         # After a noun comes another noun, as in `get_story_or_task`, unless that is a known verb.
         follows_a_noun = index > 0 and parts[index - 1] not in verbs and word not in names.WRITES
         is_a_thing = follows_a_noun and (
-            joint == "or" or call.name.is_plural or sum(word in words(tool) for tool in call.manifest.tools) > 1
+            joint == "or" or call.name.is_plural or sum(word in words(tool) for tool in call.catalog.tools) > 1
         )
         if joint in ("and", "or") and not (is_a_thing or word in names.LOOKS):
             return True
     return bool(verbs) and verbs[0] in _ALSO_NOUNS and not _PLAIN_WRITES.isdisjoint(verbs)
 
 
-def _side_effect(call: Call, is_marked: bool) -> str:
+def _side_effect(call: ParsedCall, is_marked: bool) -> str:
     """What says that a call changes something, whatever it is marked as."""
     verbs = call.name.verbs
     has_a_telling_verb = not call.statements and verbs and verbs[0] not in _NEUTRAL
@@ -176,7 +176,7 @@ def _side_effect(call: Call, is_marked: bool) -> str:
         return "'unread' in its name says that it may mark what it shows as read"
     if not call.selector and (change := _described_change(call.description, is_marked)):
         return f"its description says '{change}'"
-    defaults = {name: schema.get("default") for name, schema in call.manifest.parameters(call.tool).items()}
+    defaults = {name: schema.get("default") for name, schema in call.catalog.parameters(call.tool).items()}
     for name, value in (defaults | call.arguments).items():
         if value is True and words(name)[:1] and words(name)[0] in _CHANGING_FLAGS:
             return f"its argument '{name}' asks for a change"
@@ -204,13 +204,13 @@ def _names_a_destination(name: str) -> bool:
     return len(words(name)) > 1 and words(name)[0] in _DESTINATIONS and last_word(name) in _PLACES
 
 
-def _cost(call: Call) -> str:
+def _cost(call: ParsedCall) -> str:
     """What says that a repeat would cost something, although it changes nothing."""
     if not _CREDENTIALS.isdisjoint(call.name.nouns[-1:]) or "otp" in words(call.tool):
         return _CREDENTIAL
     if cost := _described_cost(call.description):
         return cost
-    meta = call.manifest.tools[call.tool].get("_meta")
+    meta = call.catalog.tools[call.tool].get("_meta")
     if isinstance(meta, dict) and any(
         value is True and has(name, vocabulary("approval interaction")) for name, value in meta.items()
     ):
@@ -218,7 +218,7 @@ def _cost(call: Call) -> str:
     return ""
 
 
-def _writes_by_query(call: Call) -> bool:
+def _writes_by_query(call: ParsedCall) -> bool:
     if any(statement.effect != "read" for statement in call.statements):
         return True
     queries = (value for name, value in call.arguments.items() if isinstance(value, str) and has(name, QUERIES))

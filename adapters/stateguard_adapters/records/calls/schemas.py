@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from stateguard.adapter import suggestion
-from stateguard_adapters.records.calls.call import Json
-from stateguard_adapters.records.judging.declared import arguments_in
 from stateguard_adapters.records.replies.trees import steps
+from stateguard_adapters.records.values import Json
 
+#: An argument of the write in a text of a rule, as in `note://{id}`.
+PLACEHOLDER = r"\{([^{}]+)\}"
 _NUMBER = ("integer", "number")
 SINGLE_VALUE = ("string", *_NUMBER, "boolean")
 _ARGUMENT_TYPES = {
@@ -24,6 +26,8 @@ _MOST_FIELDS = 2000
 
 
 class Schema:
+    """`root` is where references lead from, and `start` the part of it that is asked about."""
+
     def __init__(self, root: Any, start: Any = None) -> None:
         self._root = root
         self._start = root if start is None else start
@@ -142,6 +146,11 @@ def argument_faults(input_schema: Any, rule: Mapping[str, Any], *, reads: bool =
     for path in rule.get("precondition", ()) if reads else ():
         if problem := schema.fault(path.partition(".")[0], ()):
             yield "unknown_argument", f"the precondition '{path}' does not fit the tool: {problem}"
+
+
+def arguments_in(text: str) -> list[str]:
+    """The arguments that a value of `args` or `key` uses: itself, or those in braces."""
+    return re.findall(PLACEHOLDER, text) or [text]
 
 
 def _types(forms: list[Json]) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.judging.addresses import Addresses, Standing
 from stateguard_adapters.records.judging.moving import clock_name, is_only_a_stamp, may_be_a_clock
@@ -130,7 +130,7 @@ class Case:
         self.difference = difference
         self.addresses = given.addresses
         self.write = given.addresses.write
-        self.read: Call = comparison.source.call
+        self.read: ParsedCall = comparison.source.call
 
     @property
     def by_fields(self) -> bool:

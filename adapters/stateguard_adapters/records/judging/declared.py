@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stateguard.adapter import select
-from stateguard_adapters.records.calls.call import Call, Json, Manifest
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.schemas import PLACEHOLDER, arguments_in
 from stateguard_adapters.records.judging.survey import Source
 from stateguard_adapters.records.replies.digests import is_a_name, token
 from stateguard_adapters.records.replies.trees import At, objects, steps, value_at
-from stateguard_adapters.records.values import is_leaf, spelled
+from stateguard_adapters.records.values import Json, is_leaf, spelled
 
 #: Finds one item in a reply.
 Pick = Callable[[Any], list[At]]
-
-_PLACEHOLDER = r"\{([^{}]+)\}"
 
 
 class MissingArgument(ValueError):
@@ -34,7 +34,7 @@ class Dependency(NamedTuple):
     #: The latest reply that showed it, or that it is not there.
     source: Source | None
     #: The read that shows it now, if that is known.
-    read: Call | None
+    read: ParsedCall | None
 
     def view(self, tree: Any) -> Any:
         """The thing as a reply shows it; None if it does not."""
@@ -44,22 +44,15 @@ class Dependency(NamedTuple):
         return found[0] if len(found) == 1 else found or None
 
 
-def arguments_in(text: str) -> list[str]:
-    """The arguments that a value of `args` or `key` uses: itself, or those in braces, as in `note://{id}`."""
-    return re.findall(_PLACEHOLDER, text) or [text]
-
-
-def correspondence(manifest: Manifest, tool: str, rule: Json) -> dict[str, str]:
+def correspondence(catalog: Catalog, tool: str, rule: Json) -> dict[str, str]:
     """A rule's `args`, completed by each argument that the read requires and that the write has too."""
     given = {name.removesuffix("[]") for name in (*rule.get("args", ()), *rule.get("fixed", ()))}
-    shared = [
-        name for name in manifest.required(rule["read"]) if name in manifest.parameters(tool) and name not in given
-    ]
+    shared = [name for name in catalog.required(rule["read"]) if name in catalog.parameters(tool) and name not in given]
     return {**{name: name for name in shared}, **rule.get("args", {})}
 
 
-def dependencies(write: Call, rule: Json, sources: Sequence[Source]) -> Iterator[Dependency]:
-    manifest, args, fields = write.manifest, correspondence(write.manifest, write.tool, rule), rule.get("key", {})
+def dependencies(write: ParsedCall, rule: Json, sources: Sequence[Source]) -> Iterator[Dependency]:
+    catalog, args, fields = write.catalog, correspondence(write.catalog, write.tool, rule), rule.get("key", {})
     rows = _rows(
         write, rule, sorted({name for text in (*args.values(), *fields.values()) for name in arguments_in(text)})
     )
@@ -76,7 +69,7 @@ def dependencies(write: Call, rule: Json, sources: Sequence[Source]) -> Iterator
             name: _fill(text, row) for name, text in args.items() if not name.endswith("[]")
         }
         wanted = {field: _fill(text, row) for field, text in fields.items()}
-        keys, built = list((wanted or row).values()), Call(manifest, rule["read"], plain | lists)
+        keys, built = list((wanted or row).values()), ParsedCall(catalog, rule["read"], plain | lists)
         pick = partial(_items, path=steps(rule["item"]), wanted=wanted) if wanted else None
         members = {name: _fill(text, row) for name, text in listed.items()}
         is_asked_for = not pick or set(fields.values()) <= set(args.values())
@@ -90,7 +83,7 @@ def dependencies(write: Call, rule: Json, sources: Sequence[Source]) -> Iterator
             one for one in fitting if (pick and pick(one.tree)) or _would_show(one, rule["read"], members, is_asked_for)
         )
         source = next(showing, None) or next((one for one in fitting if one.call.key == built.key), None)
-        is_complete = set(manifest.required(rule["read"])) <= built.arguments.keys()
+        is_complete = set(catalog.required(rule["read"])) <= built.arguments.keys()
         read = source.call if source and "seen_in" not in rule else built if is_complete else None
         yield Dependency(rule, keys, pick, source, read)
 
@@ -122,7 +115,7 @@ def _items(tree: Any, path: tuple[str, ...], wanted: Json) -> list[At]:
     ]
 
 
-def _rows(write: Call, rule: Json, used: list[str]) -> list[Json]:
+def _rows(write: ParsedCall, rule: Json, used: list[str]) -> list[Json]:
     """The values of the arguments, one row for each thing that is named. Lists go together by position."""
     columns = {name: select(write.arguments, name) for name in used}
     rows = []
@@ -137,7 +130,7 @@ def _rows(write: Call, rule: Json, used: list[str]) -> list[Json]:
 
 def _agrees(source: Source, tool: str, wanted: Json) -> bool:
     read = source.call
-    schemas = {name: one for name, one in read.manifest.parameters(tool).items() if isinstance(one, dict)}
+    schemas = {name: one for name, one in read.catalog.parameters(tool).items() if isinstance(one, dict)}
     return all(
         _loose(read.arguments.get(name, schemas.get(name, {}).get("default"))) == _loose(value)
         for name, value in wanted.items()
@@ -149,7 +142,7 @@ def _would_show(source: Source, tool: str, members: Json, is_asked_for: bool) ->
     """Whether a read would have shown the thing if it had been there."""
     read = source.call
     if read.tool != tool:
-        return source.tree is not None and not read.manifest.parameters(read.tool)
+        return source.tree is not None and not read.catalog.parameters(read.tool)
     given = {name: read.arguments.get(name) for name in members}
     return is_asked_for and all(
         isinstance(one, list) and token(members[name]) in map(token, one) for name, one in given.items()
@@ -157,7 +150,7 @@ def _would_show(source: Source, tool: str, members: Json, is_asked_for: bool) ->
 
 
 def _fill(text: str, row: Json) -> Any:
-    return row[text] if text in row else re.sub(_PLACEHOLDER, lambda found: spelled(row[found[1]]), text)
+    return row[text] if text in row else re.sub(PLACEHOLDER, lambda found: spelled(row[found[1]]), text)
 
 
 def _loose(value: Any) -> str:

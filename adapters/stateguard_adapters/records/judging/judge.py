@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging import conditions
 from stateguard_adapters.records.judging.addresses import Addresses
@@ -25,7 +25,7 @@ class Finding(NamedTuple):
     """One difference, with the read that shows it."""
 
     source: Source
-    read: Call
+    read: ParsedCall
     difference: Difference
     #: Whether it is the thing itself that has come or gone.
     is_the_thing: bool = False
@@ -90,7 +90,7 @@ def judge_declared(write: Operation, dependency: Dependency, source: Source, bel
     return Verdict(*([finding._replace(read=read) for finding in part] for part in (verdict.against, verdict.noted)))
 
 
-def _counts(difference: Difference, dependency: Dependency, read: Call, thing: object) -> bool:
+def _counts(difference: Difference, dependency: Dependency, read: ParsedCall, thing: object) -> bool:
     rule, within = dependency.rule, steps(dependency.rule.get("item", ""))
     # To a rule, a reply of plain text is the one part `(text)`, however it is decoded.
     paths: Sequence[tuple[str, ...]] = (

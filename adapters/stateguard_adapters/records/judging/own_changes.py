@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.keys import Key
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.moving import is_an_age, is_only_a_stamp
@@ -182,7 +182,7 @@ def take_in(believed: Any, before: Any, after: Any, taken: Sequence[Difference])
     return blended
 
 
-def catch_up(read: Call, read_keys: Sequence[Key], believed: Any, now: Any, writes: Sequence[PastWrite]) -> Any:
+def catch_up(read: ParsedCall, read_keys: Sequence[Key], believed: Any, now: Any, writes: Sequence[PastWrite]) -> Any:
     """A belief with the differences that earlier writes account for, although the read did not show them then."""
     believed, now = alike(believed, now)
     asked = {mark(key.text) for key in read_keys if not key.leads_to}

@@ -1,77 +1,23 @@
-"""Things that are addressed by where they are: lines, positions in a list, cells, and old text."""
+"""What a reply has at the place that a write goes to, or around the old text that it edits."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from stateguard_adapters.records.calls.call import QUERIES, Call
-from stateguard_adapters.records.names import POSITIONS, TEXTS, has, kinds_of, last_word, names_an_id, vocabulary, words
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.places import CELL, CELLS, STRETCHES, Place, column_number, place_of
+from stateguard_adapters.records.names import has, last_word, words
 from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, RAW
 from stateguard_adapters.records.replies.trees import objects
 from stateguard_adapters.records.values import is_leaf, leaves, number, spelled
 
-#: Arguments that ask for a stretch of a thing. Two stretches may overlap, so they never tell two things apart.
-STRETCHES = vocabulary("offset start end stop from to since until head tail range line page cursor section field depth")
-_CELLS = vocabulary("cell range")
-_OF_TEXT = vocabulary("line row paragraph")
-
-_CELL = re.compile(r"(?:[^!]{1,100}!)?\$?([A-Z]{1,3})\$?(\d{1,7})(?::\$?([A-Z]{1,3})\$?(\d{1,7}))?")
 _LINE_NUMBER = re.compile(r"\s*\[?(\d{1,7})(?:[\]:|.\t\u2192]| |$)")
 _COUNTED = re.compile(r"(?m)^[^\w\n]{0,20}([A-Za-z]{1,20}) #?(\d{1,7})\b")
 
 
-class Place(NamedTuple):
-    first: int
-    last: int
-    #: What the first position may be called.
-    bases: tuple[int, ...] = (1,)
-    #: What is counted, such as `line`; or `cell`.
-    unit: str = "cell"
-    columns: range = range(0)
-    #: What the things at the positions may be called: `slide`, for `slide_index`.
-    nouns: frozenset[str] = frozenset()
-
-
-def place_of(call: Call) -> Place | None:
-    """The place that a call's arguments give, if they give one."""
-    given = [(path[-1], leaf) for path, leaf in leaves(call.values) if len(path) == 2 or call.values[path[0]] is leaf]
-    is_a_sheet = any(has(name, _CELLS | {"sheet"}) for name in (call.tool, *call.values))
-    cells = [
-        found
-        for name, leaf in given
-        if is_a_sheet and not has(name, TEXTS | QUERIES | {"sheet"}) and (found := _CELL.fullmatch(str(leaf)))
-    ]
-    if cells:
-        rows = [int(row) for found in cells for row in (found[2], found[4]) if row]
-        columns = [_column(letters) for found in cells for letters in (found[1], found[3]) if letters]
-        data = next((value for value in call.values.values() if isinstance(value, list) and len(rows) == 1), [])
-        width = max((len(row) for row in data if isinstance(row, list)), default=len(data))
-        return Place(
-            min(rows), max(rows) + max(len(data), 1) - 1, columns=range(min(columns), max(columns) + max(width, 1))
-        )
-    given += [(name, one) for name, many in call.values.items() if isinstance(many, list) for one in many]
-    pairs = [(name, leaf) for name, leaf in given if type(leaf) is int and has(name, POSITIONS)]
-    counted, positions = dict(pairs), [leaf for _, leaf in pairs]
-    named_by_id = any(names_an_id(name) and kinds_of(name) <= set(call.name.nouns[-1:]) for name in call.values)
-    if not counted or min(positions) < 0 or (named_by_id and not any(has(name, _OF_TEXT) for name in counted)):
-        return None  # the position of a card is one of its fields
-    unit = next(word for word in words(next(iter(counted))) if word in POSITIONS)
-    about = str([call.manifest.parameters(call.tool).get(name) for name in counted]) + call.description
-    says = [
-        re.search(rf"(?i)\b(?:{n}|{word})[- ](?:based|index)|(?:from|at) {n}\b", about)
-        for n, word in enumerate(("zero", "one"))
-    ]
-    bases = tuple(base for base in (0, 1) if says[base]) or (
-        (0,) if unit in ("index", "idx") or 0 in positions else (0, 1)
-    )
-    more = max((leaf for name, leaf in given if last_word(name) == "count" and type(leaf) is int), default=1)
-    nouns = frozenset([*call.name.nouns, *(word for name in counted for word in words(name))])
-    return Place(min(positions), max(positions) + max(more, 1) - 1, bases, unit, nouns=nouns)
-
-
-def at_place(thing: Any, place: Place, read: Call, *, by_fields: bool = False) -> Any:
+def at_place(thing: Any, place: Place, read: ParsedCall, *, by_fields: bool = False) -> Any:
     """What a thing has at a place. All of it, if that cannot be told."""
     start = place_of(read)
     if place.unit == "cell":
@@ -154,24 +100,20 @@ def _longest_list(thing: Any) -> list[Any] | None:
     return max(lists, key=len, default=None)
 
 
-def _column(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-
-
 def _cells(thing: Any, place: Place, start: Place | None, by_fields: bool) -> Any:
     """A row is the record of a sheet. Its first cell counts even by fields, as it shows whether rows have shifted."""
     cells: list[tuple[int, int, Any]] = []
     for _, item in objects(thing):
         named = [(name, {name: value}) for name, value in item.items()]
-        named += [(value, item) for name, value in item.items() if has(name, _CELLS | {"address", "ref"})]
-        found = [(cell, value) for name, value in named if (cell := _CELL.fullmatch(str(name)[:120])) and not cell[3]]
-        cells += [(int(cell[2]), _column(cell[1]), value) for cell, value in found]
+        named += [(value, item) for name, value in item.items() if has(name, CELLS | {"address", "ref"})]
+        found = [(cell, value) for name, value in named if (cell := CELL.fullmatch(str(name)[:120])) and not cell[3]]
+        cells += [(int(cell[2]), column_number(cell[1]), value) for cell, value in found]
         cells += [(row, 0, item)] if not found and (row := _number_of(item, "row")) else []
     if not cells or any(isinstance(value, list) for *_, item in cells for value in item.values()):
         if not (rows := _longest_list(thing)) or any(map(is_leaf, rows)):
             return thing
-        ranges = (_CELL.fullmatch(spelled(leaf)) for path, leaf in leaves(thing) if path and has(path[-1], _CELLS))
-        origins = [(int(one[2]), _column(one[1])) for one in ranges if one]
+        ranges = (CELL.fullmatch(spelled(leaf)) for path, leaf in leaves(thing) if path and has(path[-1], CELLS))
+        origins = [(int(one[2]), column_number(one[1])) for one in ranges if one]
         top, left = origins[0] if origins else (start.first, start.columns.start) if start else (1, 1)
         # Rows that are objects have taken their names from a row of headings.
         cells = [

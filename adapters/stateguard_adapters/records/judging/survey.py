@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.keys import Key
 from stateguard_adapters.records.calls.operation import Operation
+from stateguard_adapters.records.calls.places import STRETCHES
 from stateguard_adapters.records.calls.statements import Condition
-from stateguard_adapters.records.judging.places import STRETCHES
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_an_id, same_name
 from stateguard_adapters.records.replies.decoding import ITEMS, KEYS, PLACE, RAW, TEXT
 from stateguard_adapters.records.replies.digests import is_a_name
@@ -30,7 +30,7 @@ _MOST_SEARCHED_KEYS = 64
 class Source(Protocol):
     """A read, and what the agent believes that it shows."""
 
-    call: Call
+    call: ParsedCall
     #: When the agent was given the reply.
     answered: float
     #: The keys of the only things that it speaks for, if the guard made it and the agent never saw it.
@@ -439,7 +439,7 @@ def _fits(write: Operation, key: Key, kinds: frozenset[str]) -> bool:
     return key.is_rare or not ours or not kinds or not ours.isdisjoint(kinds)
 
 
-def _is_the_same_argument(write: Call, ours: Key, read: Call, theirs: Key) -> bool:
+def _is_the_same_argument(write: ParsedCall, ours: Key, read: ParsedCall, theirs: Key) -> bool:
     if ours.is_an_id and theirs.is_an_id and last_word(ours.name) == last_word(theirs.name):
         if not (ours.kinds or theirs.kinds):
             return not read.is_a_listing  # a list is asked for by the id of what holds it

@@ -10,12 +10,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from stateguard import Misuse, limits
-from stateguard.adapter import Recent
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.keys import Key, keys_of
 from stateguard_adapters.records.replies.digests import reveal, token
-from stateguard_adapters.records.values import look_of
+from stateguard_adapters.records.values import Json, look_of
 
 VERSION = 1
 _CONTENTS = frozenset(["failed", "digests", "body", "tree"])
@@ -44,11 +43,11 @@ class Belief:
         self._size = len(stored)
         try:
             self.head = _head_of(stored)
-            self.call = Call(catalog, str(self.head["tool"]), dict(self.head["arguments"]))
+            self.call = ParsedCall(catalog, str(self.head["tool"]), dict(self.head["arguments"]))
             #: When the guard last compared it with a replay, or else when the agent's read was sent.
             self.started = float(self.head["started"])
         except (ValueError, LookupError, TypeError):
-            self.head, self.call, self.started = {}, Call(catalog, "", {}), 0.0
+            self.head, self.call, self.started = {}, ParsedCall(catalog, "", {}), 0.0
         name, self.answered, _ = parts_of(row)
         self.about: list[Any] | None = (
             self.head.get("about", []) if name[0] == "b" and len(name) > len(self.call.key) else None

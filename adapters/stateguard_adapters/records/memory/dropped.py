@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any
 
 from stateguard.adapter import Store, ordered_time, quoted
-from stateguard_adapters.records.calls.call import Call, Manifest
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding import KEYS
 from stateguard_adapters.records.replies.digests import is_hidden, token
@@ -31,7 +32,7 @@ class Dropped:
         self._store = store
         self._space = "scope/" + quoted(scope)
 
-    def add(self, replies: Iterable[tuple[Call, Any]]) -> None:
+    def add(self, replies: Iterable[tuple[ParsedCall, Any]]) -> None:
         """Each call comes with its tree, or with None if that could have held anything."""
         batch = [
             [call.tool, call.arguments, tree and "".join({_mark(key) for key in _keys_in(tree)})]
@@ -44,11 +45,11 @@ class Dropped:
             rows = {**dict.fromkeys(surplus), f"reads-lost/{ordered_time():.6f}": json.dumps(batch).encode()}
             self._store.put(self._space, rows, _PERIOD)
 
-    def calls(self, manifest: Manifest, keys: Sequence[Any]) -> Iterator[tuple[Call, bool]]:
+    def calls(self, catalog: Catalog, keys: Sequence[Any]) -> Iterator[tuple[ParsedCall, bool]]:
         """The dropped calls, newest first, each with whether its reply may have had one of these keys."""
         marks = {mark for key in keys for mark in (_mark(key), token(key)[7:17])}
         for tool, arguments, shown in self._batches:
-            yield Call(manifest, tool, arguments), shown is None or any(mark in shown for mark in marks)
+            yield ParsedCall(catalog, tool, arguments), shown is None or any(mark in shown for mark in marks)
 
     def note_oldest(self, answered: float) -> None:
         """Record when the oldest reply that is still held was given, so that its expiry is noticed."""

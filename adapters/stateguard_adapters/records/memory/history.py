@@ -12,7 +12,6 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from stateguard.adapter import Store, digest, quoted
-from stateguard_adapters.records.calls.call import Json
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets
@@ -20,6 +19,7 @@ from stateguard_adapters.records.memory import journal
 from stateguard_adapters.records.memory.belief import parts_of
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.replies.reply import Reply
+from stateguard_adapters.records.values import Json
 
 _SECONDS = 30 * 86400
 _STEP = 1e-4

@@ -11,7 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 from stateguard.adapter import ordered_time
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.own_changes import PastWrite, mark
@@ -55,11 +55,11 @@ class Journal:
                 self._loaded[key] = self._load(key)
         return [write for key in rows if (write := self._loaded[key])]
 
-    def unanswered(self, call: Call) -> list[str]:
+    def unanswered(self, call: ParsedCall) -> list[str]:
         """The rows of this very call that never got their answer."""
         return [key for key in self.rows if key.endswith(f"/{call.key}/")]
 
-    def ran_since(self, call: Call, moment: float) -> bool:
+    def ran_since(self, call: ParsedCall, moment: float) -> bool:
         return any(key.split("/")[2] == call.key and moment < _ended(key) < math.inf for key in self.rows)
 
     def told(self, row: str) -> Told | None:
@@ -90,7 +90,7 @@ def past_write(
     return PastWrite(said, words, marks, checked, write.effect != "add")
 
 
-def begun(call: Call, write: PastWrite) -> tuple[str, bytes]:
+def begun(call: ParsedCall, write: PastWrite) -> tuple[str, bytes]:
     """The row of a write that is about to be sent."""
     return f"j/{ordered_time():.6f}/{call.key}/", _encoded(write)
 
@@ -100,12 +100,12 @@ def ended(row: str, write: PastWrite) -> tuple[str, bytes]:
     return f"{row}{ordered_time():.6f}", _encoded(write)
 
 
-def dated(call: Call, write: PastWrite, moment: float) -> tuple[str, bytes]:
+def dated(call: ParsedCall, write: PastWrite, moment: float) -> tuple[str, bytes]:
     """The row of a write that was made and answered at an earlier time."""
     return f"j/{moment:.6f}/{call.key}/{moment:.6f}", _encoded(write)
 
 
-def telling(row: str, reads: list[Call], *, is_standing: bool = False, rejected: str = "") -> Rows:
+def telling(row: str, reads: list[ParsedCall], *, is_standing: bool = False, rejected: str = "") -> Rows:
     told = Told(ordered_time(), [[read.tool, read.arguments] for read in reads], is_standing, rejected)
     return {row: json.dumps(told).encode()}
 

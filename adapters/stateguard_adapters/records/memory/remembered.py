@@ -16,7 +16,7 @@ from typing import Any
 
 from stateguard import StateguardError, Unverifiable, limits
 from stateguard.adapter import Referee, Store, digest, ordered_time, quoted, submit
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import handles_secrets
 from stateguard_adapters.records.memory.belief import VERSION, Belief, Lent, held_replies, parts_of
@@ -24,6 +24,7 @@ from stateguard_adapters.records.memory.dropped import REPLY_SECONDS, Dropped
 from stateguard_adapters.records.memory.family import ALONE, Family
 from stateguard_adapters.records.replies.digests import hide
 from stateguard_adapters.records.replies.reply import Reply, meaning
+from stateguard_adapters.records.values import Json
 
 MOST_CALLS = limits.REMEMBERED_READS
 #: How many rows of each other kind are kept: writes, refusals, and the same as release 0.2 stored them.
@@ -52,7 +53,14 @@ class Remembered:
         self._lenders: dict[str, Remembered] = {}
 
     def add(
-        self, catalog: Catalog, read: Call, reply: Reply, started: float, *, baseline: bool = False, answered: float = 0
+        self,
+        catalog: Catalog,
+        read: ParsedCall,
+        reply: Reply,
+        started: float,
+        *,
+        baseline: bool = False,
+        answered: float = 0,
     ) -> None:
         """Remember a reply. If the store is down, say so and make up for it when it is back."""
         if (error := reply.trouble) is not None and meaning(error, read.arguments) == "passing":
@@ -83,16 +91,16 @@ class Remembered:
                 submit(self._own_up_soon)
             self._referee.note("unrecorded", "warning", scope=self._scope, tool=read.tool, code=cause.code)
 
-    def keeps_values(self, read: Call) -> bool:
+    def keeps_values(self, read: ParsedCall) -> bool:
         return self._referee.keep_content and not handles_secrets(read)
 
-    def content_of(self, read: Call, tree: Any, *, hidden: bool = False) -> Json:
+    def content_of(self, read: ParsedCall, tree: Any, *, hidden: bool = False) -> Json:
         if tree is None:
             return {"failed": True}
         return {"tree": tree} if self.keeps_values(read) and not hidden else {"digests": hide(tree)}
 
     def row(
-        self, read: Call, head: Json, content: Json, answered: float, about: list[Any] | None, size: int
+        self, read: ParsedCall, head: Json, content: Json, answered: float, about: list[Any] | None, size: int
     ) -> dict[str, bytes | None]:
         """The row for a reply of about this size. The content comes last, on a line of its own."""
         name = read.key if about is None else "b" + read.key + digest(_encode(about).encode())[7:15] * bool(about)
@@ -169,7 +177,7 @@ class Remembered:
 
     def _belief(self, catalog: Catalog, key: str) -> Belief:
         known = self._beliefs.get(key)
-        if known is not None and known.call.manifest is catalog:
+        if known is not None and known.call.catalog is catalog:
             return known
         return Belief(catalog, key, lambda: self._store.get(self._space, key) or b"")
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from stateguard_adapters.records.calls.call import Json
 from stateguard_adapters.records.replies.decoding import TEXT, Decoder, decode
+from stateguard_adapters.records.values import Json
 
 MOST_ERROR_CHARACTERS = 300
 _ABSENT = re.compile(

@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from stateguard_adapters.records.calls.call import QUERIES, Call, Json
+from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.names import has, kinds_of, names_a_key
+from stateguard_adapters.records.values import Json
 
 _MOST_NAMED = 5
 
@@ -45,7 +46,7 @@ def unrepeated(catalog: Catalog) -> dict[str, str]:
     return {title(call): kind.why for call in _operations(catalog) if (kind := kind_of(call)).why}
 
 
-def title(call: Call) -> str:
+def title(call: ParsedCall) -> str:
     return f"{call.tool}({call.selector[1]})" if call.selector else call.tool
 
 
@@ -62,10 +63,10 @@ class Reads:
     """The reads that may be repeated, found by the words of their names and by their arguments."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.by_noun: dict[str, list[Call]] = defaultdict(list)
-        self.by_argument: dict[str, list[Call]] = defaultdict(list)
+        self.by_noun: dict[str, list[ParsedCall]] = defaultdict(list)
+        self.by_argument: dict[str, list[ParsedCall]] = defaultdict(list)
         #: Those that could show anything: a search, a query or a request that is passed on.
-        self.general: list[Call] = []
+        self.general: list[ParsedCall] = []
         for read in catalog.reads:
             for noun in read.name.nouns:
                 self.by_noun[noun].append(read)
@@ -75,11 +76,11 @@ class Reads:
                 self.general.append(read)
 
 
-def _operations(catalog: Catalog) -> list[Call]:
-    return [call for tool in sorted(catalog.tools) for call in catalog.operations(tool)]
+def _operations(catalog: Catalog) -> list[ParsedCall]:
+    return sorted(catalog.all_operations(), key=lambda call: call.tool)
 
 
-def _cover(catalog: Catalog, call: Call, reads: Reads) -> Cover:
+def _cover(catalog: Catalog, call: ParsedCall, reads: Reads) -> Cover:
     rule, named = call.rule, (call.tool, call.selector[1] if call.selector else "")
     source = "declared" if rule and catalog.own_rules.find(call.tool, catalog.server) is rule else "preset"
     declared = tuple(dict.fromkeys(map(_describe, rule.get("depends", ()))))
@@ -118,9 +119,9 @@ def _cover(catalog: Catalog, call: Call, reads: Reads) -> Cover:
     return Cover(*named, "unguarded", why, is_a_gap=not only_adds)
 
 
-def reads_for(write: Call, reads: Reads) -> tuple[list[Call], list[Call]]:
+def reads_for(write: ParsedCall, reads: Reads) -> tuple[list[ParsedCall], list[ParsedCall]]:
     """The reads that ask for one thing by an argument of the write, and the others that are named like it."""
-    parameters = list(write.manifest.parameters(write.tool))
+    parameters = list(write.catalog.parameters(write.tool))
     nouns = [*write.name.nouns, *(kind for name in parameters if names_a_key(name) for kind in kinds_of(name))]
     alike = [read for noun in dict.fromkeys(nouns) for read in reads.by_noun.get(noun, ())[: 4 * _MOST_NAMED]]
     sharing = [
@@ -134,7 +135,7 @@ def reads_for(write: Call, reads: Reads) -> tuple[list[Call], list[Call]]:
     return direct[:_MOST_NAMED], [read for read in found if read not in direct][:_MOST_NAMED]
 
 
-def _asks_for_its_thing(read: Call, write: Call, parameters: list[str]) -> bool:
+def _asks_for_its_thing(read: ParsedCall, write: ParsedCall, parameters: list[str]) -> bool:
     def is_given(name: str) -> bool:
         is_its_id = name == "id" and any(
             names_a_key(ours) and kinds_of(ours) & set(read.name.nouns) for ours in parameters

@@ -7,13 +7,14 @@ import re
 from typing import Any
 
 from stateguard.adapter import visible
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.calls.schemas import SINGLE_VALUE, Schema
 from stateguard_adapters.records.names import kinds_of, names_a_key
 from stateguard_adapters.records.reports.coverage import Reads, reads_for, writes
+from stateguard_adapters.records.values import Json
 
 
 def suggest(catalog: Catalog) -> str:
@@ -45,7 +46,7 @@ def suggest(catalog: Catalog) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _draft(catalog: Catalog, write: Call, reads: Reads) -> list[Json]:
+def _draft(catalog: Catalog, write: ParsedCall, reads: Reads) -> list[Json]:
     """A dependency on the read that asks for the write's thing, if each of its arguments has one of the write's."""
     ours = [
         name

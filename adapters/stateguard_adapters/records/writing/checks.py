@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, visible
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets
@@ -28,7 +28,7 @@ Answers = dict[str, Reply | Unverifiable]
 class Check:
     """One read. It has no belief if a rule depends on it and the agent never made it."""
 
-    call: Call
+    call: ParsedCall
     belief: Belief | None
     is_inferred: bool = False
     dependencies: list[Dependency] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Check:
     has_caught_up: bool = False
 
     @property
-    def reads(self) -> list[Call]:
+    def reads(self) -> list[ParsedCall]:
         """What is repeated for it. A rule may have another read stand in, item by item."""
         standing_in = [dependency.read for dependency in self.dependencies if dependency.read]
         return [self.call, *standing_in] if self.is_inferred or not standing_in else standing_in
@@ -75,7 +75,7 @@ def checks_of(plan: Plan) -> list[Check]:
     checks = {belief.row: Check(belief.call, belief, is_inferred=True) for belief in plan.chosen}
     for dependency in plan.dependencies:
         belief = cast(Belief | None, dependency.source)
-        call = belief.call if belief else cast(Call, dependency.read)
+        call = belief.call if belief else cast(ParsedCall, dependency.read)
         name = belief.row if belief else f"{call.key} {dependency.keys}"
         checks.setdefault(name, Check(call, belief)).dependencies.append(dependency)
     return list(checks.values())
@@ -83,7 +83,7 @@ def checks_of(plan: Plan) -> list[Check]:
 
 def believed_by(check: Check, write: Operation, plan: Plan, referee: Referee, scope: str) -> Any:
     """What the agent believes that a read shows, given all its own writes so far."""
-    belief, now, catalog = check.belief, check.now, cast(Catalog, check.call.manifest)
+    belief, now, catalog = check.belief, check.now, cast(Catalog, check.call.catalog)
     if belief is None:
         return now
     believed = reveal(belief.stored_tree, now, write.call.values) if belief.is_hidden else belief.tree
@@ -104,7 +104,9 @@ def believed_by(check: Check, write: Operation, plan: Plan, referee: Referee, sc
     return believed
 
 
-def shown_by(catalog: Catalog, read: Call, answers: Answers, belief: Belief | None, *, may_be_absent: bool) -> Any:
+def shown_by(
+    catalog: Catalog, read: ParsedCall, answers: Answers, belief: Belief | None, *, may_be_absent: bool
+) -> Any:
     """The tree of a replay, or None if it finds nothing. Raises `Unverifiable` if it has failed."""
     if isinstance(reply := answers[read.key], Unverifiable):
         raise reply

@@ -61,6 +61,6 @@ def _repeat(findings: list[Finding], comparisons: Sequence[Comparison], replays:
     for comparison in comparisons:
         if (read := comparison.source.call).key in answers:
             with contextlib.suppress(Unverifiable):
-                again = shown_by(cast(Catalog, read.manifest), read, answers, None, may_be_absent=True)
+                again = shown_by(cast(Catalog, read.catalog), read, answers, None, may_be_absent=True)
                 moved[read.key] = {difference.old_at for difference in differences(comparison.new, again)}
     return moved

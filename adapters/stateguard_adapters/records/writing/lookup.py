@@ -7,24 +7,24 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets, may_repeat
 from stateguard_adapters.records.names import kinds_of, last_word, names_a_key, names_an_id, vocabulary
-from stateguard_adapters.records.values import is_leaf, spelled
+from stateguard_adapters.records.values import Json, is_leaf, spelled
 
 #: Nouns with which a read is still a read of the thing itself.
 _WHOLE = vocabulary("detail content text")
 
 
 class OwnRead(NamedTuple):
-    read: Call
+    read: ParsedCall
     #: The keys of the things that it speaks for.
     keys: list[Any]
 
 
-def read_of_its_thing(catalog: Catalog, write: Operation) -> Call | None:
+def read_of_its_thing(catalog: Catalog, write: Operation) -> ParsedCall | None:
     """The read of the thing that a write acts on, if the write gives all that it needs."""
     call = write.call
     if call.route:
@@ -43,11 +43,11 @@ def read_of_its_thing(catalog: Catalog, write: Operation) -> Call | None:
     return None
 
 
-def reads_of_what_it_names(catalog: Catalog, write: Operation) -> list[Call]:
+def reads_of_what_it_names(catalog: Catalog, write: Operation) -> list[ParsedCall]:
     """The read of its thing; or else, as for `refund(order_id)`, the likeliest read for each key that it gives."""
     if read := read_of_its_thing(catalog, write):
         return [read]
-    call, found = write.call, list[Call]()
+    call, found = write.call, list[ParsedCall]()
     for name, value in call.arguments.items():
         if names_a_key(name) and is_leaf(value) and value is not None:
             kinds = kinds_of(name)
@@ -63,7 +63,7 @@ def reads_of_what_it_names(catalog: Catalog, write: Operation) -> list[Call]:
     return found
 
 
-def lists_of_its_kind(catalog: Catalog, write: Operation) -> list[Call]:
+def lists_of_its_kind(catalog: Catalog, write: Operation) -> list[ParsedCall]:
     """The list that would show what a write makes or acts on, if the write gives all that it needs."""
     return [
         filled for read in _reads_like(catalog, write.call, lists=True) if (filled := _filled(read, write.call, {}))
@@ -102,7 +102,7 @@ def _given_keys(write: Operation) -> Json:
     return {name: value for name, value in named.items() if is_plain[name] and kinds_of(name) <= set(call.name.nouns)}
 
 
-def _reads_like(catalog: Catalog, write: Call, *, lists: bool) -> list[Call]:
+def _reads_like(catalog: Catalog, write: ParsedCall, *, lists: bool) -> list[ParsedCall]:
     """The reads that are named after the write's kind of thing, and after nothing else."""
     nouns = set(write.name.nouns)
     alike = (read for read in catalog.reads if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns)
@@ -110,9 +110,9 @@ def _reads_like(catalog: Catalog, write: Call, *, lists: bool) -> list[Call]:
     return sorted(named, key=lambda read: (write.name.nouns[-1:] != read.name.nouns[-1:], len(read.name.nouns)))
 
 
-def _with_key(read: Call, write: Call, keys: Mapping[str, Any]) -> OwnRead | None:
+def _with_key(read: ParsedCall, write: ParsedCall, keys: Mapping[str, Any]) -> OwnRead | None:
     """The read, asked for the thing that has one of these keys."""
-    parameters, nouns = read.manifest.parameters(read.tool), set(write.name.nouns)
+    parameters, nouns = read.catalog.parameters(read.tool), set(write.name.nouns)
     takers = sorted(
         (name for name in parameters if names_a_key(name) and kinds_of(name) <= nouns),
         key=lambda name: name not in read.required,
@@ -133,20 +133,20 @@ def _with_key(read: Call, write: Call, keys: Mapping[str, Any]) -> OwnRead | Non
     return None
 
 
-def _filled(read: Call, write: Call, given: Json) -> Call | None:
+def _filled(read: ParsedCall, write: ParsedCall, given: Json) -> ParsedCall | None:
     """The read with those arguments of the write that it needs, or that say where the thing is."""
     shared = {
         name: value
-        for name in read.manifest.parameters(read.tool)
+        for name in read.catalog.parameters(read.tool)
         for ours, value in write.arguments.items()
         if name.casefold() == ours.casefold()
         and is_leaf(value)
         and (
             name in read.required
-            or (ours in write.required and read.manifest.requiring[ours] > 1 and last_word(ours) != "title")
+            or (ours in write.required and read.catalog.requiring[ours] > 1 and last_word(ours) != "title")
         )
     }
-    call = Call(read.manifest, read.tool, shared | given | read.arguments)
+    call = ParsedCall(read.catalog, read.tool, shared | given | read.arguments)
     return call if call.arguments.keys() >= set(read.required) and may_repeat(call) else None
 
 
@@ -157,7 +157,7 @@ def _typed(key: Any, wanted: object) -> Any:
     return int(key) if wanted in ("integer", "number") and spelled(key).isdecimal() else key
 
 
-def _get(catalog: Catalog, write: Call, path: str) -> Call | None:
+def _get(catalog: Catalog, write: ParsedCall, path: str) -> ParsedCall | None:
     """The GET of a route, through the tool that passes requests on."""
     given = {str(write.route): path}
     if write.selector:

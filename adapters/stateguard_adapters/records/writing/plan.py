@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 from stateguard import Unverifiable, limits
 from stateguard.adapter import digest, visible
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.keys import Key, keys_of
 from stateguard_adapters.records.calls.operation import Operation
@@ -42,7 +42,7 @@ class Unread(NamedTuple):
     #: It must be read first, if it exists.
     is_required: bool
     #: It may have been read: by these calls, or by unknown ones if there are none.
-    lost: list[Call] | None
+    lost: list[ParsedCall] | None
     #: The rule's dependency on it, if one declares it.
     dependency: Dependency | None = None
 
@@ -50,7 +50,7 @@ class Unread(NamedTuple):
 class _DroppedRead(NamedTuple):
     """Stands for a read whose reply is gone, as far as `Request` needs one."""
 
-    call: Call
+    call: ParsedCall
     keys: list[Key]
 
 
@@ -91,7 +91,7 @@ class Plan:
             self.locks.add(self.name_of([write.call.key, remembered.journal_name]))
 
     @property
-    def targets(self) -> list[Call]:
+    def targets(self) -> list[ParsedCall]:
         """The remembered reads that show what the write is about."""
         declared = (dependency.read for dependency in self.dependencies if dependency.source and dependency.read)
         return [*(belief.call for belief in self.holding), *declared]
@@ -107,7 +107,7 @@ class Plan:
         return bool(says_it_writes or self.holding)
 
     @cached_property
-    def reads_to_bind(self) -> list[Call]:
+    def reads_to_bind(self) -> list[ParsedCall]:
         """The reads that show what an approval of the write is about, apart from those that the agent has made."""
         write = self.write
         if write.effect == "add" or not self.catalog.is_inferred(write.call) or handles_secrets(write.call):
@@ -128,7 +128,7 @@ class Plan:
         theirs = Journal(self.remembered, self.catalog, self._borrowed[1])
         return theirs.ran_since(self.write.call, max(belief.answered for belief in self.holding))
 
-    def read_of(self, unread: Unread) -> Call | None:
+    def read_of(self, unread: Unread) -> ParsedCall | None:
         return unread.dependency.read if unread.dependency else lookup.read_of_its_thing(self.catalog, self.write)
 
     @cached_property
@@ -250,7 +250,7 @@ class Plan:
             else:
                 yield loan._replace(source=cast(Belief, loan.source).lent(loan.keys))
 
-    def _lost(self, keys: list[Any], tools: list[str] | None) -> list[Call] | None:
+    def _lost(self, keys: list[Any], tools: list[str] | None) -> list[ParsedCall] | None:
         """The reads that may have shown a thing, and whose replies are gone. None if it was never read."""
         held = {belief.call.key for belief in self.beliefs if not belief.is_lost and belief.about is None}
         calls = [(belief.call, True) for belief in self.beliefs if belief.is_lost and belief.about is None]

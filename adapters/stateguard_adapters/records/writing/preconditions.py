@@ -7,16 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding.data import as_data, as_yaml
 from stateguard_adapters.records.replies.trees import Path, fields_of, steps
-from stateguard_adapters.records.values import is_empty, is_leaf, spelled
+from stateguard_adapters.records.values import Json, is_empty, is_leaf, spelled
 
 CONFLICT = re.compile(r"(?i)\b4(?:09|12)\b|conflict|precondition|does not match|mismatch|(?:was|been) modified|stale")
 
 
-def is_of_the_same_place(read: Call, write: Call) -> bool:
+def is_of_the_same_place(read: ParsedCall, write: ParsedCall) -> bool:
     """False if the read and the write give one argument different values, as they do for two branches."""
     shared = (read.arguments.keys() & write.arguments.keys()) - set((write.selector or ())[:1])
     return all(

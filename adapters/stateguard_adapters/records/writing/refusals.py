@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from stateguard import Change, Refusal, Unverifiable
 from stateguard.adapter import Referee, digest, refused, summary, visible
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.judging.excuses import is_bookkeeping
 from stateguard_adapters.records.judging.judge import Finding
 from stateguard_adapters.records.values import leaves, spelled
@@ -69,7 +69,7 @@ class Refusals:
             advice=f"{opening} the call again only if it is still needed.",
         )
 
-    def failed_replay(self, read: Call, cause: Unverifiable) -> Refusal:
+    def failed_replay(self, read: ParsedCall, cause: Unverifiable) -> Refusal:
         setting = "raise replay_timeout, or " if cause.code == "timeout" else ""
         remedy = f"{setting}give {visible(read.tool)} a rule with replay = false"
         return refused(
@@ -81,10 +81,10 @@ class Refusals:
             uri=self._plan.catalog.uri_of(read),
         )
 
-    def bad_condition(self, read: Call, cause: Exception) -> Refusal:
+    def bad_condition(self, read: ParsedCall, cause: Exception) -> Refusal:
         return refused(self._tool, f"{_UNVERIFIED} {cause}", code="bad_condition", reads=[wording.order(read)])
 
-    def no_longer_repeated(self, read: Call) -> Refusal:
+    def no_longer_repeated(self, read: ParsedCall) -> Refusal:
         self._retry.tell([])
         reason = f"{_UNVERIFIED} {read.tool}, which showed you what it changes, may no longer be repeated"
         return refused(self._tool, reason, code="forgotten", advice="Look at it again if you can, and then decide.")
@@ -108,7 +108,7 @@ class Refusals:
         pairs = ((finding, checks[cast(Any, finding.source)]) for finding in findings[:_MOST_SHOWN])
         return wording.grouped((finding, check.believed, check.now, check.is_concealed) for finding, check in pairs)
 
-    def _order_to_make(self, read: Call) -> str:
+    def _order_to_make(self, read: ParsedCall) -> str:
         """The arguments of another's read are not the agent's to see, unless its write has them too."""
         beliefs = [check.belief for check in self._checks if check.belief and check.call.key == read.key]
         beliefs += [belief for belief in self._plan.chosen if belief.call.key == read.key]
@@ -158,5 +158,5 @@ class Refusals:
         return changes, summary(labelled)
 
 
-def _distinct(reads: Iterable[Call]) -> list[Call]:
+def _distinct(reads: Iterable[ParsedCall]) -> list[ParsedCall]:
     return list({read.key: read for read in reads}.values())

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 
 from stateguard import Unverifiable
 from stateguard.adapter import submit, visible
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.replies.reply import Reply, meaning
 
 #: Makes a call within so many seconds. It raises `Unverifiable`, with the code `timeout` if they run out.
-Ask = Callable[[Call, float], Reply]
+Ask = Callable[[ParsedCall, float], Reply]
 
 DEFAULT_SECONDS = 10.0
 _MOST_AT_ONCE = 8
@@ -37,11 +37,11 @@ class Replays:
         if not self._is_set:
             self._seconds = max(self._seconds, 3 * seconds)
 
-    def together(self, reads: Iterable[Call]) -> dict[str, Reply | Unverifiable]:
+    def together(self, reads: Iterable[ParsedCall]) -> dict[str, Reply | Unverifiable]:
         """By each read's key, its reply or why there is none."""
         deadline, slots = time.monotonic() + self._seconds, threading.Semaphore(_MOST_AT_ONCE)
 
-        def answer(read: Call, deadline: float) -> Reply | Unverifiable:
+        def answer(read: ParsedCall, deadline: float) -> Reply | Unverifiable:
             try:
                 with slots:
                     return self._patiently(read, deadline)
@@ -60,11 +60,11 @@ class Replays:
                 answers[read.key] = answer(read, deadline)
         return answers
 
-    def now(self, read: Call) -> Reply:
+    def now(self, read: ParsedCall) -> Reply:
         """The reply to one read. Raises `Unverifiable` if there is none."""
         return self._patiently(read, time.monotonic() + self._seconds)
 
-    def _patiently(self, read: Call, deadline: float) -> Reply:
+    def _patiently(self, read: ParsedCall, deadline: float) -> Reply:
         """A server that limits its rate is asked once more, if it says when and there is time for that."""
         try:
             reply = self._send(read, deadline - time.monotonic())
@@ -76,7 +76,7 @@ class Replays:
                 return reply
         return self._send(read, deadline - time.monotonic())
 
-    def _send(self, read: Call, seconds: float) -> Reply:
+    def _send(self, read: ParsedCall, seconds: float) -> Reply:
         tool = visible(read.tool)
         if (kind := kind_of(read)).role != "read":
             raise Unverifiable(f"{tool} cannot be repeated: {kind.why or 'it is not known to be read-only'}")
@@ -92,7 +92,7 @@ class Replays:
             raise failure from error
 
 
-def _has_failed(read: Call, answer: Reply | Unverifiable) -> bool:
+def _has_failed(read: ParsedCall, answer: Reply | Unverifiable) -> bool:
     if isinstance(answer, Unverifiable):
         return answer.retry_after is None
     return answer.trouble is not None and meaning(answer.trouble, read.arguments) != "absent"

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from stateguard.adapter import digest
-from stateguard_adapters.records.calls.call import Call
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.memory.journal import Rows, Told, telling
 from stateguard_adapters.records.writing.plan import Plan
 
@@ -28,14 +28,14 @@ class Retry:
         return self.told is not None and bool(self.told.reads) and self._has_made(self.told.reads, self.told.at)
 
     @property
-    def outstanding(self) -> Call | None:
+    def outstanding(self) -> ParsedCall | None:
         """The read that has to be made before the write can pass, whether or not anything still differs."""
         told = self.told
         if told and told.is_standing and not self._has_made(told.reads[:1], told.at):
             return self._plan.catalog.call(*told.reads[0])
         return None
 
-    def tell(self, reads: list[Call], *, is_standing: bool = False, rejected: str = "") -> None:
+    def tell(self, reads: list[ParsedCall], *, is_standing: bool = False, rejected: str = "") -> None:
         rows = telling(self._row, reads, is_standing=is_standing, rejected=rejected)
         self._plan.remembered.put(self._plan.catalog, rows)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 from stateguard import Refusal, Unverifiable
 from stateguard.adapter import Referee, ordered_time, refused, unverified
-from stateguard_adapters.records.calls.call import Call, Json
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets, kind_of, may_repeat
@@ -23,6 +23,7 @@ from stateguard_adapters.records.memory.belief import Belief, Lent
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.replies.reply import Reply
 from stateguard_adapters.records.replies.trees import value_at
+from stateguard_adapters.records.values import Json
 from stateguard_adapters.records.writing import clocks, preconditions, wording
 from stateguard_adapters.records.writing.aftermath import Aftermath
 from stateguard_adapters.records.writing.checks import Answers, Check, believed_by, checks_of, shown_by
@@ -50,10 +51,10 @@ class Write:
     """
 
     def __init__(
-        self, context: Context, call: Call, replays: Replays, arrived: float, approval: Approval = None
+        self, context: Context, call: ParsedCall, replays: Replays, arrived: float, approval: Approval = None
     ) -> None:
         self._context = context
-        self._catalog = cast(Catalog, call.manifest)
+        self._catalog = cast(Catalog, call.catalog)
         self._call = call
         self._replays = replays
         self._arrived = arrived
