@@ -65,6 +65,13 @@ def spelled(leaf: Any) -> str:
     return json.dumps(int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf)
 
 
+def typed(leaf: Any, wanted: object) -> Any:
+    """A leaf as the type that a JSON Schema wants. One that was found in a text has lost its own."""
+    if wanted == "string":
+        return spelled(leaf)
+    return int(leaf) if wanted in ("integer", "number") and spelled(leaf).isdecimal() else leaf
+
+
 def number(leaf: Any) -> float | None:
     return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text := spelled(leaf).strip()) else None
 

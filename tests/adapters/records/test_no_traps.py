@@ -31,7 +31,8 @@ def test_statistics_that_keep_moving_refuse_nothing_and_one_busy_balance_does():
         assert agent.outcome("flush_all") == outcome
 
 
-def test_a_replay_that_fails_beside_another_is_tried_by_itself():
+def test_a_replay_that_fails_beside_another_is_tried_by_itself(monkeypatch):
+    monkeypatch.setattr(replay, "_QUICK_SECONDS", 0)
     server, both, failures = record_server(), threading.Barrier(2), []
     agent, plain = Agent(server), server.ask
     agent.call("read_record", id="a")

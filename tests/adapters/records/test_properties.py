@@ -12,13 +12,13 @@ from stateguard import Refusal
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls import operation
-from stateguard_adapters.records.judging import excuses, moving
+from stateguard_adapters.records.judging import fields, moving
 from tests.support.toy_server import Agent, ToyServer, named
 
 # Every word that the guard gives a meaning to, since those are the names that could excuse a change.
 KNOWN_WORDS = sorted(
     word
-    for module in (names, operation, excuses, moving)
+    for module in (names, operation, fields, moving)
     for value in vars(module).values()
     if isinstance(value, frozenset)
     for word in value

@@ -15,11 +15,11 @@ from stateguard.adapter import visible
 from stateguard.tools import Depends, ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.records import names
+from stateguard_adapters.records.calls import lookup
 from stateguard_adapters.records.calls.call import ParsedCall
-from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.names import has, last_word, vocabulary
-from stateguard_adapters.records.writing import lookup, wording
+from stateguard_adapters.records.writing import wording
 
 _PATHS = vocabulary("path filepath file filename document destination dest output target source to")
 _DESTINATIONS = vocabulary("output out dest destination save local export to new target")
@@ -137,11 +137,8 @@ class LocalCall:
         return not has(self._write.call.tool, names.OPENS) and self._files.knows(file)
 
     def _advice(self, file: UnshownFile, is_known: bool) -> str:
-        catalog = self._write.call.catalog
-        assert isinstance(catalog, Catalog)
-        if not (is_known and file.path in {known.path for known in self._files.open_files}) and (
-            read := lookup.read_of_its_thing(catalog, self._write)
-        ):
+        is_open = is_known and any(known.path == file.path for known in self._files.open_files)
+        if not is_open and (read := lookup.read_of_its_thing(self._write)):
             return wording.order(read)
         elsewhere = f"Save to another path than {visible(file.path)}, or ask the user"
         return f"{elsewhere}. Opening it again would discard your edits"

@@ -74,7 +74,7 @@ class Catalog:
 
     def rule(self, tool: str) -> Mapping[str, Any]:
         if tool not in self._rules:
-            found = self.rules.find(tool, self.server) or {}
+            found: Mapping[str, Any] = self.rules.find(tool, self.server) or {}
             if tool == RESOURCE and found.get("tool") != RESOURCE:  # a pattern such as `*` is about tools
                 found = {}
             elif tool != RESOURCE and self._is_named_read and self._is_named_read(tool):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
@@ -14,6 +15,7 @@ from stateguard_adapters.records.values import MOST_KEY_CHARACTERS, could_be_a_k
 _SEVERAL = re.compile(r"[\w.-]+(?:, ?[\w.-]+)+")
 _DOTTED = re.compile(r"\d+(?:\.\d+)+")
 _MOST_STEPS = 32
+_known: WeakKeyDictionary[ParsedCall, list[Key]] = WeakKeyDictionary()
 
 
 class Key(NamedTuple):
@@ -46,6 +48,12 @@ class Key(NamedTuple):
 
 def keys_of(call: ParsedCall) -> list[Key]:
     """Every value of a call that is short enough to be a key, at any depth, and the tables of its statements."""
+    if (keys := _known.get(call)) is None:
+        keys = _known[call] = _keys_of(call)
+    return keys
+
+
+def _keys_of(call: ParsedCall) -> list[Key]:
     found = [
         Key("table", table, fold(table), frozenset(["table"]), True, False, False, True)
         for table in sorted(call.tables)

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
+from stateguard import limits
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
 from stateguard_adapters.records.calls.keys import Key, KeyIndex, keys_of
@@ -26,12 +27,13 @@ DISCUSSION = vocabulary("comment reply reaction discussion thread vote worklog j
 _RULE_EFFECTS: dict[str, Effect] = {"append": "add", "create": "add"}
 _ENDINGS = vocabulary("closed close done complete completed resolved cancelled canceled approved approve rejected paid")
 #: To make one of these is an act.
-_DEEDS = vocabulary(
+_TRANSACTIONS = vocabulary(
     "payment payout refund charge order purchase booking reservation transfer transaction "
     "shipment deployment release approval review commit merge"
 )
 #: To make one of these is to send it.
 _MESSAGES = vocabulary("reply message email mail sms")
+_UPSERTS = re.compile(r"upsert|overwrit|or (?:update|replace)")
 _RELATIVE = vocabulary("inc push add append prepend increment")
 _OLD_TEXTS = vocabulary("old find search needle original")
 #: Names under which a thing keeps its own fields.
@@ -62,6 +64,30 @@ class Operation:
         return [key for key in self.keys if key.is_required and not key.leads_to]
 
     @cached_property
+    def own_keys(self) -> list[Key]:
+        """The keys by which it names what it acts on, going by its own names alone."""
+        nouns = set(self.call.name.nouns)
+        named = [key for key in self.keys if key.is_named and not key.leads_to and (key.is_required or key.is_an_id)]
+        return [key for key in named if not key.kinds or key.kinds & nouns] or named
+
+    @cached_property
+    def own_ids(self) -> list[Key]:
+        """The keys that can only be those of what it acts on: its ids, or else its paths and the like."""
+        own = [key for key in self.required_keys if key.is_named and self.is_of_its_own_kind(key)]
+        paths = (key for key in own if key.is_rare and not key.kinds and key.name in self.call.values)
+        return [key for key in own if key.is_an_id] or list(paths)
+
+    def is_of_its_own_kind(self, key: Key) -> bool:
+        """Whether a key is of the kind that the write is named after, as far as either says."""
+        nouns = self.call.name.nouns
+        return not key.kinds or not nouns or not key.kinds.isdisjoint(nouns)
+
+    @property
+    def named_values(self) -> list[Any]:
+        """The values by which it may name its things."""
+        return [key.value for key in self.own_keys or self.keys][: limits.THINGS_IN_ONE_WRITE]
+
+    @cached_property
     def names_anything(self) -> bool:
         """Whether any argument is named like a key. If none is, each value may be one."""
         return any(key.is_named for key in self.keys)
@@ -77,17 +103,9 @@ class Operation:
         if not verbs:
             # A description may speak of adding where it overwrites, so it is believed only where that errs safely.
             described = described_verb(self.call.description)
-            is_a_remark = last_word(self.call.tool) in DISCUSSION or words(self.call.tool)[:1] in (
-                ("comment",),
-                ("reply",),
-            )
-            return (
-                "add"
-                if is_a_remark and not self.call.name.verbs
-                else described
-                if described in names.SETS | names.DELETES
-                else ""
-            )
+            if last_word(self.call.tool) in DISCUSSION and not self.call.name.verbs:
+                return "add"  # as in `issue_comment`
+            return described if described in names.SETS | names.DELETES else ""
         if self.call.selector and names.DELETES.intersection(verbs):
             return "delete"
         if verbs[0] in names.ADDS and _MESSAGES.intersection(self.call.name.nouns[-1:]):
@@ -106,16 +124,7 @@ class Operation:
         if verb in names.ADDS:
             return self._effect_of_adding()
         if verb in names.SETS or (self.anchors and verb not in names.DELETES):
-            if self._ends_something:
-                return "act"
-            if self._given and all(any(has(step, _RELATIVE) for step in path[:2]) for path, _ in self._given):
-                return "extend"
-            return (
-                "replace"
-                if verb in ("move", "rename")
-                and sum("/" in key.text or "." in key.text for key in self.keys if not key.leads_to) > 1
-                else "set"
-            )
+            return self._effect_of_setting()
         return "replace" if verb in names.REPLACES else "delete" if verb in names.DELETES else "act"
 
     @property
@@ -124,13 +133,9 @@ class Operation:
         return self.effect != "act" or self.verb in names.STEPS | names.SETS
 
     @property
-    def makes_a_deed(self) -> bool:
+    def makes_a_transaction(self) -> bool:
         """Whether it makes an order, a payment or the like, of which no key can be given yet."""
-        return (
-            self.verb in names.ADDS | {""}
-            and not _DEEDS.isdisjoint(self.call.name.nouns[-1:])
-            and "review" not in self.call.name.nouns
-        )
+        return (self.verb in names.ADDS or not self.verb) and not _TRANSACTIONS.isdisjoint(self.call.name.nouns[-1:])
 
     @cached_property
     def changes_state(self) -> bool:
@@ -151,11 +156,7 @@ class Operation:
     @cached_property
     def goes_by_position(self) -> bool:
         """Whether it has a place, or a pointer such as `$.panels[2]`."""
-        pointers = (
-            key.text
-            for key in self.keys
-            if (last_word(key.name) in _FIELD_NAMERS and not key.is_required) or key.is_listed
-        )
+        pointers = (key.text for key in self.keys if last_word(key.name) in _FIELD_NAMERS or key.is_listed)
         return bool(self.place) or any(re.search(r"\[\d+\]|^/.*/\d+(?:/|$)", text) for text in pointers)
 
     @cached_property
@@ -220,14 +221,21 @@ class Operation:
         )
         return bool(path) and any(_is_same_field(name, path[-1]) for name in unused)
 
+    def _effect_of_setting(self) -> Effect:
+        states = [leaf for path, leaf in self._given if any(has(step, STATES) for step in path[:3])]
+        if any(leaf is True or spelled(leaf).lower() in _ENDINGS for leaf in states):
+            return "act"
+        if self._given and all(any(has(step, _RELATIVE) for step in path[:2]) for path, _ in self._given):
+            return "extend"
+        # A move from one path to another replaces what is there.
+        paths = sum("/" in key.text or "." in key.text for key in self.keys if not key.leads_to)
+        return "replace" if self.verb in ("move", "rename") and paths > 1 else "set"
+
     def _effect_of_adding(self) -> Effect:
         call = self.call
-        if (
-            re.search(r"(?i)upsert|overwrit|or (?:update|replace)", affirmed(call.description[:400]))
-            and not call.selector
-        ):
+        if not call.selector and _UPSERTS.search(affirmed(call.description[:400])):
             return "replace"
-        if _DEEDS.intersection(call.name.nouns[-1:]):
+        if _TRANSACTIONS.intersection(call.name.nouns[-1:]):
             return "act"
         is_a_remark = not DISCUSSION.isdisjoint(call.name.nouns[-1:])
         names_it = any(names.names_a_key(name) and words(name)[:1] == call.name.nouns[:1] for name in call.values)
@@ -250,21 +258,20 @@ class Operation:
         ]
         given += [((name,), None) for name, value in values.items() if value in ([], {})]
         # A value can name a field too, as in {"field": "status", "value": "done"} or in a JSON Patch.
-        namers = [
-            (path, leaf)
-            for path, leaf in leaves(call.values)
-            if last_word(path[-1]) in _FIELD_NAMERS and isinstance(leaf, str)
-        ]
-        if any(last_word(path[-1]) == "value" for path, _ in given) or any(path[-1] == "op" for path, _ in given):
-            pointers = [
-                tuple(re.findall(r"[^\W\d][\w -]*", leaf[:200]))
-                for path, leaf in namers
-                if path[1:] or last_word(path[-1]) != "path"
-            ]
-            if pointers := [pointer for pointer in pointers if pointer]:
-                given = [pair for pair in given if last_word(pair[0][-1]) not in _FIELD_NAMERS | {"value"}]
-                given += [(pointer, None) for pointer in pointers]
+        if any(last_word(path[-1]) == "value" or path[-1] == "op" for path, _ in given) and self._pointers:
+            given = [(path, leaf) for path, leaf in given if last_word(path[-1]) not in _FIELD_NAMERS | {"value"}]
+            given += [(pointer, None) for pointer in self._pointers]
         return given + [((column,), value) for statement in call.statements for column, value in statement.written]
+
+    @cached_property
+    def _pointers(self) -> list[Path]:
+        """The fields that its values name. A `path` at the top is that of a file."""
+        texts = (
+            leaf
+            for path, leaf in leaves(self.call.values)
+            if isinstance(leaf, str) and (word := last_word(path[-1])) in _FIELD_NAMERS and (path[1:] or word != "path")
+        )
+        return list(filter(None, (tuple(re.findall(r"[^\W\d][\w -]*", text[:200])) for text in texts)))
 
     def _is_an_address(self, name: str) -> bool:
         call = self.call
@@ -282,11 +289,6 @@ class Operation:
     @cached_property
     def has_a_text(self) -> bool:
         return any(len(path) == 1 and last_word(path[0]) in names.TEXTS - _MODIFIERS for path, _ in self._given)
-
-    @property
-    def _ends_something(self) -> bool:
-        states = [leaf for path, leaf in self._given if any(has(step, STATES) for step in path[:3])]
-        return any(leaf is True or spelled(leaf).lower() in _ENDINGS for leaf in states)
 
 
 def _is_same_field(one: str, other: str) -> bool:

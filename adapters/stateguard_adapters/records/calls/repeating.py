@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls.call import QUERIES, RESOURCE, ParsedCall
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
+from stateguard_adapters.records.replies.reply import Reply
 from stateguard_adapters.records.values import is_leaf
 
 #: Verbs that are never a noun in a tool's name, as `merge` is in `merge_request_list`.
@@ -120,11 +121,14 @@ def handles_secrets(call: ParsedCall) -> bool:
     )
 
 
-def hands_out_a_handle(call: ParsedCall, reply: object) -> bool:
+def hands_out_a_handle(call: ParsedCall, reply: Reply) -> bool:
     """Whether a reply holds a new session or the like for other tools to take. Each repeat would open one more."""
-    if not isinstance(reply, dict) or "id" in reply:  # a record may refer to a session, or have a handle for a name
+    if "read_only" in call.rule or not call.catalog.takes_handles or reply.error is not None:
         return False
-    new = (name for name, value in reply.items() if isinstance(value, str) and value not in call.arguments.values())
+    tree = call.catalog.tree_of(call.tool, reply.body)
+    if not isinstance(tree, dict) or "id" in tree:  # a record may refer to a session, or have a handle for a name
+        return False
+    new = (name for name, value in tree.items() if isinstance(value, str) and value not in call.arguments.values())
     return any(has(name, HANDLES) and name in call.catalog.requiring for name in new)
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Generic
 
 from stateguard.adapter import select
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.schemas import PLACEHOLDER, arguments_in
-from stateguard_adapters.records.judging.survey import Source
+from stateguard_adapters.records.judging.source import S, Source
 from stateguard_adapters.records.replies.digests import is_a_name, token
 from stateguard_adapters.records.replies.trees import At, objects, steps, value_at
 from stateguard_adapters.records.values import Json, is_leaf, spelled
@@ -24,7 +25,8 @@ class MissingArgument(ValueError):
     """The call lacks an argument that its rule names."""
 
 
-class Dependency(NamedTuple):
+@dataclass(frozen=True)
+class Dependency(Generic[S]):
     """One thing that one entry of `depends` names."""
 
     rule: Json
@@ -32,9 +34,13 @@ class Dependency(NamedTuple):
     keys: list[Any]
     pick: Pick | None
     #: The latest reply that showed it, or that it is not there.
-    source: Source | None
+    source: S | None
     #: The read that shows it now, if that is known.
     read: ParsedCall | None
+
+    @property
+    def is_verified(self) -> bool:
+        return bool(self.rule.get("verify", True))
 
     def view(self, tree: Any) -> Any:
         """The thing as a reply shows it; None if it does not."""
@@ -51,41 +57,38 @@ def correspondence(catalog: Catalog, tool: str, rule: Json) -> dict[str, str]:
     return {**{name: name for name in shared}, **rule.get("args", {})}
 
 
-def dependencies(write: ParsedCall, rule: Json, sources: Sequence[Source]) -> Iterator[Dependency]:
-    catalog, args, fields = write.catalog, correspondence(write.catalog, write.tool, rule), rule.get("key", {})
+def dependencies(write: ParsedCall, rule: Json, sources: Sequence[S]) -> Iterator[Dependency[S]]:
+    """Each thing that one entry of `depends` names in a call. `sources` are newest first."""
+    catalog, tool = write.catalog, rule["read"]
+    args, fields = correspondence(catalog, write.tool, rule), rule.get("key", {})
     rows = _rows(
         write, rule, sorted({name for text in (*args.values(), *fields.values()) for name in arguments_in(text)})
     )
+    single = {name: text for name, text in args.items() if not name.endswith("[]")}
     listed = {name[:-2]: text for name, text in args.items() if name.endswith("[]")}
-    lists = {
-        name: list({token(_fill(text, row)): _fill(text, row) for row in rows}.values())
-        for name, text in listed.items()
-    }
-    tools = [rule["read"], *rule.get("seen_in", ())]
-    # The agent's own reads come before those that the guard made.
-    sources = sorted((one for one in sources if one.call.tool in tools), key=lambda one: one.about is not None)
+    lists = {name: _distinct([_fill(text, row) for row in rows]) for name, text in listed.items()}
+    is_asked_for = set(fields.values()) <= set(args.values())
+    sources = [source for source in sources if source.call.tool in (tool, *rule.get("seen_in", ()))]
+    sources.sort(key=lambda source: not source.was_seen)  # the agent's own reads come before the guard's
     for row in rows:
-        plain = rule.get("fixed", {}) | {
-            name: _fill(text, row) for name, text in args.items() if not name.endswith("[]")
-        }
-        wanted = {field: _fill(text, row) for field, text in fields.items()}
-        keys, built = list((wanted or row).values()), ParsedCall(catalog, rule["read"], plain | lists)
-        pick = partial(_items, path=steps(rule["item"]), wanted=wanted) if wanted else None
-        members = {name: _fill(text, row) for name, text in listed.items()}
-        is_asked_for = not pick or set(fields.values()) <= set(args.values())
-        fitting = [
-            one
-            for one in sources
-            if _agrees(one, rule["read"], plain)
-            and (not one.about or list(map(token, one.about)) == list(map(token, keys)))
-        ]
-        showing = (
-            one for one in fitting if (pick and pick(one.tree)) or _would_show(one, rule["read"], members, is_asked_for)
+        given, wanted, members = (
+            rule.get("fixed", {}) | _fill_all(single, row),
+            _fill_all(fields, row),
+            _fill_all(listed, row),
         )
-        source = next(showing, None) or next((one for one in fitting if one.call.key == built.key), None)
-        is_complete = set(catalog.required(rule["read"])) <= built.arguments.keys()
-        read = source.call if source and "seen_in" not in rule else built if is_complete else None
-        yield Dependency(rule, keys, pick, source, read)
+        keys, built = list((wanted or row).values()), catalog.call(tool, given | lists)
+        pick = partial(_items, path=steps(rule["item"]), wanted=wanted) if wanted else None
+        fitting = [source for source in sources if _agrees(source, tool, given) and _speaks_for(source, keys)]
+        showing = (
+            source
+            for source in fitting
+            if (pick and pick(source.tree)) or _would_show(source, tool, members, is_asked_for)
+        )
+        source = next(showing, None) or next((source for source in fitting if source.call.key == built.key), None)
+        if source and "seen_in" not in rule:
+            yield Dependency(rule, keys, pick, source, source.call)
+        else:
+            yield Dependency(rule, keys, pick, source, built if built.arguments.keys() >= set(built.required) else None)
 
 
 def grafted(tree: Any, rule: Json, pick: Pick, other: Any) -> Any:
@@ -96,13 +99,15 @@ def grafted(tree: Any, rule: Json, pick: Pick, other: Any) -> Any:
         if path:
             return {**value, path[0]: graft(value.get(path[0]), path[1:])} if isinstance(value, dict) else other
         items = value if isinstance(value, list) else [] if value is None else [value]
-        start = next((index for index, one in enumerate(items) if one in old), len(items))
-        return items[:start] + shown + [one for one in items[start:] if one not in old]
+        start = next((index for index, item in enumerate(items) if item in old), len(items))
+        return items[:start] + shown + [item for item in items[start:] if item not in old]
 
     return tree if shown == old else graft(tree, steps(rule["item"]))
 
 
 def _items(tree: Any, path: tuple[str, ...], wanted: Json) -> list[At]:
+    """The places of the items at a path whose fields have the wanted values. The tree may hold only digests."""
+
     def holds(item: Json, field: str, value: Any) -> bool:
         field = field if field in item or is_a_name(field) else token(field)
         return field in item and is_leaf(item[field]) and token(item[field]) == token(value)
@@ -129,8 +134,9 @@ def _rows(write: ParsedCall, rule: Json, used: list[str]) -> list[Json]:
 
 
 def _agrees(source: Source, tool: str, wanted: Json) -> bool:
+    """Whether a read was given these arguments of a tool, or has them by default."""
     read = source.call
-    schemas = {name: one for name, one in read.catalog.parameters(tool).items() if isinstance(one, dict)}
+    schemas = read.catalog.parameters(tool)
     return all(
         _loose(read.arguments.get(name, schemas.get(name, {}).get("default"))) == _loose(value)
         for name, value in wanted.items()
@@ -143,10 +149,22 @@ def _would_show(source: Source, tool: str, members: Json, is_asked_for: bool) ->
     read = source.call
     if read.tool != tool:
         return source.tree is not None and not read.catalog.parameters(read.tool)
-    given = {name: read.arguments.get(name) for name in members}
+    given = ((member, read.arguments.get(name)) for name, member in members.items())
     return is_asked_for and all(
-        isinstance(one, list) and token(members[name]) in map(token, one) for name, one in given.items()
+        isinstance(items, list) and token(member) in map(token, items) for member, items in given
     )
+
+
+def _speaks_for(source: Source, keys: list[Any]) -> bool:
+    return not source.about or list(map(token, source.about)) == list(map(token, keys))
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list({token(value): value for value in values}.values())
+
+
+def _fill_all(texts: dict[str, str], row: Json) -> Json:
+    return {name: _fill(text, row) for name, text in texts.items()}
 
 
 def _fill(text: str, row: Json) -> Any:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from stateguard_adapters.records.names import has, last_word, vocabulary
-from stateguard_adapters.records.replies.decoding import TEXT
+from stateguard_adapters.records.replies.decoding import ITEMS, RAW, TEXT
 from stateguard_adapters.records.replies.digests import is_hidden, token
-from stateguard_adapters.records.replies.trees import Difference
+from stateguard_adapters.records.replies.trees import Difference, text_of, value_at
 from stateguard_adapters.records.values import DURATION, is_a_token, is_leaf, number, steady, unstamped
 
 _TALLIES = vocabulary("view hit clock tick uptime elapsed ttl")
 _ACCESSES = vocabulary("accessed atime viewed")
+_JSON = re.compile(r'(?m)^[{\[][\s{]*"')
 _COUNT = re.compile(r"\d{1,15}")
 _SIGNED = re.compile(r"(?i)[?&][\w-]{0,30}(?:sig|expir|token|jwt)[\w-]*=")
 _COMPACT_DURATION = re.compile(r"(?:\d{1,9}[smhdy])+")
@@ -69,6 +71,22 @@ def is_a_count_of(rows: int, difference: Difference) -> bool:
 def is_a_time_of_access(difference: Difference) -> bool:
     """Whether it says when its thing was last looked at, which the agent's own reads move."""
     return any(has(step, _ACCESSES) for step in difference.path[-1:]) and is_only_a_stamp(difference)
+
+
+def was_a_notice(difference: Difference, reply: Any) -> bool:
+    """Whether a sentence before or after a reply's data has gone. Servers say things once, such as "please update"."""
+    at, gone = difference.old_at, difference.old
+    if difference.new is not None or not at or at[:-1] not in ((), (ITEMS,)) or not isinstance(gone, dict):
+        return False
+    parts = value_at(reply, at[:-1])
+    is_at_an_end = isinstance(parts, list) and at[-1] in (0, len(parts) - 1)
+    is_a_sentence = (TEXT in gone or RAW in gone) and difference.texts[0].count(" ") > 4
+    blocks = (block for block in (reply if isinstance(reply, list) else [reply]) if not is_leaf(block))
+    return (
+        is_at_an_end
+        and is_a_sentence
+        and any(RAW not in block or _JSON.search(text_of(block[RAW])) for block in blocks)
+    )
 
 
 def clock_name(difference: Difference) -> str:

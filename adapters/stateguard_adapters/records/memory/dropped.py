@@ -12,6 +12,7 @@ from typing import Any
 from stateguard.adapter import Store, ordered_time, quoted
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.memory import upgrade
 from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding import KEYS
 from stateguard_adapters.records.replies.digests import is_hidden, token
@@ -49,7 +50,7 @@ class Dropped:
         """The dropped calls, newest first, each with whether its reply may have had one of these keys."""
         marks = {mark for key in keys for mark in (_mark(key), token(key)[7:17])}
         for tool, arguments, shown in self._batches:
-            yield ParsedCall(catalog, tool, arguments), shown is None or any(mark in shown for mark in marks)
+            yield catalog.call(tool, arguments), shown is None or any(mark in shown for mark in marks)
 
     def note_oldest(self, answered: float) -> None:
         """Record when the oldest reply that is still held was given, so that its expiry is noticed."""
@@ -63,11 +64,8 @@ class Dropped:
 
     def has_gap(self, keys: Sequence[Any]) -> bool:
         """Whether a reply with one of these keys may have gone, of which not even the call is known."""
-        if "reads-gap" in self._keys or self._oldest_has_expired():
-            return True
-        # Release 0.1 kept a Bloom filter of the keys in dropped replies.
-        filters = (self._store.get(self._space, name) for name in self._keys if name.startswith("reads-dropped-"))
-        return any(bits and (not keys or any(_is_in_filter(key, bits) for key in keys)) for bits in filters)
+        is_noted = "reads-gap" in self._keys or self._oldest_has_expired()
+        return is_noted or upgrade.may_have_dropped(self._store, self._space, self._keys, list(keys))
 
     def _oldest_has_expired(self) -> bool:
         since = self._store.get(self._space, "reads-since")
@@ -91,15 +89,11 @@ def _mark(key: Any) -> str:
     return token(text if is_hidden(text) else fold(text[-200:]).rpartition("/")[2])[7:17]
 
 
-def _is_in_filter(key: Any, bits: bytes) -> bool:
-    places = ((int(token(key)[7:39], 16) >> shift) % (1 << 19) for shift in range(0, 128, 32))
-    return all(bits[place // 8] >> place % 8 & 1 for place in places)
-
-
 def _keys_in(tree: Any) -> Iterator[Any]:
     """Every value by which a write could name something in a tree."""
     for _, item in objects(tree):
         for name, value in item.items():
             if name == KEYS or (names_a_key(name) and is_leaf(value)):
                 yield from value if isinstance(value, list) else [value]
-        yield from () if own_keys(item) else item
+        if not own_keys(item):  # it may be a map, whose names are keys
+            yield from item

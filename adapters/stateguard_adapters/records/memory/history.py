@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from stateguard.adapter import Store, digest, quoted
+from stateguard.adapter import digest, quoted
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets
+from stateguard_adapters.records.judging.own_changes import past_write
 from stateguard_adapters.records.memory import journal
 from stateguard_adapters.records.memory.belief import parts_of
 from stateguard_adapters.records.memory.remembered import Remembered
@@ -48,9 +49,9 @@ class Occasion(NamedTuple):
 class History:
     """One scope's. The methods raise `Unverifiable` if the store is down."""
 
-    def __init__(self, store: Store, scope: str, remembered: Remembered) -> None:
-        self._store = store
-        self._space = "scope/" + quoted(scope)
+    def __init__(self, remembered: Remembered) -> None:
+        self._store = remembered.referee.store
+        self._space = "scope/" + quoted(remembered.scope)
         self._remembered = remembered
         self._last_looked_at = ""
         self._mutex = threading.Lock()
@@ -82,7 +83,7 @@ class History:
     def _rebuild(self, catalog: Catalog, unseen: list[PastCall], decided: float) -> None:
         """They are dated before all that the store has, so that none of them can excuse a change."""
         remembered = self._remembered
-        stored = [parts_of(key) for key in remembered.keys("r/")]
+        stored = [parts_of(row) for row in remembered.rows("r/")]
         known = {name for name, _, _ in stored} | {call.key for call, _ in remembered.dropped().calls(catalog, ())}
         start = min([decided, *(answered for _, answered, _ in stored)]) - 1 - len(unseen) * _STEP
         calls = [(catalog.call(past.tool, past.arguments), past) for past in unseen]
@@ -91,10 +92,11 @@ class History:
             moment = start + number * _STEP
             if catalog.is_worth_remembering(call):
                 if call.key not in known and latest[call.key] is past:
-                    remembered.add(catalog, call, past.reply(), moment, answered=moment)
+                    remembered.add(call, past.reply(), {"started": moment}, moment)
             # A message does not prove that a write ran. So it explains only the very values that it gave.
             elif (write := Operation(call)).effect in ("set", "replace", "add", "extend") and not handles_secrets(call):
-                remembered.put(catalog, dict([journal.dated(call, journal.past_write(write), moment)]))
+                row = journal.ended(journal.begun(call, moment), moment)
+                remembered.put(catalog, {row: journal.encoded(past_write(write))})
 
 
 def _key(kind: str, call_id: str) -> str:

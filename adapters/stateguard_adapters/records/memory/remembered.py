@@ -1,16 +1,15 @@
 """What an agent believes about a set of records: the replies that it was given, with its own later changes in them.
 
-Most are never needed, so remembering one is a single store write with nothing decoded. Its row is
-`r/CALL/ANSWERED/SIZE`. The same space holds the rows of the `journal`.
+Most are never needed, so remembering one is a single store write with nothing decoded. The same space of the store
+holds the rows of the `journal`.
 """
 
 from __future__ import annotations
 
 import contextlib
 import json
-import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +18,8 @@ from stateguard.adapter import Referee, Store, digest, ordered_time, quoted, sub
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import handles_secrets
-from stateguard_adapters.records.memory.belief import VERSION, Belief, Lent, held_replies, parts_of
+from stateguard_adapters.records.memory import upgrade
+from stateguard_adapters.records.memory.belief import Belief, Rows, held_replies, parts_of, row_for
 from stateguard_adapters.records.memory.dropped import REPLY_SECONDS, Dropped
 from stateguard_adapters.records.memory.family import ALONE, Family
 from stateguard_adapters.records.replies.digests import hide
@@ -27,102 +27,69 @@ from stateguard_adapters.records.replies.reply import Reply, meaning
 from stateguard_adapters.records.values import Json
 
 MOST_CALLS = limits.REMEMBERED_READS
-#: How many rows of each other kind are kept: writes, refusals, and the same as release 0.2 stored them.
-_MOST_ROWS = {"j/": 64, "t/": 256, "w/": 32, "n/": 256}
+#: How many rows of writes and of refusals are kept.
+_MOST_ROWS = {"j/": 64, "t/": 256, **upgrade.OLD_ROWS}
 _SWEEP_ROWS = 64
 _SWEEP_SECONDS = 3600
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Remembered:
     """One scope's rows."""
 
     def __init__(self, referee: Referee, scope: str, family: Family = ALONE) -> None:
+        self.referee = referee
+        self.scope = scope
         self.family = family
         #: The same for all the scopes whose writes go into one journal, and so must not make one call twice at once.
         self.journal_name = digest(ascii(next(iter(family.pools), scope)).encode())[7:39]
-        self._referee = referee
-        self._scope = scope
         self._store = referee.store
         self._space = "reads/" + quoted(scope)
         self._unswept_rows = self._unswept_bytes = 0
         self._swept_at = -float(_SWEEP_SECONDS)
         self._beliefs: dict[str, Belief] = {}
-        self._missed = False
+        self._has_missed_a_read = False
         #: The relative that has each row of the journal which was last borrowed.
         self._lenders: dict[str, Remembered] = {}
 
-    def add(
-        self,
-        catalog: Catalog,
-        read: ParsedCall,
-        reply: Reply,
-        started: float,
-        *,
-        baseline: bool = False,
-        answered: float = 0,
-    ) -> None:
+    def add(self, read: ParsedCall, reply: Reply, head: Json, answered: float | None = None) -> None:
         """Remember a reply. If the store is down, say so and make up for it when it is back."""
-        if (error := reply.trouble) is not None and meaning(error, read.arguments) == "passing":
+        catalog, error, was_seen = read.catalog, reply.trouble, "about" not in head
+        if error is not None and meaning(error, read.arguments) == "passing":
             return
-        if error is None and self.keeps_values(read) and not baseline:
-            content = {"body": reply.body}
+        answered = answered or ordered_time()
+        if error is None and was_seen and self._keeps_values(read):
+            rows = row_for(read, head, {"body": reply.body}, answered, reply.size)
         else:
-            content = self.content_of(
-                read, catalog.tree_of(read.tool, reply.body) if error is None else None, hidden=baseline
-            )
+            tree = catalog.tree_of(read.tool, reply.body) if error is None else None
+            rows = self.row_of_tree(read, tree, head, answered, reply.size)
         try:
-            self.put(
-                catalog,
-                self.row(
-                    read,
-                    {"started": started},
-                    content,
-                    answered or ordered_time(),
-                    [] if baseline else None,
-                    reply.size,
-                ),
-            )
-            if not baseline:
-                self._referee.note("check", scope=self._scope, tool=read.tool, uris=[catalog.uri_of(read)])
+            self.put(catalog, rows)
+            if was_seen:
+                self.referee.note("check", scope=self.scope, tool=read.tool, uris=[catalog.uri_of(read)])
         except Unverifiable as cause:
-            if not self._missed:
-                self._missed = True
-                submit(self._own_up_soon)
-            self._referee.note("unrecorded", "warning", scope=self._scope, tool=read.tool, code=cause.code)
+            if not self._has_missed_a_read:
+                self._has_missed_a_read = True
+                submit(self._note_gap_when_the_store_is_back)
+            self.referee.note("unrecorded", "warning", scope=self.scope, tool=read.tool, code=cause.code)
 
-    def keeps_values(self, read: ParsedCall) -> bool:
-        return self._referee.keep_content and not handles_secrets(read)
-
-    def content_of(self, read: ParsedCall, tree: Any, *, hidden: bool = False) -> Json:
+    def row_of_tree(self, read: ParsedCall, tree: Any, head: Json, answered: float, size: int) -> Rows:
+        """The row for a decoded reply. Of one that the agent did not see, only digests are kept."""
         if tree is None:
-            return {"failed": True}
-        return {"tree": tree} if self.keeps_values(read) and not hidden else {"digests": hide(tree)}
-
-    def row(
-        self, read: ParsedCall, head: Json, content: Json, answered: float, about: list[Any] | None, size: int
-    ) -> dict[str, bytes | None]:
-        """The row for a reply of about this size. The content comes last, on a line of its own."""
-        name = read.key if about is None else "b" + read.key + digest(_encode(about).encode())[7:15] * bool(about)
-        head = {"version": VERSION, "tool": read.tool, "arguments": read.arguments, **head}
-        head |= {"lent": True} if isinstance(about, Lent) else {}
-        stored = _encode(head | {"about": about} if about else head).encode()
-        rest = _encode(content).encode() if size <= limits.STORED_REPLY_BYTES else b""
-        if fits := 0 < len(rest) <= limits.STORED_REPLY_BYTES:
-            stored = stored[:-1] + b",\n" + rest[1:]
-        key = f"r/{name}/{answered:.6f}/{len(stored)}.{os.urandom(3).hex()}"
-        if not fits:
-            held_replies.put(key, content, max(size, len(rest)))
-        return {key: stored}
+            content = {"failed": True}
+        elif self._keeps_values(read) and "about" not in head:
+            content = {"tree": tree}
+        else:
+            content = {"digests": hide(tree)}
+        return row_for(read, head, content, answered, size)
 
     def put(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
-        self._own_up()
+        self._note_gap()
         self._store.put(self._space, rows, REPLY_SECONDS)
         if self._lenders or self.family.pools:
             self._tell_the_family(catalog, rows)
-        for key, stored in rows.items():
+        for row, stored in rows.items():
             if stored is None:
-                held_replies.pop(key)
+                held_replies.pop(row)
             else:
                 self._unswept_rows += 1
                 self._unswept_bytes += len(stored)
@@ -130,91 +97,99 @@ class Remembered:
         if is_due or abs(time.time() - self._swept_at) > _SWEEP_SECONDS:
             self._sweep(catalog)
 
-    def keys(self, prefix: str = "") -> list[str]:
-        self._own_up()
+    def rows(self, prefix: str = "") -> list[str]:
+        """The names of the rows, least recently written first."""
+        self._note_gap()
         return self._store.keys(self._space, prefix)
 
-    def get(self, key: str) -> Any:
+    def get(self, row: str) -> Any:
         """A row that is not a reply; None if it is missing or damaged."""
         with contextlib.suppress(ValueError):
-            return json.loads(self._store.get(self._lenders.get(key, self)._space, key) or b"")
+            return json.loads(self._store.get(self._lenders.get(row, self)._space, row) or b"")
         return None
 
-    def beliefs(self, catalog: Catalog, keys: list[str], before: float) -> list[Belief]:
+    def beliefs(self, catalog: Catalog, rows: list[str], before: float) -> list[Belief]:
         """For each call, the last reply that was given before a time. The newest comes first."""
-        rows = sorted((parts_of(key) for key in keys if key[0] == "r"), key=lambda parts: parts[1])
-        latest = {call: (answered, key) for call, answered, key in rows if answered <= before}
-        found = [self._belief(catalog, key) for _, key in sorted(latest.values(), reverse=True)]
-        self._beliefs = {belief.row: belief for belief in found}
-        return found
+        latest: dict[str, str] = {}
+        for row in _replies_newest_first(rows):
+            call, answered, _ = parts_of(row)
+            if answered <= before:
+                latest.setdefault(call, row)
+        self._beliefs = beliefs = {row: self._belief(catalog, row) for row in latest.values()}
+        return list(beliefs.values())
 
-    def borrow(self, catalog: Catalog, own: list[str], before: float) -> tuple[list[Belief], list[str]]:
-        """The relatives' beliefs, and the rows of their journals that count as this scope's. `own` are its keys."""
+    def borrow(self, catalog: Catalog, own_rows: list[str], before: float) -> tuple[list[Belief], list[str]]:
+        """The relatives' beliefs, and the rows of their journals that count as this scope's."""
         beliefs: dict[str, Belief] = {}
-        lenders, known = {}, set(own)
+        lenders, known = {}, set(own_rows)
         for scope in self.family.relatives():
             relative = _relative(self._store, scope)
-            keys = [key for key in relative.keys() if key not in known]  # noqa: SIM118
-            beliefs |= {belief.row: belief for belief in relative.beliefs(catalog, keys, before)}
-            for key in keys:
-                is_unanswered = key[0] == "j" and key[-1] == "/"
-                if is_unanswered or (key[0] in "jt" and self.family.works_together):
-                    lenders[key] = relative
+            rows = [row for row in relative.rows() if row not in known]
+            beliefs |= {belief.row: belief for belief in relative.beliefs(catalog, rows, before)}
+            for row in rows:
+                is_unanswered = row.startswith("j/") and row.endswith("/")
+                if is_unanswered or (row.startswith(("j/", "t/")) and self.family.works_together):
+                    lenders[row] = relative
         self._lenders = lenders
-        return [belief for belief in beliefs.values() if belief.about != [] and not belief.is_lost], list(lenders)
+        return [belief for belief in beliefs.values() if not (belief.is_a_baseline or belief.is_lost)], list(lenders)
 
     def dropped(self) -> Dropped:
-        return Dropped(self._store, self._scope)
+        return Dropped(self._store, self.scope)
+
+    def _keeps_values(self, read: ParsedCall) -> bool:
+        return self.referee.keep_content and not handles_secrets(read)
 
     def _tell_the_family(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
-        for key in rows:
-            if (lender := self._lenders.pop(key, None)) and rows[key] is None:
-                lender.put(catalog, {key: None})
+        for row, stored in rows.items():
+            if (lender := self._lenders.pop(row, None)) and stored is None:
+                lender.put(catalog, {row: None})
         # A reply that one write has replaced may still show other things to other relatives.
-        shared = {key: stored for key, stored in rows.items() if stored is not None or key[0] != "r"}
+        shared = {row: stored for row, stored in rows.items() if stored is not None or not row.startswith("r/")}
         for scope in self.family.pools:
             _relative(self._store, scope).put(catalog, shared)
 
-    def _belief(self, catalog: Catalog, key: str) -> Belief:
-        known = self._beliefs.get(key)
+    def _belief(self, catalog: Catalog, row: str) -> Belief:
+        known = self._beliefs.get(row)
         if known is not None and known.call.catalog is catalog:
             return known
-        return Belief(catalog, key, lambda: self._store.get(self._space, key) or b"")
+        return Belief(catalog, row, lambda: self._store.get(self._space, row) or b"")
 
-    def _own_up(self) -> None:
-        if self._missed:
+    def _note_gap(self) -> None:
+        if self._has_missed_a_read:
             self.dropped().note_gap()
-            self._missed = False
+            self._has_missed_a_read = False
 
-    def _own_up_soon(self) -> None:
+    def _note_gap_when_the_store_is_back(self) -> None:
         """The write may come through another replica, or after this session has been dropped from memory."""
-        while self._missed:
+        while self._has_missed_a_read:
             time.sleep(0.25)
             with contextlib.suppress(StateguardError):
-                self._own_up()
+                self._note_gap()
 
     def _sweep(self, catalog: Catalog) -> None:
+        """Delete the replies that later ones have replaced, and drop the oldest calls beyond the limits."""
         now = self._swept_at = time.time()
         self._unswept_rows = self._unswept_bytes = 0
-        keys, doomed, lost = self._store.keys(self._space), [], []
-        size, oldest = 0, now
-        for count, rows in enumerate(_by_call(keys)):
+        rows = self._store.keys(self._space)
+        by_call: dict[str, list[str]] = {}
+        for row in _replies_newest_first(rows):
+            by_call.setdefault(parts_of(row)[0], []).append(row)
+        doomed, lost, size, oldest = [], [], 0, now
+        for count, replies in enumerate(by_call.values()):
             # A write that is waiting needs a reply from before it arrived, and the first one will do.
-            doomed += rows[3:-1]
-            size += sum(int(key.split("/")[3].partition(".")[0]) for key in {*rows[:3], rows[-1]})
-            answered = parts_of(rows[0])[1]
+            doomed += replies[3:-1]
+            size += sum(parts_of(row)[2] for row in {*replies[:3], replies[-1]})
+            answered = parts_of(replies[0])[1]
             if count >= MOST_CALLS or size > limits.REMEMBERED_BYTES or now - answered > limits.REMEMBERED_SECONDS:
-                lost.append(rows[0])
-                doomed += rows
+                lost.append(self._belief(catalog, replies[0]))
+                doomed += replies
             else:
                 oldest = min(oldest, answered)
-        dropped, beliefs = self.dropped(), (self._belief(catalog, key) for key in lost)
-        dropped.add(
-            (belief.call, [belief.tree] if belief.is_stored else None) for belief in beliefs if belief.about is None
-        )
+        dropped = self.dropped()
+        dropped.add((belief.call, [belief.tree] if belief.is_stored else None) for belief in lost if belief.was_seen)
         dropped.note_oldest(oldest)
         for prefix, most in _MOST_ROWS.items():
-            doomed += [key for key in keys if key.startswith(prefix)][:-most]
+            doomed += [row for row in rows if row.startswith(prefix)][:-most]
         self._store.put(self._space, dict.fromkeys(doomed), 0)
 
 
@@ -223,11 +198,6 @@ def _relative(store: Store, scope: str) -> Remembered:
     return Remembered(Referee(store), scope)
 
 
-def _by_call(keys: list[str]) -> Iterator[list[str]]:
-    """The rows of each call. The newest call comes first, and of its rows the newest, and the last written."""
-    calls: dict[str, list[str]] = {}
-    for call, _, key in sorted(
-        (parts_of(key) for key in reversed(keys) if key[0] == "r"), key=lambda parts: parts[1], reverse=True
-    ):
-        calls.setdefault(call, []).append(key)
-    return iter(calls.values())
+def _replies_newest_first(rows: list[str]) -> list[str]:
+    """Of two with the same time, the one that was written last comes first."""
+    return sorted((row for row in reversed(rows) if row[0] == "r"), key=lambda row: parts_of(row)[1], reverse=True)

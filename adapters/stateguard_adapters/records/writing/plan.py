@@ -1,38 +1,36 @@
-"""Choose: what one write is compared with, what it locks, and what it names that nobody has read. No tool is called."""
+"""Stage 1: what one write is compared with, what it locks, and what it names that nobody has read. No tool is called."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, cast
+from itertools import islice
+from typing import Any, NamedTuple
 
 from stateguard import Unverifiable, limits
 from stateguard.adapter import digest, visible
+from stateguard_adapters.records.calls import lookup
 from stateguard_adapters.records.calls.call import ParsedCall
-from stateguard_adapters.records.calls.catalog import Catalog
-from stateguard_adapters.records.calls.keys import Key, keys_of
+from stateguard_adapters.records.calls.keys import keys_of
 from stateguard_adapters.records.calls.operation import Operation
-from stateguard_adapters.records.calls.repeating import handles_secrets, kind_of, may_repeat
+from stateguard_adapters.records.calls.repeating import kind_of, may_repeat
 from stateguard_adapters.records.judging import declared
 from stateguard_adapters.records.judging.choosing import Choice
 from stateguard_adapters.records.judging.declared import Dependency
-from stateguard_adapters.records.judging.survey import Request
-from stateguard_adapters.records.memory.belief import Belief, ids_among, traces_of
+from stateguard_adapters.records.judging.request import Request
+from stateguard_adapters.records.memory.belief import Belief
 from stateguard_adapters.records.memory.dropped import Dropped
 from stateguard_adapters.records.memory.journal import Journal
 from stateguard_adapters.records.memory.remembered import Remembered
 from stateguard_adapters.records.names import WRITES, vocabulary
 from stateguard_adapters.records.replies.digests import token
-from stateguard_adapters.records.values import fold, spelled
-from stateguard_adapters.records.writing import lookup
+from stateguard_adapters.records.values import Json, fold, spelled
+from stateguard_adapters.records.writing.approval import Approval, reads_to_bind
+from stateguard_adapters.records.writing.loans import Loans
 
 _MOST_LOST_READS = 4
-_ALWAYS_LOOKED_INTO = 12
 _RUNS = vocabulary("run execute trigger")
-
-
-#: Whether a call has been approved, and if so whether this store saw that being asked for.
-Approval = Literal["bound", "unbound"] | None
 
 
 class Unread(NamedTuple):
@@ -41,235 +39,207 @@ class Unread(NamedTuple):
     uri: str
     #: It must be read first, if it exists.
     is_required: bool
-    #: It may have been read: by these calls, or by unknown ones if there are none.
+    #: None if it was never read. Otherwise it may have been: by these calls, or by unknown ones if there are none.
     lost: list[ParsedCall] | None
     #: The rule's dependency on it, if one declares it.
-    dependency: Dependency | None = None
+    dependency: Dependency[Belief] | None = None
+
+    def read_for(self, write: Operation) -> ParsedCall | None:
+        """The read that would show it."""
+        return self.dependency.read if self.dependency else lookup.read_of_its_thing(write)
 
 
-class _DroppedRead(NamedTuple):
-    """Stands for a read whose reply is gone, as far as `Request` needs one."""
-
-    call: ParsedCall
-    keys: list[Key]
-
-
+@dataclass(frozen=True)
 class Plan:
     """Made from the replies that the agent had when it decided on the write."""
 
-    def __init__(
-        self, catalog: Catalog, remembered: Remembered, write: Operation, arrived: float, approval: Approval = None
-    ) -> None:
-        self.catalog = catalog
-        self.remembered = remembered
-        self.write = write
-        self._refuses_blind = catalog.rules.data.get("blind_writes") == "refuse"
-        self._arrived = arrived
-        self._approval = approval
-        self._rows = keys = remembered.keys()
-        self.own_journal = self.journal = Journal(remembered, catalog, keys)
-        self.beliefs = remembered.beliefs(catalog, keys, arrived)
-        #: The reads that are chosen without a rule, and of those the ones that show what the write is about.
-        self.chosen: list[Belief] = []
-        self.holding: list[Belief] = []
-        self.dependencies: list[Dependency] = []
-        self.unread: list[Unread] = []
-        self.locks: set[str] = set()
-        sources = [belief.revealed(write.call.values) for belief in self._candidates() if not belief.is_lost]
-        for rule in catalog.read_dependencies(write.call.tool):
-            self._declare(rule, sources)
-        if catalog.is_inferred(write.call):
-            self._infer([belief for belief in sources if belief.about != []])
-        if approval == "unbound" and (unbound := [read for read in self.reads_to_bind if read.key not in self._held]):
-            self.unread.append(Unread(catalog.uri_of(unbound[0]), False, unbound))
-        verified = [dependency.read for dependency in self.dependencies if dependency.rule.get("verify", True)]
-        reads = {read.key for read in (*verified, *(belief.call for belief in self.holding)) if read}
-        if len(reads) > limits.REPLAYS_FOR_ONE_WRITE or len(verified) > limits.THINGS_IN_ONE_WRITE:
-            cause = f"it names too many things to check ({max(len(reads), len(verified))}); act on fewer in each call"
-            raise Unverifiable(cause, code="bad_arguments")
-        if self.must_run_once:
-            self.locks.add(self.name_of([write.call.key, remembered.journal_name]))
+    write: Operation
+    remembered: Remembered
+    #: The `ordered_time` of that decision.
+    decided: float
+    #: The scope's rows as they were listed, with those of its relatives' journals if it borrows from them.
+    rows: list[str]
+    beliefs: list[Belief]
+    #: The reads that are chosen without a rule, and of those the ones that show what the write is about.
+    chosen: list[Belief]
+    holding: list[Belief]
+    dependencies: list[Dependency[Belief]]
+    unread: list[Unread]
+    locks: list[str]
+    #: The agent's own earlier writes, and the same with its relatives'.
+    own_journal: Journal
+    journal: Journal
+    #: Whether it would do harm to run the write a second time, and whether this very call has just run.
+    must_run_once: bool
+    has_just_run: bool
 
     @property
     def targets(self) -> list[ParsedCall]:
         """The remembered reads that show what the write is about."""
-        declared = (dependency.read for dependency in self.dependencies if dependency.source and dependency.read)
-        return [*(belief.call for belief in self.holding), *declared]
+        ruled = (dependency.read for dependency in self.dependencies if dependency.source and dependency.read)
+        return [*(belief.call for belief in self.holding), *ruled]
 
-    @cached_property
-    def must_run_once(self) -> bool:
-        """Whether it would do harm to run it a second time. A call of which nothing says that it writes may."""
-        write, call = self.write, self.write.call
-        only_sets = write.effect == "set" or (write.effect == "replace" and not call.statements)
-        if only_sets or kind_of(call).role != "write" or self.catalog.hint(call.tool, "idempotentHint"):
-            return False
-        says_it_writes = write.verb in WRITES - _RUNS or call.statements or self.catalog.hint(call.tool) is False
-        return bool(says_it_writes or self.holding)
 
-    @cached_property
-    def reads_to_bind(self) -> list[ParsedCall]:
-        """The reads that show what an approval of the write is about, apart from those that the agent has made."""
-        write = self.write
-        if write.effect == "add" or not self.catalog.is_inferred(write.call) or handles_secrets(write.call):
-            return []
-        made = {belief.call.key for belief in self.beliefs if not belief.is_lent}
-        reads = lookup.reads_of_what_it_names(self.catalog, write)
-        return [read for read in reads if read.key not in made and not handles_secrets(read)]
+def make_plan(write: Operation, remembered: Remembered, decided: float, approval: Approval) -> Plan:
+    """Raises `Unverifiable` if the store is down, or the write's arguments cannot be checked."""
+    call, catalog = write.call, write.call.catalog
+    rows = remembered.rows()
+    beliefs = remembered.beliefs(catalog, rows, decided)
+    loans = Loans(write, remembered, rows, decided, approval)
+    planner = _Planner(write, remembered, beliefs, loans)
+    for rule in catalog.read_dependencies(call.tool):
+        planner.declare(rule)
+    if catalog.is_inferred(call):
+        planner.infer()
+    if approval == "unbound":
+        planner.require_what_was_approved()
+    planner.check_limits()
+    own_journal = Journal(remembered, catalog, rows)
+    journal = Journal(remembered, catalog, rows + loans.rows) if loans.rows else own_journal
+    must_run_once = _must_run_once(write, planner.holding)
+    if must_run_once:
+        planner.lock([call.key, remembered.journal_name])
+    return Plan(
+        write=write,
+        remembered=remembered,
+        decided=decided,
+        rows=rows + loans.rows,
+        beliefs=beliefs,
+        chosen=planner.chosen,
+        holding=planner.holding,
+        dependencies=planner.dependencies,
+        unread=planner.unread,
+        locks=sorted(planner.locks),
+        own_journal=own_journal,
+        journal=journal,
+        must_run_once=must_run_once,
+        has_just_run=must_run_once and (journal.ran_since(call, decided) or loans.has_acted_since(planner.holding)),
+    )
 
-    @property
-    def named(self) -> list[Any]:
-        """The values by which the write may name its things."""
-        return [key.value for key in self.own_keys or self.write.keys][: limits.THINGS_IN_ONE_WRITE]
 
-    def repeats_a_relatives_act(self) -> bool:
-        """Whether a relative has made this very call since the reads that the write is held to."""
-        if self.write.effect != "act" or not any(belief.is_lent for belief in self.holding):
-            return False
-        theirs = Journal(self.remembered, self.catalog, self._borrowed[1])
-        return theirs.ran_since(self.write.call, max(belief.answered for belief in self.holding))
+def _must_run_once(write: Operation, holding: list[Belief]) -> bool:
+    """A call may run twice if it only sets, or if nothing says that it writes at all."""
+    call, catalog = write.call, write.call.catalog
+    only_sets = write.effect == "set" or (write.effect == "replace" and not call.statements)
+    if only_sets or kind_of(call).role != "write" or catalog.hint(call.tool, "idempotentHint"):
+        return False
+    return bool(write.verb in WRITES - _RUNS or call.statements or catalog.hint(call.tool) is False or holding)
 
-    def read_of(self, unread: Unread) -> ParsedCall | None:
-        return unread.dependency.read if unread.dependency else lookup.read_of_its_thing(self.catalog, self.write)
 
-    @cached_property
-    def own_keys(self) -> list[Key]:
-        """The keys by which the write names what it acts on, going by its own names alone."""
-        nouns = set(self.write.call.name.nouns)
-        named = [
-            key for key in self.write.keys if key.is_named and not key.leads_to and (key.is_required or key.is_an_id)
-        ]
-        return [key for key in named if not key.kinds or key.kinds & nouns] or named
+class _Planner:
+    """Gathers the parts of a plan: first what the rules declare, and then what is inferred."""
 
-    def name_of(self, keys: Iterable[Any]) -> str:
-        """What is locked for a thing. It comes from its keys alone, so every route to it agrees."""
-        tokens = sorted(token(fold(spelled(key)[-200:]).rpartition("/")[2]) for key in keys)
-        return f"{self.catalog.base_uri}/{digest(' '.join(tokens).encode())[7:23]}"
+    def __init__(self, write: Operation, remembered: Remembered, beliefs: list[Belief], loans: Loans) -> None:
+        self._write = write
+        self._catalog = write.call.catalog
+        self._remembered = remembered
+        self._beliefs = beliefs
+        self._loans = loans
+        self._sources = [belief.revealed(write.call.values) for belief in beliefs if not belief.is_lost]
+        self._refuses_blind_writes = self._catalog.rules.data.get("blind_writes") == "refuse"
+        self.chosen: list[Belief] = []
+        self.holding: list[Belief] = []
+        self.dependencies: list[Dependency[Belief]] = []
+        self.unread: list[Unread] = []
+        self.locks: set[str] = set()
 
-    def _candidates(self) -> list[Belief]:
-        """In a long conversation most reads are of other things, and looking into each would take most of the time."""
-        write = self.write
-        if len(self.beliefs) <= _ALWAYS_LOOKED_INTO or self.catalog.read_dependencies(write.call.tool):
-            return self.beliefs
-        ids, traces = ids_among(write.keys), traces_of(key for key in write.keys if key.identifies)
-        older = self.beliefs[_ALWAYS_LOOKED_INTO:]
-        return self.beliefs[:_ALWAYS_LOOKED_INTO] + [
-            belief for belief in older if not belief.is_of_another(ids, traces)
-        ]
-
-    def _declare(self, rule: dict[str, Any], sources: list[Belief]) -> None:
+    def declare(self, rule: Json) -> None:
         try:
-            found = list(declared.dependencies(self.write.call, rule, sources))
+            found = list(declared.dependencies(self._write.call, rule, self._sources))
         except declared.MissingArgument as missing:
             cause = f"its argument '{visible(str(missing))}' is missing or is not a single value"
             raise Unverifiable(cause, code="bad_arguments") from None
-        for own, dependency in zip(found, self._with_loans(rule, found), strict=True):
-            self.locks.add(name := self.name_of(dependency.keys))
-            if dependency.source and not self.catalog.rule(rule["read"]).get("replay", True):
+        may_replay = self._catalog.rule(rule["read"]).get("replay", True)
+        is_required = rule.get("required") or (self._refuses_blind_writes and rule.get("effect") != "use")
+        for own, dependency in zip(found, self._loans.for_rule(rule, found), strict=True):
+            self.lock(dependency.keys)
+            if dependency.source and not may_replay:
                 continue
             if dependency.source or (dependency.read and may_repeat(dependency.read)):
                 self.dependencies.append(dependency)
-            if not own.source and rule.get("verify", True):
-                is_required = rule.get("required") or (self._refuses_blind and rule.get("effect") != "use")
+            if not own.source and dependency.is_verified:
                 lost = self._lost(dependency.keys[:1], [rule["read"], *rule.get("seen_in", ())])
-                self.unread.append(Unread(name, is_required, lost, dependency))
+                self.unread.append(Unread(self._name_of(dependency.keys), is_required, lost, dependency))
 
-    def _infer(self, sources: list[Belief]) -> None:
-        write, choice = self.write, Choice(self.write, sources)
-        own = choice
-        if loans := self._loans(own.holding):
-            choice = Choice(write, [*(source for source in sources if not source.is_lent), *loans])
+    def infer(self) -> None:
+        write = self._write
+        sources = [source for source in self._sources if not source.is_a_baseline]
+        choice = own_choice = Choice(write, sources)
+        if lent := self._loans.for_inference(own_choice.holding):
+            choice = Choice(write, [*(source for source in sources if not source.is_lent), *lent])
         self.chosen, self.holding = choice.chosen, choice.holding
-        names = [key.value for key in self.own_keys]
-        # Whoever names it by its id must wait for whoever names it by its title.
-        names += choice.ids_of_subjects()
+        self._lock_its_things(choice)
+        if write.effect not in ("add", "extend") or write.place:
+            self._note_what_is_unread(own_choice)
+
+    def require_what_was_approved(self) -> None:
+        """For an approval that was asked for elsewhere: nothing here says what the person approved of."""
+        held = {belief.call.key for belief in self._beliefs}
+        if unbound := [read for read in reads_to_bind(self._write) if read.key not in held]:
+            self.unread.append(Unread(self._catalog.uri_of(unbound[0]), False, unbound))
+
+    def check_limits(self) -> None:
+        verified = [dependency.read for dependency in self.dependencies if dependency.is_verified]
+        reads = {read.key for read in (*verified, *(belief.call for belief in self.holding)) if read}
+        if len(reads) > limits.REPLAYS_FOR_ONE_WRITE or len(verified) > limits.THINGS_IN_ONE_WRITE:
+            cause = f"it names too many things to check ({max(len(reads), len(verified))}); act on fewer in each call"
+            raise Unverifiable(cause, code="bad_arguments")
+
+    def lock(self, keys: Iterable[Any]) -> None:
+        self.locks.add(self._name_of(keys))
+
+    def _name_of(self, keys: Iterable[Any]) -> str:
+        """What is locked for a thing. It comes from its keys alone, so every route to it agrees."""
+        tokens = sorted(token(fold(spelled(key)[-200:]).rpartition("/")[2]) for key in keys)
+        return f"{self._catalog.base_uri}/{digest(' '.join(tokens).encode())[7:23]}"
+
+    def _lock_its_things(self, choice: Choice[Belief]) -> None:
+        # Whoever names a thing by its id must wait for whoever names it by its title.
+        names = [*(key.value for key in self._write.own_keys), *choice.ids_of_subjects()]
         if not names or len(names) > limits.THINGS_IN_ONE_WRITE:
-            names = list(write.call.name.nouns[-1:])
-            # Or every user's `checkout()` would wait for every other's.
-            is_read = any(name in belief.call.name.nouns for name in names for belief in choice.chosen)
-            names = names if is_read else []
-        self.locks.update(self.name_of([name]) for name in names)
-        if write.effect in ("add", "extend") and not write.place:
-            return
-        ids = [key for key in self.own_keys if key.is_an_id]
-        is_required = self._refuses_blind and bool(self.catalog.reads)
-        missing = [key.value for key in ids or self.own_keys if not own.addresses.has_found(key)]
+            # The whole kind is locked only if it was read, or every user's `checkout()` would wait for every other's.
+            kinds_read = {noun for belief in choice.chosen for noun in belief.call.name.nouns}
+            names = [noun for noun in self._write.call.name.nouns[-1:] if noun in kinds_read]
+        for name in names:
+            self.lock([name])
+
+    def _note_what_is_unread(self, own_choice: Choice[Belief]) -> None:
+        write = self._write
+        is_required = self._refuses_blind_writes and self._catalog.has_reads
+        ids = [key for key in write.own_keys if key.is_an_id]
+        missing = [key.value for key in ids or write.own_keys if not own_choice.addresses.has_found(key)]
         if missing and (ids or not self.holding):
-            lost = self._lost(missing[: limits.THINGS_IN_ONE_WRITE], None)
-            self.unread.append(Unread(self.name_of(missing[:1]), is_required, lost))
-        elif not self.own_keys and not self.holding:
-            lost = self._lost([], None)
+            lost = self._lost(missing[: limits.THINGS_IN_ONE_WRITE])
+            self.unread.append(Unread(self._name_of(missing[:1]), is_required, lost))
+        elif not write.own_keys and not self.holding:
+            lost = self._lost([])
             if lost is not None or not self.chosen:
-                self.unread.append(Unread(self.name_of(write.call.name.nouns[-1:]), is_required, lost))
+                self.unread.append(Unread(self._name_of(write.call.name.nouns[-1:]), is_required, lost))
 
-    @property
-    def _held(self) -> set[str]:
-        return {belief.call.key for belief in self.beliefs}
+    def _lost(self, keys: list[Any], tools: list[str] | None = None) -> list[ParsedCall] | None:
+        """The reads of these tools that may have shown a thing, and whose replies are gone. None if there was none."""
+        seen = [belief for belief in self._beliefs if belief.was_seen]
+        held = {belief.call.key for belief in seen if not belief.is_lost}
 
-    @cached_property
-    def _borrowed(self) -> tuple[list[Belief], list[str]]:
-        """What the relatives have. From here on, `journal` has their writes too."""
-        beliefs, rows = self.remembered.borrow(self.catalog, self._rows, self._arrived)
-        if rows:
-            self.journal = Journal(self.remembered, self.catalog, [*self._rows, *rows])
-        return [belief.revealed(self.write.call.values) for belief in beliefs], rows
+        def matters(read: ParsedCall, may_have_a_key: bool) -> bool:
+            is_wanted = read.key not in held and (tools is None or read.tool in tools)
+            return is_wanted and self._may_have_shown(read, keys, may_have_a_key, is_declared=bool(tools))
 
-    def _ranked(self, own: list[Belief]) -> list[Belief]:
-        """The relatives' beliefs with those that bind the agent already, the one that counts most first."""
-        theirs, works_together = self._borrowed[0], self.remembered.family.works_together
-        if own and (self._approval == "bound" or not works_together):
-            return own
-        return sorted([*own, *theirs], key=lambda belief: belief.started, reverse=works_together)
+        too_large = [belief.call for belief in seen if belief.is_lost]
+        if not all(read.tool for read in too_large):
+            return []  # a row is damaged, and could have been of anything
+        found = [read for read in too_large if matters(read, True)]
+        found += islice((read for read, marked in self._dropped.calls(self._catalog, keys) if matters(read, marked)), 1)
+        return found[:_MOST_LOST_READS] or ([] if self._dropped.has_gap(keys) else None)
 
-    def _loans(self, holding: list[Belief]) -> list[Belief]:
-        """The others' reads that show what the write is about, back to the latest that asked for just that."""
-        made = [belief for belief in holding if not belief.is_lent]
-        if not all(belief.call.is_a_listing for belief in made) or not self.named:
-            return []
-        own = [belief for belief in holding if belief.is_lent]
-        ranked = self._ranked(own)
-        if made:  # a list shows little of a thing, so a relative's later and closer look still counts
-            listed = max(belief.answered for belief in made)
-            closer = {belief.row for belief in ranked if belief.started > listed and not belief.call.is_a_listing}
-            ranked = [belief for belief in ranked if belief in own or belief.row in closer]
-        loans = Choice(self.write, [belief.lent(self.named) for belief in ranked]).holding if ranked else []
-        whole = [number for number, belief in enumerate(loans) if not belief.call.is_a_listing]
-        return loans[: whole[0] + 1] if whole and self.remembered.family.works_together else loans
-
-    def _with_loans(self, rule: dict[str, Any], found: list[Dependency]) -> Iterator[Dependency]:
-        """Each dependency, with a relative's read as its source where it has none of the agent's own."""
-        sources = [cast(Belief | None, dependency.source) for dependency in found]
-        if all(source and not source.is_lent for source in sources) or not self._borrowed[0]:
-            yield from found
-            return
-        ranked = self._ranked([source for source in sources if source and source.is_lent])
-        # A rule prefers what an agent read to what the guard read. Here only the rank counts.
-        loans = declared.dependencies(self.write.call, rule, [belief.lent([]) for belief in ranked])
-        for own, source, loan in zip(found, sources, loans, strict=True):
-            if (source and not source.is_lent) or not loan.source:
-                yield own
-            else:
-                yield loan._replace(source=cast(Belief, loan.source).lent(loan.keys))
-
-    def _lost(self, keys: list[Any], tools: list[str] | None) -> list[ParsedCall] | None:
-        """The reads that may have shown a thing, and whose replies are gone. None if it was never read."""
-        held = {belief.call.key for belief in self.beliefs if not belief.is_lost and belief.about is None}
-        calls = [(belief.call, True) for belief in self.beliefs if belief.is_lost and belief.about is None]
-        wanted, found = {fold(spelled(key)) for key in keys}, []
-        for call, may_have_it in (*calls, *self._dropped.calls(self.catalog, keys)):
-            if not call.tool:
-                return []
-            if call.key in held or (tools is not None and call.tool not in tools):
-                continue
-            theirs = keys_of(call)
-            if may_have_it or not keys or any(key.text in wanted for key in theirs):
-                request = Request(self.write, cast(Belief, _DroppedRead(call, theirs)))
-                is_alike = not request.others and set(call.name.nouns) & set(self.write.call.name.nouns)
-                if not request.contradicted and (keys or tools or is_alike):
-                    found.append(call)
-                    if len(found) == _MOST_LOST_READS or not any(call is known for known, _ in calls):
-                        break
-        return found or ([] if self._dropped.has_gap(keys) else None)
+    def _may_have_shown(self, read: ParsedCall, keys: list[Any], may_have_a_key: bool, *, is_declared: bool) -> bool:
+        wanted = {fold(spelled(key)) for key in keys}
+        if keys and not may_have_a_key and wanted.isdisjoint(key.text for key in keys_of(read)):
+            return False
+        request = Request(self._write, read)
+        is_alike = not request.others and not set(read.name.nouns).isdisjoint(self._write.call.name.nouns)
+        return not request.contradicted and (bool(keys) or is_declared or is_alike)
 
     @cached_property
     def _dropped(self) -> Dropped:
-        return self.remembered.dropped()
+        return self._remembered.dropped()

@@ -1,4 +1,4 @@
-"""Give a write the version that was just verified, so that the server itself closes the last window. No I/O."""
+"""Stage 5: give a write the version that was just verified, so that the server itself closes the last window."""
 
 from __future__ import annotations
 
@@ -7,23 +7,47 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.judging.addresses import Addresses
+from stateguard_adapters.records.judging.own_changes import mark
+from stateguard_adapters.records.memory.belief import Belief
 from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding.data import as_data, as_yaml
-from stateguard_adapters.records.replies.trees import Path, fields_of, steps
-from stateguard_adapters.records.values import Json, is_empty, is_leaf, spelled
+from stateguard_adapters.records.replies.trees import Path, fields_of, steps, value_at
+from stateguard_adapters.records.values import Json, is_empty, is_leaf, spelled, typed
+from stateguard_adapters.records.writing.plan import Plan
+from stateguard_adapters.records.writing.repetition import Repetition
+from stateguard_adapters.records.writing.retry import Retry
+from stateguard_adapters.records.writing.verdict import comparisons_of
 
 CONFLICT = re.compile(r"(?i)\b4(?:09|12)\b|conflict|precondition|does not match|mismatch|(?:was|been) modified|stale")
 
 
-def is_of_the_same_place(read: ParsedCall, write: ParsedCall) -> bool:
-    """False if the read and the write give one argument different values, as they do for two branches."""
-    shared = (read.arguments.keys() & write.arguments.keys()) - set((write.selector or ())[:1])
-    return all(
-        spelled(read.arguments[name]) == spelled(write.arguments[name])
-        for name in shared
-        if name in write.required and is_leaf(write.arguments[name])
-    )
+def arguments_for(plan: Plan, repetition: Repetition, retry: Retry) -> Json | None:
+    """The write's arguments with the versions that the replays showed; None if there is none to add."""
+    call = plan.write.call
+    things = [dependency.view(read.now) for read in repetition.reads for dependency in read.planned.dependencies]
+    comparisons = comparisons_of(plan, repetition)
+    addresses = Addresses(plan.write, (survey for comparison in comparisons for survey in comparison.surveys))
+    usable = [belief for belief in plan.chosen if _shows_its_version(plan, belief)]
+    for comparison in comparisons:
+        if comparison.new is not None and comparison.source in usable:
+            things += [value_at(comparison.new, match.at) for match in addresses.subjects_in(comparison.now)]
+    arguments = filled(call.arguments, call.catalog.parameters(call.tool), call.rule["precondition"], things)
+    # If the server has refused the very values that a new read shows, that read is of something else.
+    rejected = retry.told.rejected if retry.told and retry.has_read_again else None
+    return None if arguments and call.catalog.call(call.tool, arguments).key == rejected else arguments
+
+
+def _shows_its_version(plan: Plan, belief: Belief) -> bool:
+    """False if a read is of another branch or the like: it was asked for one, or an earlier write left it alone."""
+    read, write = belief.call, plan.write.call
+    shared = (read.arguments.keys() & write.arguments.keys() & set(write.required)) - set((write.selector or ())[:1])
+    given = (name for name in shared if is_leaf(write.arguments[name]))
+    if any(spelled(read.arguments[name]) != spelled(write.arguments[name]) for name in given):
+        return False
+    ours = {mark(key.text) for key in plan.write.own_keys}
+    earlier = plan.journal.since(belief.started, but=belief.head.get("absorbed"))
+    return not any(read.key in past.checked and ours.issubset(past.keys) for past in earlier)
 
 
 def filled(arguments: Json, schemas: Json, wanted: Mapping[str, str], things: Sequence[Any]) -> Json | None:
@@ -31,9 +55,8 @@ def filled(arguments: Json, schemas: Json, wanted: Mapping[str, str], things: Se
     result = arguments
     for argument, field in wanted.items():
         if steps(argument)[0] in schemas:
-            result = _with(
-                result, steps(argument), _Versions(things, steps(field), schemas.get(argument, {}).get("type"))
-            )
+            versions = _Versions(things, steps(field), schemas.get(argument, {}).get("type"))
+            result = _with(result, steps(argument), versions)
     return None if result == arguments else result
 
 
@@ -48,20 +71,16 @@ class _Versions:
     def value(self, document: Any = None) -> Any:
         """The version, or None. Of several documents, each gets that of the thing which has its names."""
         names = {
-            path: values
-            for path, values in fields_of(document).items()
-            if path and len(path) <= len(self._field) and (names_a_key(path[-1]) or len(path) == 1) and len(values) == 1
+            path: spelled(values[0]) for path, values in fields_of(document).items() if self._is_a_name(path, values)
         }
         for fields in self._things:
-            if all(
-                list(map(spelled, fields.get(path, values))) == list(map(spelled, values))
-                for path, values in names.items()
-            ):
-                [value] = fields[self._field]
-                if self._type == "string":
-                    return spelled(value)
-                return int(value) if self._type in ("integer", "number") and spelled(value).isdecimal() else value
+            if all(list(map(spelled, fields.get(path, [name]))) == [name] for path, name in names.items()):
+                return typed(fields[self._field][0], self._type)
         return None
+
+    def _is_a_name(self, path: Path, values: list[Any]) -> bool:
+        """Whether a field of a document says which thing it is, as `kind` and `metadata.name` do."""
+        return len(values) == 1 and 0 < len(path) <= len(self._field) and (len(path) == 1 or names_a_key(path[-1]))
 
 
 def _with(holder: Any, path: Path, versions: _Versions) -> Any:

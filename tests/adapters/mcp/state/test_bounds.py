@@ -10,6 +10,7 @@ import pytest
 from stateguard import Misuse, Unverifiable
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.records.memory import belief, remembered
+from stateguard_adapters.records.writing import replay
 from tests.support.programs import ROOT
 from tests.support.toy_server import Agent, named, record_server
 
@@ -62,7 +63,19 @@ def bulk_server(count, show=lambda id, record: record):
     return agent, ids
 
 
-def test_replays_run_at_the_same_time():
+def test_quick_replays_take_no_thread(monkeypatch):
+    monkeypatch.setattr(replay, "_QUICK_SECONDS", 60)
+    threads = []
+    agent, ids = bulk_server(4, lambda id, record: threads.append(threading.current_thread()) or record)
+    for id in ids:
+        agent.call("read_record", id=id)
+    assert not agent.refusal("delete_records", ids=ids)
+    assert len(threads) >= 8 and set(threads) == {threading.current_thread()}
+
+
+def test_other_replays_run_at_the_same_time(monkeypatch):
+    monkeypatch.setattr(replay, "_QUICK_SECONDS", 0)
+
     def meet_the_others(id, record):
         for barrier in meeting:
             barrier.wait(30)

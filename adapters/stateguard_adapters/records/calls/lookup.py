@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from stateguard_adapters.records.calls.call import ParsedCall
-from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets, may_repeat
 from stateguard_adapters.records.names import kinds_of, last_word, names_a_key, names_an_id, vocabulary
-from stateguard_adapters.records.values import Json, is_leaf, spelled
+from stateguard_adapters.records.values import Json, is_leaf, spelled, typed
 
 #: Nouns with which a read is still a read of the thing itself.
 _WHOLE = vocabulary("detail content text")
@@ -24,53 +23,47 @@ class OwnRead(NamedTuple):
     keys: list[Any]
 
 
-def read_of_its_thing(catalog: Catalog, write: Operation) -> ParsedCall | None:
+def read_of_its_thing(write: Operation) -> ParsedCall | None:
     """The read of the thing that a write acts on, if the write gives all that it needs."""
     call = write.call
     if call.route:
-        return _get(catalog, call, call.arguments[call.route])
+        return _get(call, call.arguments[call.route])
     keys = _given_keys(write)
-    for read in _reads_like(catalog, call, lists=False):
-        found = (
-            _with_key(read, call, keys)
-            if keys
-            else OwnRead(filled, [])
-            if (filled := _filled(read, call, {}))
-            else None
-        )
-        if found:
+    for read in _reads_like(call, lists=False):
+        if not keys and (filled := _filled(read, call, {})):
+            return filled
+        if found := _with_key(read, call, keys):
             return found.read
     return None
 
 
-def reads_of_what_it_names(catalog: Catalog, write: Operation) -> list[ParsedCall]:
+def reads_of_what_it_names(write: Operation) -> list[ParsedCall]:
     """The read of its thing; or else, as for `refund(order_id)`, the likeliest read for each key that it gives."""
-    if read := read_of_its_thing(catalog, write):
+    if read := read_of_its_thing(write):
         return [read]
     call, found = write.call, list[ParsedCall]()
     for name, value in call.arguments.items():
         if names_a_key(name) and is_leaf(value) and value is not None:
             kinds = kinds_of(name)
-            reads = [read for read in catalog.reads if not read.is_a_listing and not read.route]
+            reads = [read for read in call.catalog.reads if not read.is_a_listing and not read.route]
             reads.sort(key=lambda read: (len(set(read.name.nouns) - _WHOLE ^ kinds), len(read.required)))
             asked = (
-                _filled(read, call, {taker: _typed(value, schema.get("type"))})
+                _filled(read, call, {taker: typed(value, schema.get("type"))})
                 for read in reads
-                for taker, schema in catalog.parameters(read.tool).items()
+                for taker, schema in call.catalog.parameters(read.tool).items()
                 if taker == name or (taker == last_word(name) and kinds.intersection(read.name.nouns))
             )
             found += islice(filter(None, asked), 1)
     return found
 
 
-def lists_of_its_kind(catalog: Catalog, write: Operation) -> list[ParsedCall]:
+def lists_of_its_kind(write: Operation) -> list[ParsedCall]:
     """The list that would show what a write makes or acts on, if the write gives all that it needs."""
-    return [
-        filled for read in _reads_like(catalog, write.call, lists=True) if (filled := _filled(read, write.call, {}))
-    ][:1]
+    lists = (_filled(read, write.call, {}) for read in _reads_like(write.call, lists=True))
+    return list(islice(filter(None, lists), 1))
 
 
-def reads_of_what_was_made(catalog: Catalog, write: Operation, ids: Mapping[str, Any]) -> Iterator[OwnRead]:
+def reads_of_what_was_made(write: Operation, ids: Mapping[str, Any]) -> Iterator[OwnRead]:
     """Each read that may show what a write has made, likeliest first. `ids` are those of its reply, by name."""
     call, given = write.call, _given_keys(write)
     if handles_secrets(call) or DISCUSSION.intersection(call.name.nouns[-1:]):
@@ -80,32 +73,34 @@ def reads_of_what_was_made(catalog: Catalog, write: Operation, ids: Mapping[str,
         stem, dot, ending = path.rpartition(".") if path.endswith((".json", ".xml")) else (path, "", "")
         if ids and write.effect == "add":
             key = next(iter(ids.values()))
-            if read := _get(catalog, call, f"{stem}/{quote(spelled(key), '')}{dot}{ending}"):
+            if read := _get(call, f"{stem}/{quote(spelled(key), '')}{dot}{ending}"):
                 yield OwnRead(read, [key])
         return
-    for read in (*_reads_like(catalog, call, lists=False), *_reads_like(catalog, call, lists=True)):
+    for read in (*_reads_like(call, lists=False), *_reads_like(call, lists=True)):
         if not handles_secrets(read) and (found := _with_key(read, call, given) or _with_key(read, call, ids)):
             yield found
-    keys = [
-        key for value in (*given.values(), *ids.values()) for key in (value if isinstance(value, list) else [value])
-    ]
-    yield from (OwnRead(read, keys) for read in lists_of_its_kind(catalog, write) if keys and not handles_secrets(read))
+    keys = [key for value in (*given.values(), *ids.values()) for key in _as_list(value)]
+    yield from (OwnRead(read, keys) for read in lists_of_its_kind(write) if keys and not handles_secrets(read))
 
 
 def _given_keys(write: Operation) -> Json:
     """The arguments by which a write names a thing of its own kind."""
     call = write.call
     named = {name: value for name, value in call.arguments.items() if names_a_key(name) and name in call.required}
-    is_plain = {
-        name: all(map(is_leaf, value)) if isinstance(value, list) else is_leaf(value) for name, value in named.items()
-    }
-    return {name: value for name, value in named.items() if is_plain[name] and kinds_of(name) <= set(call.name.nouns)}
+    plain = {name: value for name, value in named.items() if all(map(is_leaf, _as_list(value)))}
+    return {name: value for name, value in plain.items() if kinds_of(name) <= set(call.name.nouns)}
 
 
-def _reads_like(catalog: Catalog, write: ParsedCall, *, lists: bool) -> list[ParsedCall]:
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _reads_like(write: ParsedCall, *, lists: bool) -> list[ParsedCall]:
     """The reads that are named after the write's kind of thing, and after nothing else."""
     nouns = set(write.name.nouns)
-    alike = (read for read in catalog.reads if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns)
+    alike = (
+        read for read in write.catalog.reads if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns
+    )
     named = [read for read in alike if nouns.intersection(read.name.nouns) or not (nouns or lists)]
     return sorted(named, key=lambda read: (write.name.nouns[-1:] != read.name.nouns[-1:], len(read.name.nouns)))
 
@@ -125,43 +120,32 @@ def _with_key(read: ParsedCall, write: ParsedCall, keys: Mapping[str, Any]) -> O
         if names_an_id(taker) and (names_an_id(name) or taker == "identifier")
     ]
     for taker, name in pairs:
-        value, is_a_list = keys[name], isinstance(keys[name], list)
-        if is_a_list == (taker.endswith("s") or parameters[taker].get("type") == "array") and (
-            filled := _filled(read, write, {taker: _typed(value, parameters[taker].get("type"))})
-        ):
-            return OwnRead(filled, value if is_a_list else [value])
+        value, wanted = keys[name], parameters[taker].get("type")
+        takes_a_list = taker.endswith("s") or wanted == "array"
+        if isinstance(value, list) == takes_a_list and (filled := _filled(read, write, {taker: typed(value, wanted)})):
+            return OwnRead(filled, _as_list(value))
     return None
 
 
 def _filled(read: ParsedCall, write: ParsedCall, given: Json) -> ParsedCall | None:
     """The read with those arguments of the write that it needs, or that say where the thing is."""
+    catalog = read.catalog
+    places = {name for name in write.required if catalog.requiring[name] > 1 and last_word(name) != "title"}
     shared = {
         name: value
-        for name in read.catalog.parameters(read.tool)
+        for name in catalog.parameters(read.tool)
         for ours, value in write.arguments.items()
-        if name.casefold() == ours.casefold()
-        and is_leaf(value)
-        and (
-            name in read.required
-            or (ours in write.required and read.catalog.requiring[ours] > 1 and last_word(ours) != "title")
-        )
+        if name.casefold() == ours.casefold() and is_leaf(value) and (name in read.required or ours in places)
     }
-    call = ParsedCall(read.catalog, read.tool, shared | given | read.arguments)
+    call = catalog.call(read.tool, shared | given | read.arguments)
     return call if call.arguments.keys() >= set(read.required) and may_repeat(call) else None
 
 
-def _typed(key: Any, wanted: object) -> Any:
-    """A key that was found in a text has lost its type."""
-    if wanted == "string":
-        return spelled(key)
-    return int(key) if wanted in ("integer", "number") and spelled(key).isdecimal() else key
-
-
-def _get(catalog: Catalog, write: ParsedCall, path: str) -> ParsedCall | None:
+def _get(write: ParsedCall, path: str) -> ParsedCall | None:
     """The GET of a route, through the tool that passes requests on."""
     given = {str(write.route): path}
     if write.selector:
-        call = catalog.call(write.tool, given | {"method": "GET" if write.selector[1].isupper() else "get"})
+        call = write.catalog.call(write.tool, given | {"method": "GET" if write.selector[1].isupper() else "get"})
     else:
-        call = catalog.call(f"{write.tool[: -len(last_word(write.tool))]}get", given)
+        call = write.catalog.call(f"{write.tool[: -len(last_word(write.tool))]}get", given)
     return call if may_repeat(call) else None
