@@ -1,4 +1,4 @@
-"""Stage 6: after the write, repeat the reads once more, take in what changed, and tell what the model would not expect."""
+"""Stage 6: after the write, repeat the reads again, take in what changed, and tell what the model would not expect."""
 
 from __future__ import annotations
 

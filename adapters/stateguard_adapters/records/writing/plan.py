@@ -1,4 +1,4 @@
-"""Stage 1: what one write is compared with, what it locks, and what it names that nobody has read. No tool is called."""
+"""Stage 1: what a write is compared with, what it locks, and what it names that nobody has read. No tool is called."""
 
 from __future__ import annotations
 
