@@ -171,7 +171,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="a few thousand calls")
     quick = parser.parse_args().quick
     size = (2000, 2) if quick else (100_000, ROUNDS)
-    with running([*SERVER, "http"], stdout=subprocess.PIPE) as server:
+    with running([*SERVER, "--http"], stdout=subprocess.PIPE) as server:
         url = server.stdout.readline().strip()
         rows = [measure("HTTP", ["--url", url], *size)]
     rows.append(measure("stdio", ["--", *SERVER], *size))

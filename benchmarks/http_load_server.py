@@ -1,6 +1,6 @@
 """The server behind the load benchmark, as light as can be so that the proxy is what gets measured.
 
-With the argument `http` it prints its URL and serves that; otherwise it speaks stdio.
+With `--http` it prints its URL and serves that; otherwise it speaks stdio. `--tools N` adds that many more tools.
 """
 
 import json
@@ -14,6 +14,8 @@ def tool(name, read_only, *arguments):
 
 
 TOOLS = [tool("read_record", True, "id"), tool("write_record", False, "id", "value"), tool("echo", False, "text")]
+if "--tools" in sys.argv:
+    TOOLS += [tool(f"task_{n}", n % 2 == 0, "topic") for n in range(int(sys.argv[sys.argv.index("--tools") + 1]))]
 records = {}
 
 
@@ -63,7 +65,7 @@ async def serve_http():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["http"]:
+    if "--http" in sys.argv:
         import asyncio
 
         asyncio.run(serve_http())

@@ -5,6 +5,7 @@ from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.catalog import CLIENTS, Location
 from stateguard_adapters.clients.entry import LeftAlone, Servers
 from stateguard_adapters.clients.entry_diff import entry_diff
+from stateguard_adapters.clients.proxy_call import ProxyCall
 from tests.support.client_configs import SAMPLES
 
 TITLES = [client.title for client in CLIENTS]
@@ -29,7 +30,7 @@ def one_input(data: bytes) -> None:
     assert entry_diff(before, entry.data)
     servers = Servers(location, wrapped := servers.document.text)
     entry = servers.entries[index]
-    wrapping.unwrap(entry, wrapping.proxy_call(entry))
+    wrapping.unwrap(entry, ProxyCall.of(entry))
     assert entry.data == before
     # The two cases that docs/clients.md names get the same settings in another layout.
     is_inline = servers.document.text.count("\n") == wrapped.count("\n")

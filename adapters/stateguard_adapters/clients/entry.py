@@ -22,6 +22,7 @@ class LeftAlone(Exception):
 class ServerEntry:
     """One server. Its command line is an array, a `command` with `args`, or Zed's nested `path` with `args`."""
 
+    location: Location
     client: Client
     document: Document
     path: KeyPath
@@ -34,12 +35,12 @@ class ServerEntry:
     @property
     def label(self) -> str:
         """The name, with its project where one file holds several."""
-        return f"{self.name} (in {self.project})" if self.project else self.name
+        return f"{self.name} (in {self.project})" if self._is_under_a_project else self.name
 
     @property
     def project(self) -> str | None:
-        """The folder that it is listed under, where one file holds several projects."""
-        return str(self.path[1]) if self.path[0] == "projects" and len(self.path) > 1 else None
+        """The folder that the entry is for. None if it is for all."""
+        return str(self.path[1]) if self._is_under_a_project else self.location.project
 
     @property
     def data(self) -> dict[str, Any]:
@@ -101,6 +102,10 @@ class ServerEntry:
             self.document.remove(path)
 
     @property
+    def _is_under_a_project(self) -> bool:
+        return self.path[0] == "projects" and len(self.path) > 1
+
+    @property
     def _holder(self) -> KeyPath:
         return self.at("command") if isinstance(self.document.get(self.at("command")), dict) else self.path
 
@@ -116,7 +121,7 @@ class Servers:
     """A config's text, parsed, with the entries in it."""
 
     def __init__(self, location: Location, text: str) -> None:
-        self._source = location.path
+        self._location = location
         self.document: Document = (TomlDocument if location.client is CODEX else JsonDocument)(text, location.path)
         self.client = location.client or recognise(self.document)
         self.entries = [
@@ -130,7 +135,7 @@ class Servers:
             self.entries += filter(_is_bare_server, (self._entry((name,)) for name in self.document.keys(())))
 
     def _entry(self, path: KeyPath) -> ServerEntry:
-        return ServerEntry(self.client, self.document, path)
+        return ServerEntry(self._location, self.client, self.document, path)
 
     def _sections(self, pattern: KeyPath) -> Iterator[KeyPath]:
         if "*" in pattern:
@@ -140,7 +145,9 @@ class Servers:
         elif self.document.keys(pattern):
             yield pattern
         elif self.document.get(pattern):
-            raise Misuse(f"{self._source}: {visible(dotted(pattern))} should map each server's name to its settings")
+            raise Misuse(
+                f"{self._location.path}: {visible(dotted(pattern))} should map each server's name to its settings"
+            )
 
     def _is_server(self, path: KeyPath) -> bool:
         data = self.document.get(path)

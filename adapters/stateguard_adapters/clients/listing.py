@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from stateguard import StateguardError
@@ -35,7 +36,7 @@ def list_servers() -> list[ClientServer]:
     names, rows = _names(), []
     for location in known_configs():
         try:
-            rows += [_row(location, entry, names) for entry in read_servers(location).entries]
+            rows += [_row(entry, names) for entry in read_entries(location)]
         except StateguardError as error:
             title = (location.client or OTHER).title
             rows.append(ClientServer(title, location.path, "", False, note=str(error)))
@@ -54,15 +55,20 @@ def known_configs() -> list[Location]:
     return list(found.values())
 
 
-def read_servers(location: Location) -> Servers:
-    """Parse a config that is not going to be written."""
-    return Servers(location, read_text(location.path, "config"))
+def read_entries(location: Location) -> list[ServerEntry]:
+    """The entries of a config that is not going to be written."""
+    return Servers(location, read_text(location.path, "config")).entries
+
+
+def entries_in(locations: Iterable[Location]) -> Iterator[tuple[ServerEntry, ProxyCall | None]]:
+    """Each entry, with its call of the proxy. A config that cannot be read is left out, and `status` names it."""
+    for location in locations:
+        with contextlib.suppress(StateguardError):
+            yield from [(entry, ProxyCall.of(entry)) for entry in read_entries(location)]
 
 
 def _has_proxy(path: str) -> bool:
-    with contextlib.suppress(StateguardError):
-        return any(map(wrapping.proxy_call, read_servers(locate(path)).entries))
-    return False
+    return any(call for _, call in entries_in([locate(path)]))
 
 
 def _names() -> Names | None:
@@ -71,11 +77,11 @@ def _names() -> Names | None:
     return None
 
 
-def _row(location: Location, entry: ServerEntry, names: Names | None) -> ClientServer:
-    call = wrapping.proxy_call(entry)
-    claim = names.find(location.path, entry) if names else None
+def _row(entry: ServerEntry, names: Names | None) -> ClientServer:
+    call = ProxyCall.of(entry)
+    claim = names.find(entry) if names else None
     if call:
-        guarded, note = _protection(location, entry, call)
+        guarded, note = _protection(entry, call)
         if claim and claim["wrapped"] and call.value("--name") != claim["name"]:
             note = f"wrap pinned it as {claim['name']}, and an edit has changed the name"
     elif claim and claim["wrapped"]:
@@ -84,10 +90,10 @@ def _row(location: Location, entry: ServerEntry, names: Names | None) -> ClientS
         guarded, note = False, _obstacle(entry)
     note = "; ".join(filter(None, ["disabled" * entry.disabled, note]))
     name, lock = (call.value("--name"), call.value("--lock")) if call else (None, None)
-    return ClientServer(entry.client.title, location.path, entry.label, guarded, name, lock, note)
+    return ClientServer(entry.client.title, entry.location.path, entry.label, guarded, name, lock, note)
 
 
-def _protection(location: Location, entry: ServerEntry, call: ProxyCall) -> tuple[bool, str]:
+def _protection(entry: ServerEntry, call: ProxyCall) -> tuple[bool, str]:
     if call.has_moved:
         return False, f"it cannot start, since {call.launcher[0]} is gone; run stateguard wrap"
     if "--observe" in call.options:
@@ -97,12 +103,11 @@ def _protection(location: Location, entry: ServerEntry, call: ProxyCall) -> tupl
             return False, f"the proxy only observes, as {rules} says"
     except StateguardError as error:
         return False, f"it cannot start: {error}"
-    if (due := rules_due(location, entry, call)) != call.value("--rules"):
+    if (due := rules_due(entry, call)) != call.value("--rules"):
         return True, f"it does not use {due} yet; run stateguard wrap"
-    if os.path.isabs(call.launcher[0]) and os.path.realpath(call.launcher[0]) != os.path.realpath(
-        launcher_for(entry)[0]
-    ):
-        return True, f"through another installation, {call.launcher[0]}"
+    program = call.launcher[0]
+    if os.path.isabs(program) and os.path.realpath(program) != os.path.realpath(launcher_for(entry)[0]):
+        return True, f"through another installation, {program}"
     return True, ""
 
 

@@ -48,31 +48,32 @@ class Names:
             require_version(data, VERSION, self._file.path)
             validate(_Stored, data, self._file.path)
             self.claims = data["servers"]
+        self._by_place = {(claim["config"], *claim["entry"]): claim for claim in self.claims}
 
-    def find(self, config: str, entry: ServerEntry) -> Claim | None:
+    def find(self, entry: ServerEntry) -> Claim | None:
         """The claim of an entry."""
-        place = os.path.realpath(config), list(entry.path)
-        return next((claim for claim in self.claims if (claim["config"], claim["entry"]) == place), None)
+        return self._by_place.get(_place(entry))
 
-    def choose(self, config: str, entry: ServerEntry, lock: str) -> str:
+    def choose(self, entry: ServerEntry, lock: str) -> str:
         """The name that the entry had, or else the plainest that no other entry has in this lockfile."""
-        own = self.find(config, entry)
+        own = self.find(entry)
         taken = {claim["name"] for claim in self.claims if claim["lock"] == lock and claim is not own}
         if own and (own["lock"] == lock or own["name"] not in taken):
             return own["name"]
         return next(name for name in _candidates(entry) if name not in taken)
 
-    def claim(self, config: str, entry: ServerEntry, lock: str, name: str) -> None:
+    def claim(self, entry: ServerEntry, lock: str, name: str) -> None:
         """Give an entry its name."""
-        if own := self.find(config, entry):
+        if own := self.find(entry):
             own["lock"], own["name"] = lock, name
         else:
-            path = list(map(str, entry.path))
-            self.claims.append(Claim(config=os.path.realpath(config), entry=path, lock=lock, name=name, wrapped=False))
+            config, *path = place = _place(entry)
+            self._by_place[place] = Claim(config=config, entry=path, lock=lock, name=name, wrapped=False)
+            self.claims.append(self._by_place[place])
 
-    def mark(self, config: str, entry: ServerEntry, *, wrapped: bool) -> None:
+    def mark(self, entry: ServerEntry, *, wrapped: bool) -> None:
         """Note whether an entry ought to have the proxy, so that `status` can tell when it has been taken out."""
-        if own := self.find(config, entry):
+        if own := self.find(entry):
             own["wrapped"] = wrapped
 
     def save(self) -> None:
@@ -80,6 +81,10 @@ class Names:
         if self.claims:
             make_private_folder(home())
             self._file.write(json.dumps({"version": VERSION, "servers": self.claims}, indent=2) + "\n")
+
+
+def _place(entry: ServerEntry) -> tuple[str, ...]:
+    return os.path.realpath(entry.location.path), *map(str, entry.path)
 
 
 def _candidates(entry: ServerEntry) -> Iterator[str]:

@@ -1,26 +1,19 @@
-"""Which lockfile and rules an entry's proxy is given."""
+"""Which lockfile and rules an entry's proxy has, and which it should have."""
 
 from __future__ import annotations
 
 import os
 
 from stateguard.adapter import home, project_file
-from stateguard_adapters.clients.catalog import Location
 from stateguard_adapters.clients.entry import ServerEntry
 from stateguard_adapters.clients.proxy_call import ProxyCall
 
 LOCK, RULES = "stateguard.lock", "stateguard.toml"
 
 
-def project_of(location: Location, entry: ServerEntry) -> str | None:
-    """The folder that an entry is for. None if it is for all."""
-    return entry.project or location.project
-
-
-def usual_file(location: Location, entry: ServerEntry, name: str) -> str:
+def usual_file(entry: ServerEntry, name: str) -> str:
     """A config for all projects never takes the lock or rules of the one that `wrap` happens to run in."""
-    project = project_of(location, entry)
-    return project_file(name, project) if project else home(name)
+    return project_file(name, entry.project) if entry.project else home(name)
 
 
 def rules_in_use(entry: ServerEntry, call: ProxyCall) -> str | None:
@@ -31,9 +24,9 @@ def rules_in_use(entry: ServerEntry, call: ProxyCall) -> str | None:
     return path if is_fixed and (named or os.path.lexists(path)) else None
 
 
-def rules_due(location: Location, entry: ServerEntry, call: ProxyCall) -> str | None:
+def rules_due(entry: ServerEntry, call: ProxyCall) -> str | None:
     """The rules file that a wrapped entry should have now. One that was chosen for it stays while it exists."""
-    named, folder, usual = call.value("--rules"), call.value("--home"), usual_file(location, entry, RULES)
+    named, folder, usual = call.value("--rules"), call.value("--home"), usual_file(entry, RULES)
     if not (folder and call.is_direct):  # written by hand
         return named
     if named and named == rules_in_use(entry, call) and not os.path.lexists(named):

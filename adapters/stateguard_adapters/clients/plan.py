@@ -15,9 +15,9 @@ from stateguard_adapters.clients.catalog import CLAUDE_CODE, Location
 from stateguard_adapters.clients.config_file import ConfigFile
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry, Servers
 from stateguard_adapters.clients.entry_diff import entry_diff
-from stateguard_adapters.clients.listing import known_configs, read_servers
+from stateguard_adapters.clients.listing import entries_in, known_configs
 from stateguard_adapters.clients.names import Names
-from stateguard_adapters.clients.places import LOCK, RULES, project_of, rules_due, usual_file
+from stateguard_adapters.clients.places import LOCK, RULES, rules_due, usual_file
 from stateguard_adapters.clients.proxy_call import ProxyCall
 from stateguard_adapters.fs.git import git
 
@@ -43,7 +43,7 @@ class Plan:
     client: str
     servers: list[str]
     text: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Step]
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -52,33 +52,30 @@ class Plan:
         return self.text != self.config.text
 
 
+@dataclass
 class Wrapper:
-    """Plans and writes `wrap`. `only` names the servers to touch, or none for all."""
+    """Plans and writes `wrap`. The fields are its flags: `only` names the servers to touch, or none for all."""
 
-    def __init__(
-        self,
-        *,
-        only: Collection[str] = (),
-        lock: str | None = None,
-        rules: str | None = None,
-        no_oauth: bool = False,
-        named: Location | None = None,
-        assume_reads: bool | None = None,
-        compare: str | None = None,
-    ) -> None:
-        self._assume_reads, self._compare = assume_reads, compare
-        self._only, self._lock, self._rules, self._no_oauth, self._named = only, lock, rules, no_oauth, named
+    only: Collection[str] = ()
+    named: Location | None = None
+    lock: str | None = None
+    rules: str | None = None
+    no_oauth: bool = False
+    assume_reads: bool | None = None
+    compare: str | None = None
+
+    def __post_init__(self) -> None:
+        """Reserve the names of entries that were wrapped by hand, or before the state folder was lost."""
         self._names = Names()
-        for location in [*known_configs(), *([named] if named else [])]:
-            with contextlib.suppress(Misuse):
-                for entry in read_servers(location).entries:
-                    self._adopt(location, entry)
+        for entry, call in entries_in([*known_configs(), *([self.named] if self.named else [])]):
+            if call and (name := call.value("--name")) and not self._names.find(entry):
+                self._names.claim(entry, call.value("--lock") or home(LOCK), name)
 
     def plan(self, location: Location) -> Plan:
         """Raises `Misuse` for a config that cannot be read, or is read-only."""
         shared = location.project is not None and _is_tracked(location.path)
         warnings: list[str] = []
-        plan = _plan(location, self._only, lambda entry: self._wrap_if_allowed(location, entry, shared, warnings))
+        plan = _plan(location, self.only, lambda entry: self._wrap_if_allowed(entry, shared, warnings))
         if shared and plan.changes:
             warnings.append(f"{_SHARED}: do not commit them")
         plan.warnings = warnings
@@ -92,18 +89,12 @@ class Wrapper:
         finally:
             self._names = Names()
 
-    def _adopt(self, location: Location, entry: ServerEntry) -> None:
-        """Reserve the name of an entry that was wrapped by hand, or before the state folder was lost."""
-        call = wrapping.proxy_call(entry)
-        if call and (name := call.value("--name")) and not self._names.find(location.path, entry):
-            self._names.claim(location.path, entry, call.value("--lock") or home(LOCK), name)
-
-    def _wrap_if_allowed(self, location: Location, entry: ServerEntry, shared: bool, warnings: list[str]) -> str:
+    def _wrap_if_allowed(self, entry: ServerEntry, shared: bool, warnings: list[str]) -> str:
         if entry.client is not CLAUDE_CODE:
-            return self._wrap(location, entry, shared)
-        lists = AllowList(project_of(location, entry))
+            return self._wrap(entry, shared)
+        lists = AllowList(entry.project)
         was_admitted = lists.admits(entry)
-        outcome = self._wrap(location, entry, shared)
+        outcome = self._wrap(entry, shared)
         if not lists.admits(entry) and lists.files:
             warnings.append(
                 f"Claude Code will not start {entry.label} while it is wrapped, since allowedMcpServers in "
@@ -113,66 +104,63 @@ class Wrapper:
             raise LeftAlone("Claude Code's settings block this server, and would not recognise it behind the proxy")
         return outcome
 
-    def _wrap(self, location: Location, entry: ServerEntry, shared: bool) -> str:
-        if call := wrapping.proxy_call(entry):
+    def _wrap(self, entry: ServerEntry, shared: bool) -> str:
+        if call := ProxyCall.of(entry):
             before = entry.data
             wrapping.refresh(entry, call)
-            self._update_files(location, entry, call)
-            self._update_state_options(entry, call)
+            self._update_options(entry, call)
             return "already wrapped" if entry.data == before else "update the wrapper"
-        wrapping.require_wrappable(entry, no_oauth=self._no_oauth)
-        if shared and location is not self._named:
+        wrapping.require_wrappable(entry, no_oauth=self.no_oauth)
+        if shared and entry.location is not self.named:
             raise LeftAlone(f"{_SHARED}; to wrap it anyway, name the file")
-        claim = self._names.find(location.path, entry)
+        claim = self._names.find(entry)
         pinned_in = claim["lock"] if claim and os.path.exists(claim["lock"]) else None
-        lock = self._lock or pinned_in or usual_file(location, entry, LOCK)
-        rules = self._rules or usual_file(location, entry, RULES)
-        name = self._names.choose(location.path, entry, lock)
+        lock = self.lock or pinned_in or usual_file(entry, LOCK)
+        rules = self.rules or usual_file(entry, RULES)
+        name = self._names.choose(entry, lock)
         options = ["--name", name, "--home", home(), "--lock", lock]
         options += ["--rules", rules] if os.path.exists(rules) else []
-        options += [] if self._assume_reads is None else [_READ_SWITCHES[self._assume_reads]]
-        options += ["--compare", self._compare] if self._compare else []
+        options += [] if self.assume_reads is None else [_READ_SWITCHES[self.assume_reads]]
+        options += ["--compare", self.compare] if self.compare else []
         wrapping.wrap(entry, options)
-        self._names.claim(location.path, entry, lock, name)
+        self._names.claim(entry, lock, name)
         return f"wrap, pinned as {name}"
 
-    def _update_state_options(self, entry: ServerEntry, call: ProxyCall) -> None:
-        """An option that is not given stays as the entry has it."""
-        if (self._compare or self._assume_reads is not None) and not call.is_direct:
-            raise LeftAlone("another program starts the proxy here, so edit it by hand")
-        if self._assume_reads is not None:
-            wrapping.set_switch(entry, _READ_SWITCHES[self._assume_reads], _READ_SWITCHES[not self._assume_reads])
-        if self._compare:
-            wrapping.set_option(entry, "--compare", self._compare)
+    def _update_options(self, entry: ServerEntry, call: ProxyCall) -> None:
+        """Rules follow the project. Any other option stays as the entry has it, unless it is given.
 
-    def _update_files(self, location: Location, entry: ServerEntry, call: ProxyCall) -> None:
-        """Rules follow the project. Pins move only when asked, since another lockfile means another first use."""
-        if (self._lock or self._rules) and not call.is_direct:
-            raise LeftAlone("another program starts the proxy here, so edit it by hand")
-        wrapping.set_option(entry, "--rules", self._rules or rules_due(location, entry, call))
-        if self._lock and self._lock != call.value("--lock"):
-            name = self._names.choose(location.path, entry, self._lock)
-            wrapping.set_option(entry, "--lock", self._lock)
+        That holds for the lockfile too, since another one means another first use.
+        """
+        if self.lock or self.rules or self.compare or self.assume_reads is not None:
+            call.require_direct()
+        wrapping.set_option(entry, "--rules", self.rules or rules_due(entry, call))
+        if self.lock and self.lock != call.value("--lock"):
+            name = self._names.choose(entry, self.lock)
+            wrapping.set_option(entry, "--lock", self.lock)
             wrapping.set_option(entry, "--name", name)
-            self._names.claim(location.path, entry, self._lock, name)
+            self._names.claim(entry, self.lock, name)
+        if self.assume_reads is not None:
+            wrapping.set_switch(entry, _READ_SWITCHES[self.assume_reads], _READ_SWITCHES[not self.assume_reads])
+        if self.compare:
+            wrapping.set_option(entry, "--compare", self.compare)
 
 
+@dataclass
 class Unwrapper:
     """Plans and writes `unwrap`, which works whatever has become of the state folder."""
 
-    def __init__(self, *, only: Collection[str] = ()) -> None:
-        self._only = only
+    only: Collection[str] = ()
 
     def plan(self, location: Location) -> Plan:
         """Raises `Misuse` for a config that cannot be read, or is read-only."""
-        return _plan(location, self._only, self._unwrap)
+        return _plan(location, self.only, self._unwrap)
 
     def write(self, plan: Plan) -> None:
         """The names stay claimed, so that wrapping again finds the old pins."""
         _write(plan)
 
     def _unwrap(self, entry: ServerEntry) -> str:
-        if not (call := wrapping.proxy_call(entry)):
+        if not (call := ProxyCall.of(entry)):
             return "not wrapped"
         wrapping.unwrap(entry, call)
         return "unwrap"
@@ -183,25 +171,21 @@ def _plan(location: Location, only: Collection[str], change: Callable[[ServerEnt
     if not config.exists:
         raise Misuse(f"{config.path}: no such file")
     servers = Servers(location, config.text)
-    plan = Plan(config, servers.client.title, [entry.name for entry in servers.entries], config.text)
-    for index in range(len(servers.entries)):
-        entry = servers.entries[index]
-        if only and entry.name not in only:
-            continue
-        before = entry.data
-        try:
-            outcome = change(entry)
-            plan.text = servers.document.text
-        except (LeftAlone, Misuse) as reason:
-            outcome = f"left alone: {str(reason).removeprefix(config.path + ': ')}"
-            if servers.document.text != plan.text:  # it stopped halfway
-                servers = Servers(location, plan.text)
-                entry = servers.entries[index]
-        call = wrapping.proxy_call(entry)
-        plan.steps.append(Step(entry, outcome, entry_diff(before, entry.data), bool(call)))
+    steps = [_step(entry, change) for entry in servers.entries if not only or entry.name in only]
+    plan = Plan(config, servers.client.title, [entry.name for entry in servers.entries], servers.document.text, steps)
     if plan.changes:
         config.require_writable()
     return plan
+
+
+def _step(entry: ServerEntry, change: Callable[[ServerEntry], str]) -> Step:
+    before, take_back = entry.data, entry.document.checkpoint(entry.path)
+    try:
+        outcome = change(entry)
+    except (LeftAlone, Misuse) as reason:
+        take_back()  # it may have stopped halfway
+        outcome = f"left alone: {str(reason).removeprefix(entry.location.path + ': ')}"
+    return Step(entry, outcome, entry_diff(before, entry.data), wrapped=bool(ProxyCall.of(entry)))
 
 
 def _write(plan: Plan) -> None:
@@ -209,7 +193,7 @@ def _write(plan: Plan) -> None:
     with contextlib.suppress(StateguardError, OSError):  # the config is written, and only a hint in `status` is lost
         names = Names()
         for step in plan.steps:
-            names.mark(plan.config.path, step.entry, wrapped=step.wrapped)
+            names.mark(step.entry, wrapped=step.wrapped)
         names.save()
 
 

@@ -34,6 +34,14 @@ class ProxyCall:
                 return cls(list(argv[:index]), rest[:end], rest[end + 1 :])
         return None
 
+    @classmethod
+    def of(cls, entry: ServerEntry) -> ProxyCall | None:
+        """The entry's call of the proxy, if it is wrapped."""
+        try:
+            return cls.parse(entry.argv())
+        except LeftAlone:
+            return None
+
     @property
     def head(self) -> list[str]:
         """Everything before the server's own command."""
@@ -49,6 +57,10 @@ class ProxyCall:
     def has_moved(self) -> bool:
         """Whether the launcher's absolute path leads nowhere any more."""
         return self.is_direct and os.path.isabs(self.launcher[0]) and not os.path.exists(self.launcher[0])
+
+    def require_direct(self) -> None:
+        if not self.is_direct:
+            raise LeftAlone("another program starts the proxy here, so edit it by hand")
 
     def values(self, flag: str) -> list[str]:
         """Each value of an option."""

@@ -19,7 +19,7 @@ from stateguard_adapters.clients.editing.toml_document import TomlDocument
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for, restore_option
 from stateguard_adapters.masking import CREDENTIAL_NAME, url_may_hold_secret
-from stateguard_adapters.mcp.http.client.address import Address, sendable
+from stateguard_adapters.mcp.http.client.address import Address, is_loopback, sendable
 from stateguard_adapters.mcp.http.sign_in.account import Account
 
 _URL, _URL_ENV, _HEADER_ENV, _BEARER_ENV = "--url", "--url-env", "--header-env", "--bearer-env"
@@ -28,7 +28,6 @@ _HTTP_TYPES = ("http", "streamable-http", "streamableHttp", "streamable_http", "
 _SIGN_IN_KEYS = ("oauth", "auth", "authProviderType", "oauth_resource", "scopes")
 _HELPER_KEYS = ("headersHelper", "http_headers_helper")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _URL_LOGIN = re.compile(r"https?://[^/?#]+@")
 _CODEX_BEARER, _CODEX_HEADERS, _CODEX_PASSED = "bearer_token_env_var", "env_http_headers", "env_vars"
 #: What decides how a URL is reached. Codex uses these itself, and withholds them from the programs that it starts.
@@ -171,7 +170,7 @@ def _headers(entry: ServerEntry) -> dict[str, str]:
 
 def _is_loopback(url: str) -> bool:
     try:
-        return bool(_LOOPBACK.fullmatch(urlsplit(url).hostname or ""))
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
         return False
 

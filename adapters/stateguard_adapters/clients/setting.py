@@ -6,17 +6,14 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from stateguard import StateguardError
 from stateguard.adapter import home, read_text
-from stateguard_adapters.clients import wrapping
-from stateguard_adapters.clients.catalog import Location
 from stateguard_adapters.clients.entry import ServerEntry
-from stateguard_adapters.clients.listing import known_configs, read_servers
+from stateguard_adapters.clients.listing import entries_in, known_configs
 from stateguard_adapters.clients.names import Names
-from stateguard_adapters.clients.places import LOCK, project_of
+from stateguard_adapters.clients.places import LOCK
 from stateguard_adapters.clients.proxy_call import ProxyCall
 
 _VARIABLE = re.compile(r"\$?\{?(?:env:)?(\w+)(?::-([^}]*))?\}?")
@@ -37,25 +34,17 @@ class Setting(NamedTuple):
 
 def setting_of(name: str, lock: str) -> Setting | None:
     """The setting of the entry whose pins are under this name in this lockfile, if a client's config has one."""
-    for location, entry, call in _wrapped_entries():
-        is_named = call.value("--name") == name and _same(_lock_of(location, entry, call), lock)
-        if is_named and _is_trusted(location, entry, lock):
-            return _setting(entry, call, project_of(location, entry))
+    for entry, call in entries_in(known_configs()):
+        is_named = call and call.is_direct and call.value("--name") == name
+        if call and is_named and _same(_lock_of(entry, call), lock) and _is_trusted(entry, lock):
+            return _setting(entry, call)
     return None
 
 
-def _wrapped_entries() -> Iterator[tuple[Location, ServerEntry, ProxyCall]]:
-    for location in known_configs():
-        with contextlib.suppress(StateguardError):  # `status` names a config that cannot be read
-            for entry in read_servers(location).entries:
-                if (call := wrapping.proxy_call(entry)) and call.is_direct:
-                    yield location, entry, call
-
-
-def _lock_of(location: Location, entry: ServerEntry, call: ProxyCall) -> str:
-    project = project_of(location, entry)
+def _lock_of(entry: ServerEntry, call: ProxyCall) -> str:
+    project = entry.project
     if named := call.value("--lock"):
-        return os.path.join(project or "", _filled(entry, named, project) or named)
+        return os.path.join(project or "", _filled(entry, named) or named)
     if folder := call.value("--home"):
         return os.path.join(folder, LOCK)
     return os.path.join(project, LOCK) if project and os.path.exists(os.path.join(project, LOCK)) else home(LOCK)
@@ -65,31 +54,29 @@ def _same(path: str, other: str) -> bool:
     return os.path.realpath(os.path.expanduser(path)) == os.path.realpath(other)
 
 
-def _is_trusted(location: Location, entry: ServerEntry, lock: str) -> bool:
+def _is_trusted(entry: ServerEntry, lock: str) -> bool:
     """An environment can make a program run other code, so a stranger's checkout has no say over the user's servers."""
-    if location.project is None or _same(location.project, os.path.dirname(lock)):
+    if (project := entry.location.project) is None or _same(project, os.path.dirname(lock)):
         return True
     with contextlib.suppress(StateguardError, OSError):
-        return Names().find(location.path, entry) is not None
+        return Names().find(entry) is not None
     return False
 
 
-def _setting(entry: ServerEntry, call: ProxyCall, project: str | None) -> Setting:
+def _setting(entry: ServerEntry, call: ProxyCall) -> Setting:
     def path_at(key: str) -> str | None:
-        path = _filled(entry, value, project) if isinstance(value := entry.data.get(key), str) else None
-        return path and os.path.join(project or "", os.path.expanduser(path))
+        path = _filled(entry, value) if isinstance(value := entry.data.get(key), str) else None
+        return path and os.path.join(entry.project or "", os.path.expanduser(path))
 
     table = entry.document.get(entry.env_path)
     pairs = table.items() if isinstance(table, dict) else ()
-    values = {name: _filled(entry, str(value), project) for name, value in pairs if value is not None}
+    values = {name: _filled(entry, str(value)) for name, value in pairs if value is not None}
     environment = _from_file(path) if (path := path_at("envFile")) else {}
     environment |= {name: value for name, value in values.items() if value is not None}
-    words = [word for word in (_filled(entry, word, project) for word in call.command) if word is not None]
+    words = [word for word in (_filled(entry, word) for word in call.command) if word is not None]
     unknown = [name for name, value in values.items() if value is None and name not in os.environ]
     variable = call.value("--url-env")
-    url = (
-        {**os.environ, **environment}.get(variable) if variable else _filled(entry, call.value("--url") or "", project)
-    )
+    url = {**os.environ, **environment}.get(variable) if variable else _filled(entry, call.value("--url") or "")
     command = words if len(words) == len(call.command) else []
     return Setting(call, command, url or None, path_at("cwd"), environment, unknown)
 
@@ -101,11 +88,13 @@ def _from_file(path: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _filled(entry: ServerEntry, text: str, project: str | None) -> str | None:
+def _filled(entry: ServerEntry, text: str) -> str | None:
     """The text as the client would fill it in. None if a placeholder has no value here."""
     if entry.client.placeholder is None:
         return text
-    known = {**os.environ, "userHome": os.path.expanduser("~"), **({"workspaceFolder": project} if project else {})}
+    known = {**os.environ, "userHome": os.path.expanduser("~")}
+    if entry.project:
+        known["workspaceFolder"] = entry.project
 
     def value(placeholder: re.Match[str]) -> str:
         variable = _VARIABLE.fullmatch(placeholder[0])

@@ -9,14 +9,6 @@ from stateguard_adapters.clients.entry import LeftAlone, ServerEntry
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for
 
 
-def proxy_call(entry: ServerEntry) -> ProxyCall | None:
-    """The entry's call of the proxy, if it is wrapped."""
-    try:
-        return ProxyCall.parse(entry.argv())
-    except LeftAlone:
-        return None
-
-
 def require_wrappable(entry: ServerEntry, *, no_oauth: bool = False) -> None:
     """Raise `LeftAlone`, with the reason, for an entry that `wrap` must not touch."""
     if not entry.argv():
@@ -49,7 +41,7 @@ def refresh(entry: ServerEntry, call: ProxyCall) -> None:
 
 def set_option(entry: ServerEntry, flag: str, value: str | None) -> None:
     """Give an option of a wrapped entry's proxy a value, or with None take it out. Other words keep their spelling."""
-    call = proxy_call(entry)
+    call = ProxyCall.of(entry)
     if call is None or call.value(flag) == value:
         return
     first = len(call.launcher) + 1
@@ -65,7 +57,7 @@ def set_option(entry: ServerEntry, flag: str, value: str | None) -> None:
 
 def set_switch(entry: ServerEntry, flag: str, opposite: str) -> None:
     """Give a wrapped entry's proxy an option that takes no value, in place of its opposite."""
-    if (call := proxy_call(entry)) and flag not in call.options:
+    if (call := ProxyCall.of(entry)) and flag not in call.options:
         place = len(call.launcher) + 1
         if opposite in call.options:
             place += call.options.index(opposite)
@@ -75,6 +67,5 @@ def set_switch(entry: ServerEntry, flag: str, opposite: str) -> None:
 
 def unwrap(entry: ServerEntry, call: ProxyCall) -> None:
     """Take the proxy out."""
-    if not call.is_direct:
-        raise LeftAlone("another program starts the proxy here, so edit it by hand")
+    call.require_direct()
     (local if call.command else remote).unwrap(entry, call)

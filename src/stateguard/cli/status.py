@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stateguard_adapters.clients import list_servers
+    from stateguard_adapters.clients.listing import list_servers
     from stateguard_adapters.fs import displaced_versions, file_support
     from stateguard_adapters.hooks.installing.settings import installed
 

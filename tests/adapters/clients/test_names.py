@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from stateguard_adapters.clients import list_servers
+from stateguard_adapters.clients.listing import list_servers
 from stateguard_adapters.clients.names import Names
 from tests.support.client_configs import option, save, servers, unwrap, wrap
 from tests.support.programs import ROOT

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stateguard_adapters.clients import list_servers
+from stateguard_adapters.clients.listing import list_servers
 from tests.support.client_configs import SAMPLES, in_a_string, option, save, servers, unwrap, wrap
 from tests.support.programs import stateguard
 

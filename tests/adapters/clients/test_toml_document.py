@@ -9,7 +9,8 @@ from stateguard import Misuse
 from stateguard_adapters.clients.catalog import CODEX, Location
 from stateguard_adapters.clients.editing.toml_document import TomlDocument
 from stateguard_adapters.clients.entry import Servers
-from stateguard_adapters.clients.wrapping import proxy_call, unwrap, wrap
+from stateguard_adapters.clients.proxy_call import ProxyCall
+from stateguard_adapters.clients.wrapping import unwrap, wrap
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 SCALARS = st.sampled_from(
@@ -107,7 +108,7 @@ BLOCKS = [
 
 
 def wrapped_and_unwrapped(text):
-    for change in (lambda entry: wrap(entry, []), lambda entry: unwrap(entry, proxy_call(entry))):
+    for change in (lambda entry: wrap(entry, []), lambda entry: unwrap(entry, ProxyCall.of(entry))):
         servers = Servers(Location("config.toml", CODEX), text)
         for entry in servers.entries:
             change(entry)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from stateguard_adapters.clients import list_servers
+from stateguard_adapters.clients.listing import list_servers
 from tests.support import client_configs as samples
 from tests.support.client_configs import SAMPLES, SECRET, in_a_string, load, option, save, servers, unwrap, wrap
 from tests.support.programs import STATEGUARD

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -30,6 +30,7 @@ class Document(Protocol):
     def prepend(self, path: KeyPath, values: Sequence[object]) -> None: ...
     def drop(self, path: KeyPath, count: int) -> None: ...
     def rename(self, path: KeyPath, key: str) -> None: ...
+    def checkpoint(self, path: KeyPath) -> Callable[[], None]: ...
 
 
 def dotted(path: KeyPath) -> str:

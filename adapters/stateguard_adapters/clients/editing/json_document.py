@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from stateguard import Misuse
@@ -114,6 +115,11 @@ class JsonDocument:
         if self._index(parent, key) is not None:
             raise self._error(f"{dotted((*path[:-1], key))} exists already")
         parent.items[index].key, parent.items[index].key_text = key, _scalar(key)
+        parent.keys_changed()
+
+    def checkpoint(self, path: KeyPath) -> Callable[[], None]:
+        """A function that takes back whatever is done to the value at a path from now on."""
+        return partial(self.set, path, self.spelled(path))
 
     def _find(self, path: KeyPath) -> Node | None:
         node = self._root
@@ -132,20 +138,19 @@ class JsonDocument:
     def _index(self, container: Container, step: str | int) -> int | None:
         if isinstance(step, int):
             return step if container.opener == "[" and 0 <= step < len(container.items) else None
-        found = [index for index, item in enumerate(container.items) if item.key == step]
+        found = container.places_of(step)
         if len(found) > 1:
             raise self._repeated(container.items[found[1]])
         return found[0] if found else None
 
     def _line_of(self, path: KeyPath) -> tuple[str, bool]:
         """The indentation of the line that a value starts on, and whether its item is the first thing there."""
-        indent, starts_line = "", True
-        for length in range(1, len(path) + 1):
+        for length in range(len(path), 0, -1):
             parent, index = self._existing(path[:length])
-            for item in parent.items[: index + 1]:
-                own = indent_of(item.lead)
-                indent, starts_line = indent if own is None else own, own is not None
-        return indent, starts_line
+            for earlier in range(index, -1, -1):
+                if (indent := indent_of(parent.items[earlier].lead)) is not None:
+                    return indent, (length, earlier) == (len(path), index)
+        return "", not path
 
     def _data(self, node: Node) -> Any:
         if isinstance(node, str):

@@ -54,6 +54,7 @@ def put(container: Container, index: int, item: Item, style: Style, outer: str, 
             comments, container.tail = _split_comments(container.tail)
             item.lead = comments + style.newline + indent
     items.insert(index, item)
+    container.keys_changed()
 
 
 def _put_first(container: Container, item: Item, style: Style, outer: str, spread: bool) -> None:
@@ -73,6 +74,7 @@ def take(container: Container, index: int) -> None:
     """Remove an item with its comma, and its line if nothing else is on it."""
     items = container.items
     item = items.pop(index)
+    container.keys_changed()
     gap = item.gap if item.gap.strip() else ""
     if index < len(items):
         items[index].lead = _join(item.lead, gap + items[index].lead, last=False)

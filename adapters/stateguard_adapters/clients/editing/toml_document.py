@@ -1,4 +1,7 @@
-"""Edit TOML by splicing its text, so that nothing is reordered and a key can be renamed where it stands."""
+"""Edit TOML by splicing its text, so that nothing is reordered and a key can be renamed where it stands.
+
+`unwrap` must give the original bytes back, and tomlkit cannot rename a key in place.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import contextlib
 import copy
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -150,12 +153,21 @@ class TomlDocument:
         self._turn_to(path[:-1])
         if self.text.count(_hidden_mark(path)) > self._text.count(_hidden_mark(path)):
             self._turn_to(())
-        hidden = self._pieces[:], self._current, self._places
+        hide_again = self.checkpoint(path)
         with contextlib.suppress(Misuse):
             self._load(self._text.replace(_hidden_mark(path), ""))
         if self.get(path) != value:
-            self._pieces, self._current, self._places = hidden
+            hide_again()
             self.insert(path, value)
+
+    def checkpoint(self, path: KeyPath) -> Callable[[], None]:
+        """A function that takes back every edit from now on."""
+        saved = self._pieces[:], self._current, self._places
+
+        def restore() -> None:
+            self._pieces, self._current, self._places = saved
+
+        return restore
 
     @property
     def _text(self) -> str:

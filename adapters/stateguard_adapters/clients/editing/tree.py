@@ -28,6 +28,18 @@ class Container:
     opener: str
     items: list[Item] = field(default_factory=list)
     tail: str = ""
+    _places: dict[str | None, list[int]] = field(default_factory=dict, compare=False)
+
+    def places_of(self, key: str) -> list[int]:
+        """The indexes of the items that have a key."""
+        if not self._places:
+            for index, item in enumerate(self.items):
+                self._places.setdefault(item.key, []).append(index)
+        return self._places.get(key, [])
+
+    def keys_changed(self) -> None:
+        """Call this after adding, removing or renaming an item."""
+        self._places.clear()
 
 
 Node = Container | str  # a string, number or keyword is its own text

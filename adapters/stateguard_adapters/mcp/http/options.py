@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard import Misuse
 from stateguard.adapter import home
+from stateguard_adapters.masking import masked
+from stateguard_adapters.mcp.wire.upstream import Upstream, tell
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.http.client.address import Address
     from stateguard_adapters.mcp.http.sign_in.account import Account
     from stateguard_adapters.mcp.session.server import GuardedServer
-    from stateguard_adapters.mcp.wire.upstream import Upstream
 
 # The relay gives up on a handshake after four times --timeout, with an error that says nothing of a sign-in.
 _BROWSER_FACTOR = 3
@@ -96,12 +97,6 @@ def add_listen_options(parser: argparse.ArgumentParser) -> None:
 def connector(args: argparse.Namespace) -> Callable[[], Upstream]:
     """What connects to the server at `--url`. Raises `Misuse` for a bad URL or header."""
     address = _address(args)
-    if "authorization" not in address.headers:
-        # Only a proxy on stdio opens a browser. The other commands may be running in a script.
-        serves_stdio = "listen" in args and not args.listen
-        seconds = _BROWSER_FACTOR * args.timeout if serves_stdio else None
-        if not getattr(args, "listen", None) or args.use_login:
-            address.account = account(address, args)._replace(browser_seconds=seconds)
 
     def connect() -> Upstream:
         from stateguard_adapters.mcp.http.client.remote import Remote
@@ -111,24 +106,20 @@ def connector(args: argparse.Namespace) -> Callable[[], Upstream]:
     return connect
 
 
-def serve(server: GuardedServer, args: argparse.Namespace) -> int:
+def serve(server: GuardedServer, args: argparse.Namespace) -> None:
     """Serve at `--listen` until a signal says to stop."""
     from stateguard_adapters.mcp.http.server.listener import listen
-    from stateguard_adapters.mcp.wire.upstream import tell
 
     address = _address(args) if args.url else None
     if args.use_login:
-        if address is None or "authorization" in address.headers:
+        if not (address and address.account):
             raise Misuse("--use-login goes with --url, and takes the place of --bearer-env")
-        address.account = account(address, args)
         tell("whoever can reach this proxy acts with your sign-in: the proxy itself asks for no credentials")
     listen(server, address, args)
-    return 0
 
 
 def account(address: Address, args: argparse.Namespace) -> Account:
     """The sign-in for an address. Its command works from any folder, and repeats no URL that may hold a secret."""
-    from stateguard_adapters.masking import masked
     from stateguard_adapters.mcp.http.sign_in.account import Account
 
     url, hidden = address.url, getattr(args, "url_env", None)
@@ -156,7 +147,12 @@ def _address(args: argparse.Namespace) -> Address:
         headers[name] = "" if is_empty else variable("--header-env", source)
     if args.bearer_env:
         headers["authorization"] = "Bearer " + variable("--bearer-env", args.bearer_env)
-    return Address(args.url, headers)
+    address, listens = Address(args.url, headers), getattr(args, "listen", None)
+    if "authorization" not in address.headers and (not listens or args.use_login):
+        # Only a proxy on stdio opens a browser. The other commands may be running in a script.
+        seconds = _BROWSER_FACTOR * args.timeout if "listen" in args and not listens else None
+        address.account = account(address, args)._replace(browser_seconds=seconds)
+    return address
 
 
 def variable(flag: str, name: str) -> str:

@@ -93,8 +93,8 @@ def welcome(server: PinnedServer, views: Sequence[tuple[Profile, Forms]]) -> Non
         tell(f"{server.name}: pinned {len(extras)} definitions that only another kind of client is shown")
 
 
-def _same(one: Drift, other: Drift) -> bool:
-    return one.entry == other.entry and one.after.matches(other.after)
+def _same(drift: Drift, other: Drift) -> bool:
+    return drift.entry == other.entry and drift.after.matches(other.after)
 
 
 def _due_to_client(drift: Drift, profile: Profile, pins: Pins) -> bool:

@@ -63,6 +63,8 @@ class PinnedServer:
         url: str | None = None,
         connect: Callable[[], Upstream] | None = None,
         unpinned_args: Sequence[str] = (),
+        explicit_home: bool = False,
+        gives_notice: bool = False,
     ) -> None:
         self.name = check_name(name)
         tables: dict[str, Any] = guard.rules.data.get("server", {})
@@ -82,9 +84,9 @@ class PinnedServer:
         self.scope_prefix = f"mcp/{name}/"
         self.pins_scope = self.scope_prefix + "pins"
         #: Whether the state folder was named by a flag, which a person's next command must repeat.
-        self.explicit_home = False
+        self.explicit_home = explicit_home
         #: Whether a client's list of tools gets a notice of what is withheld. It suits a person's own client.
-        self.gives_notice = False
+        self.gives_notice = gives_notice
         self._connect = connect
         self._unpinned_args = (*self.settings.get("unpinned_args", ()), *unpinned_args)
         self._pins = Pins()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 
@@ -62,21 +63,12 @@ def find_program(command: Sequence[str]) -> Program:
     for word in words:
         if known := _runner_name(word):
             runner = known
-        elif word == "-m" and runner not in ("docker", "podman"):
-            module = next(words, "")
-            stem = os.path.join(folder, *module.split("."))
-            return Program(module, next(filter(os.path.isfile, (f"{stem}.py", f"{stem}/__main__.py")), None))
-        elif runner in _SHELLS and re.fullmatch(r"-[a-z]*c", word):
-            return _in_shell_text(next(words, ""), runner)
+        elif program := _named_by_flag(runner, word, words, folder):
+            return program
         elif runner in _INTERPRETERS - _SHELLS and word in ("-c", "-e", "--eval"):
             break
-        elif word in _VALUE_FLAGS or word in _OWN_VALUE_FLAGS.get(runner, ()):
-            value = next(words, "")
-            folder = value if word in _FOLDER_FLAGS else folder
-        elif word.partition("=")[0] in _FOLDER_FLAGS:
-            folder = word.partition("=")[2]
         elif _OPTION.match(word):
-            continue
+            folder = _skip_option(runner, word, words) or folder
         elif not runner or runner in _WRAPPERS:
             return Program(word, _executable_script(word))
         elif word not in _SUBCOMMANDS or runner in _SHELLS:
@@ -88,6 +80,25 @@ def find_program(command: Sequence[str]) -> Program:
     return guess or Program(runner or "server")
 
 
+def _named_by_flag(runner: str, flag: str, words: Iterator[str], folder: str) -> Program | None:
+    """The program in the next word, if the flag says that it is a module or a shell's text."""
+    if flag == "-m" and runner not in ("docker", "podman"):
+        module = next(words, "")
+        stem = os.path.join(folder, *module.split("."))
+        return Program(module, next(filter(os.path.isfile, (f"{stem}.py", f"{stem}/__main__.py")), None))
+    if runner in _SHELLS and re.fullmatch(r"-[a-z]*c", flag):
+        return _in_shell_text(next(words, ""), runner)
+    return None
+
+
+def _skip_option(runner: str, option: str, words: Iterator[str]) -> str:
+    """Use up the option's value, if it takes one. Returns the working folder that it names, or nothing."""
+    flag, _, value = option.partition("=")
+    if option in _VALUE_FLAGS or option in _OWN_VALUE_FLAGS.get(runner, ()):
+        value = next(words, "")
+    return value if flag in _FOLDER_FLAGS else ""
+
+
 def _runner_name(word: str) -> str | None:
     """`python` for `/usr/bin/python3.11` and `python.exe`."""
     name = re.sub(r"(?:\d[\d.]*t?)?(?:\.exe|\.cmd)?$", "", os.path.basename(word).lower())
@@ -95,8 +106,6 @@ def _runner_name(word: str) -> str | None:
 
 
 def _in_shell_text(text: str, shell: str) -> Program:
-    import shlex
-
     try:
         words = shlex.split(re.split(r"&&|;", text)[-1])
     except ValueError:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 
 from stateguard.cli.servers.target import add_places, places
-from stateguard.core.errors import Misuse, StateguardError
+from stateguard.core.errors import Misuse
 from stateguard.core.system.home import home
 from stateguard.core.text import visible
-from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.entry import ServerEntry
-from stateguard_adapters.clients.listing import known_configs, read_servers
+from stateguard_adapters.clients.listing import entries_in, known_configs
 from stateguard_adapters.clients.proxy_call import ProxyCall
 from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.http.client.address import Address
@@ -41,10 +39,7 @@ def account(args: argparse.Namespace) -> tuple[Account, str]:
 
 def _configured_url(args: argparse.Namespace) -> str | None:
     """A wrapped entry goes by the name of its pins, and failing that by its name in the config, as any other does."""
-    entries: list[tuple[ServerEntry, ProxyCall | None]] = []
-    for location in known_configs() if not args.lock else ():
-        with contextlib.suppress(StateguardError):
-            entries += [(entry, wrapping.proxy_call(entry)) for entry in read_servers(location).entries]
+    entries = [] if args.lock else list(entries_in(known_configs()))
     named = [pair for pair in entries if pair[1] and pair[1].value("--name") == args.name]
     named = named or [(entry, call) for entry, call in entries if entry.name == args.name]
     found = {(_url_of(entry, call), args.home or (call and call.value("--home")) or home()) for entry, call in named}

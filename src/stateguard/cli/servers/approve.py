@@ -16,6 +16,7 @@ from stateguard.core.text import visible
 from stateguard.core.validation import suggestion
 from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, LAUNCH, Drift
 from stateguard_adapters.mcp.pins.pinned import Pins
+from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
 TAKES_COMMAND = True
 
@@ -56,27 +57,32 @@ def run(args: argparse.Namespace) -> int:
     elif not confirm("Approve this?" if len(drifts) == 1 else f"Approve these {len(drifts)} changes?"):
         print("Nothing was approved.")
         return CHANGED
-
-    def approve(pins: Pins) -> None:
-        if not pins:
-            raise Misuse(f"nothing was approved: '{server.name}' was forgotten in the meantime")
-        pins.approve(drifts, keep=args.keep)
-
-    lockfile.update(server.name, approve)
+    _approve(server, drifts, keep=args.keep)
     entries = list(dict.fromkeys(drift.entry for drift in drifts))
-    with contextlib.suppress(Unverifiable):  # it is approved now, and what matches a pin never counts as waiting
-        server.pending.settle(entries)
-    for drift in drifts:
-        facets = {name: list(pair) for change in drift.changes() for name, pair in change.facets.items()}
-        kind = "added" if drift.pinned is None else "changed"
-        server.guard.referee.keep(server.pins_scope, drift.before, drift.after)
-        server.note("approved", changes=[{"uri": drift.after.uri, "kind": kind, "facets": facets}])
     print(visible(f"Approved {', '.join(map(str, entries))} in {lockfile.path}."))
     if any(entry in (LAUNCH, INSTRUCTIONS) for entry in entries):
         print("Restart the server from its client for this to take effect.")
     elif entries != [INFO]:
         print("Running clients are told to list again. Restart one that does not, such as Codex.")
     return HOLDS
+
+
+def _approve(server: PinnedServer, drifts: Sequence[Drift], *, keep: bool) -> None:
+    """Pin the new definitions, and log that with the texts for a later diff."""
+
+    def change(pins: Pins) -> None:
+        if not pins:
+            raise Misuse(f"nothing was approved: '{server.name}' was forgotten in the meantime")
+        pins.approve(drifts, keep=keep)
+
+    server.lockfile.update(server.name, change)
+    with contextlib.suppress(Unverifiable):  # it is approved now, and what matches a pin never counts as waiting
+        server.pending.settle([drift.entry for drift in drifts])
+    for drift in drifts:
+        facets = {name: list(pair) for change in drift.changes() for name, pair in change.facets.items()}
+        kind = "added" if drift.pinned is None else "changed"
+        server.guard.referee.keep(server.pins_scope, drift.before, drift.after)
+        server.note("approved", changes=[{"uri": drift.after.uri, "kind": kind, "facets": facets}])
 
 
 def _chosen(drifts: Sequence[Drift], wanted: Sequence[str]) -> list[Drift]:

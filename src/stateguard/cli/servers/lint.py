@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
     covers = writes(catalog)
     advice = "give it a rule, with depends = [] if it needs none"
     gaps = [
-        Finding("uncovered", _name(one), f"nothing guards this write: {one.why}; {advice}")
-        for one in covers
-        if one.is_a_gap
+        Finding("uncovered", _name(cover), f"nothing guards this write: {cover.why}; {advice}")
+        for cover in covers
+        if cover.is_a_gap
     ]
     findings = [*check(catalog), *gaps]
     # A few writes that no read shows are usual, and no reason to fail a build.
@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
                 "coverage": [_summary(catalog, tool, covers) for tool in sorted(catalog.tools)],
                 "repeated": list(map(title, catalog.reads)),
                 "not_repeated": unrepeated(catalog),
-                "operations": [one.to_data() for one in covers],
+                "operations": [cover.to_data() for cover in covers],
                 "findings": [finding._asdict() for finding in findings],
             }
         )
@@ -84,15 +84,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _summary(catalog: Catalog, tool: str, covers: list[Cover]) -> dict[str, object]:
-    own = [one for one in covers if one.tool == tool]
-    source = next((one.source for one in own if one.source), "")
+    own = [cover for cover in covers if cover.tool == tool]
+    source = next((cover.source for cover in own if cover.source), "")
     if not own and catalog.rule(tool):
         source = "declared" if catalog.own_rules.find(tool, catalog.server) else "preset"
     role = "write" if own or not any(kind_of(call).role != "write" for call in catalog.operations(tool)) else "read"
     return {
         "tool": tool,
         "role": role,
-        "guarded_by": list(dict.fromkeys(by for one in own for by in one.guarded_by)),
+        "guarded_by": list(dict.fromkeys(by for cover in own for by in cover.guarded_by)),
         "source": source,
     }
 
@@ -103,7 +103,7 @@ def _report(catalog: Catalog, covers: list[Cover], findings: list[Finding]) -> N
     for read, why in unrepeated(catalog).items():
         print(visible(f"Not repeated: {read}, as {why}."))
     print()
-    cells = [(_name(one), one.cover, one.source or "-", _detail(one)) for one in covers]
+    cells = [(_name(cover), cover.cover, cover.source or "-", _detail(cover)) for cover in covers]
     print_table(("WRITE", "COVER", "SOURCE", "BY WHAT, OR WHY NOT"), cells)
     print()
     for finding in findings:

@@ -7,24 +7,22 @@ import argparse
 import contextlib
 import os
 
-from stateguard.cli.dispatch import CHANGED
+from stateguard.cli.dispatch import CHANGED, HOLDS
 from stateguard.cli.servers.target import (
     add_places,
     add_state_options,
     add_target,
+    guarded,
     places,
     seconds,
     target,
     with_state_options,
 )
 from stateguard.core.errors import Misuse, StateChanged
-from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.http import options as http
-from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.upstream import tell
 
 TAKES_COMMAND = True
-_HOST_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID",)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,26 +62,22 @@ def run(args: argparse.Namespace) -> int:
     found = target(args, lockfile)
     if args.lock and not args.frozen and not args.home and not os.path.isdir(os.path.dirname(lockfile.path)):
         raise Misuse(f"lockfile {lockfile.path}: its folder does not exist")
-    server = GuardedServer(
-        found.name,
-        ToolGuard(
-            with_state_options(rules, found.name, args), store=args.store, mode="observe" if args.observe else None
-        ),
-        lock=lockfile,
+    server = guarded(
+        found,
+        lockfile,
+        with_state_options(rules, found.name, args),
+        args,
+        mode="observe" if args.observe else None,
         frozen=args.frozen,
         max_list_age=args.max_list_age,
         overlap_reads=args.overlap_reads,
-        timeout=args.timeout,
-        command=found.command,
-        url=found.url,
-        connect=found.connect,
-        unpinned_args=args.unpinned_arg,
+        gives_notice=not args.listen,
     )
     server.check_rules()
     if args.listen:
         server.check_launch()
-        return http.serve(server, args)
-    server.gives_notice = True
+        http.serve(server, args)
+        return HOLDS
     try:
         upstream = server.connect()
     except StateChanged as refusal:
@@ -95,5 +89,5 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.closing(upstream):
         from stateguard_adapters.mcp.stdio.serve import serve  # only now: the server is starting meanwhile
 
-        scope = args.scope or next(filter(None, map(os.environ.get, _HOST_SESSION_VARIABLES)), None)
+        scope = args.scope or os.environ.get("CLAUDE_CODE_SESSION_ID") or None
         return serve(server.session(scope, joins_hooks=not args.scope), upstream)

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from stateguard.cli.output import change_data, console, print_diff
@@ -16,13 +15,11 @@ from stateguard.core.system.home import home
 from stateguard.core.text import visible
 from stateguard.rules import Rules
 from stateguard_adapters.clients.setting import Setting, setting_of
-from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.pins.entries import KINDS, LAUNCH, Drift
 from stateguard_adapters.mcp.pins.first_use import survey
 from stateguard_adapters.mcp.pins.launch import pinned_folder, pinned_launch
 from stateguard_adapters.mcp.pins.lockfile import Lockfile
 from stateguard_adapters.mcp.pins.pinned import Pins
-from stateguard_adapters.mcp.stdio.child import Child
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.session.server import GuardedServer
@@ -113,16 +110,16 @@ def _entry_flags(setting: Setting, args: argparse.Namespace) -> argparse.Namespa
 
 
 def _reach(name: str, lockfile: Lockfile, args: argparse.Namespace, log: IO[bytes]) -> Target:
-    if has_target(args):
-        return target(argparse.Namespace(**{**vars(args), "name": name}), lockfile, log)
-    if (launch := pinned_launch(lockfile.path, lockfile.pins(name))) is None:
-        raise Unverifiable(
-            "its pinned launch leaves out a secret or an unpinned argument. Give its command after `--`, or its --url"
-        )
-    command, url = launch
-    if url:
-        return Target(name, (), url, http.connector(argparse.Namespace(**{**vars(args), "url": url})))
-    return Target(name, command, None, partial(Child, command, log))
+    """The server that the flags name, or else the one that the pins describe."""
+    flags = {**vars(args), "name": name}
+    if not has_target(args):
+        if (launch := pinned_launch(lockfile.path, lockfile.pins(name))) is None:
+            raise Unverifiable(
+                "its pinned launch leaves out a secret or an unpinned argument. "
+                "Give its command after `--`, or its --url"
+            )
+        flags["command"], flags["url"] = launch
+    return target(argparse.Namespace(**flags), lockfile, log)
 
 
 def print_drifts(server: GuardedServer, drifts: Sequence[Drift]) -> None:

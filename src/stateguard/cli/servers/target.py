@@ -135,23 +135,25 @@ def target(args: argparse.Namespace, lockfile: Lockfile | None = None, stderr: I
     return Target(check_name(name), args.command, url, connect)
 
 
-def guarded(found: Target, lockfile: Lockfile, rules: Rules, args: argparse.Namespace) -> GuardedServer:
-    """A server for the commands that review it. They enforce, whatever mode the proxy is in."""
+def guarded(
+    found: Target, lockfile: Lockfile, rules: Rules, args: argparse.Namespace, mode: Any = "enforce", **options: Any
+) -> GuardedServer:
+    """The server with its pins and its guard. The commands that review it enforce, whatever mode its proxy is in."""
     from stateguard.tools import ToolGuard
     from stateguard_adapters.mcp.session.server import GuardedServer
 
-    server = GuardedServer(
+    return GuardedServer(
         found.name,
-        ToolGuard(rules, store=getattr(args, "store", None), mode="enforce"),
+        ToolGuard(rules, store=getattr(args, "store", None), mode=mode),
         lock=lockfile,
         timeout=getattr(args, "timeout", limits.ANSWER_SECONDS),
         command=found.command,
         url=found.url,
         connect=found.connect,
         unpinned_args=getattr(args, "unpinned_arg", ()),
+        explicit_home=bool(args.home),
+        **options,
     )
-    server.explicit_home = bool(args.home)
-    return server
 
 
 @contextlib.contextmanager

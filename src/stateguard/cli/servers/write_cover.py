@@ -43,5 +43,5 @@ class History:
             )
         except Misuse as error:
             return {"operations": [], "writes": counts, "warning": str(error)}
-        operations = [one.to_data() for one in writes(catalog)]
+        operations = [cover.to_data() for cover in writes(catalog)]
         return {"operations": operations, "writes": counts, "warning": warning(catalog)}
