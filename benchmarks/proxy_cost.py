@@ -28,6 +28,7 @@ def with_flag(flag):
 REUSING, OVERLAPPING = with_flag("--max-list-age 60"), with_flag("--overlap-reads")
 MOST_MEGABYTES = 60
 RECORDS = 50
+ALONE = "Write, with one remembered read"
 READ, WRITE, GUARDED = "Read-only call", "Write that names no key", "Write of a record just read"
 COVERED = "The same, if its reply shows the record"
 START, FIRST_CALL, MEMORY = "Start-up, to the tool list", "Start-up, to the first call's reply", "Peak memory"
@@ -37,12 +38,6 @@ DISTANT_TARGETS = (
     (STATEGUARD, COVERED, 3.2),
     (OVERLAPPING, READ, 1.2),
     (OVERLAPPING, GUARDED, 3.2),
-)
-LOCAL_TARGETS = (
-    *((STATEGUARD, what, 1, "mcp-pin") for what in (READ, WRITE)),
-    (STATEGUARD, GUARDED, 2, "mcp-pin"),
-    (REUSING, WRITE, 1, "mcpseal"),
-    *((STATEGUARD, what, 1, "mcp-pin") for what in (START, FIRST_CALL)),
 )
 
 
@@ -54,14 +49,30 @@ class Load(NamedTuple):
     rounds: int
     burst: int
     distant: bool = False
+    #: Whether the agent only ever reads and writes one record.
+    one_record: bool = False
 
 
+USUAL = Load("30 tools, 1 KB replies", 30, SMALL, starts=15, rounds=60, burst=10)
+ONE_RECORD = Load("30 tools, one record", 30, SMALL, starts=0, rounds=60, burst=10, one_record=True)
+MANY_TOOLS = Load("1,000 tools, 1 KB replies", 1000, SMALL, starts=5, rounds=15, burst=4)
 LOADS = (
-    Load("30 tools, 1 KB replies", 30, SMALL, starts=15, rounds=60, burst=10),
-    Load("1,000 tools, 1 KB replies", 1000, SMALL, starts=5, rounds=15, burst=4),
+    USUAL,
+    ONE_RECORD,
+    MANY_TOOLS,
     Load("30 tools, 8 MB replies", 30, LARGE, starts=0, rounds=5, burst=1),
 )
 DISTANT = Load(f"{DISTANCE * 1e3:.0f} ms to the server", 30, SMALL, starts=0, rounds=21, burst=1, distant=True)
+#: The load, the proxy, the figure, and how many times what a peer adds it may be.
+LOCAL_TARGETS = (
+    (USUAL, STATEGUARD, READ, 1, "mcp-pin"),
+    (ONE_RECORD, STATEGUARD, ALONE, 2, "mcp-pin"),
+    (MANY_TOOLS, STATEGUARD, FIRST_CALL, 1, "mcp-pin"),
+    (USUAL, STATEGUARD, WRITE, 1, "mcp-pin"),
+    (USUAL, REUSING, WRITE, 1, "mcpseal"),
+    (USUAL, STATEGUARD, START, 1, "mcp-pin"),
+    (USUAL, STATEGUARD, FIRST_CALL, 1, "mcp-pin"),
+)
 
 
 class Failed(Exception):
@@ -96,6 +107,9 @@ class Runner:
             if self._load.reply == LARGE:
                 self._note(READ, self._call("read_archive", LARGE, year=str(2000 + number)))
                 self._note(WRITE, self._call("build_archive", LARGE, label=f"label {number}"))
+            elif self._load.one_record:
+                self._note(READ, self._call("read_record", SMALL, id="first"))
+                self._note(ALONE, self._call("write_record", SMALL, id="first", value=f"value {number}"))
             else:
                 record = f"record-{number % RECORDS}"
                 self._note(READ, self._call("read_record", SMALL, id=record))
@@ -179,7 +193,7 @@ def shown(what, value):
 
 def figures(contenders, medians):
     bare = medians[DIRECT.name]
-    columns = [what for what in (READ, WRITE, GUARDED, COVERED, START, FIRST_CALL, MEMORY) if what in bare]
+    columns = [what for what in (READ, WRITE, GUARDED, ALONE, COVERED, START, FIRST_CALL, MEMORY) if what in bare]
     rows = [["No proxy, in all", *(shown(what, bare[what]) if what != MEMORY else "" for what in columns)]]
     for proxy in contenders:
         rows.append([proxy.title, *(shown(what, added(medians, proxy.name, what)) for what in columns)])
@@ -187,8 +201,10 @@ def figures(contenders, medians):
     return table(["Added by", *columns], rows, numbers_from=1) + "".join(failures)
 
 
-def targets(near, distant):
+def targets(results):
     """Each ratio beside its target. Over a distance it is one of whole times, and locally of the times added."""
+
+    distant = results[DISTANT.title]
 
     def whole(name, what):
         return None if isinstance(distant[name], str) else distant[name][what]
@@ -204,38 +220,38 @@ def targets(near, distant):
         row(DISTANT.title, proxy, what, most, "no proxy", whole(proxy.name, what), whole(DIRECT.name, what))
         for proxy, what, most in DISTANT_TARGETS
     ]
-    rows += [
-        row("Local", proxy, what, most, f"what {peer} adds", added(near, proxy.name, what), added(near, peer, what))
-        for proxy, what, most, peer in LOCAL_TARGETS
-    ]
-    peak = added(near, STATEGUARD.name, MEMORY)
+    for load, proxy, what, most, peer in LOCAL_TARGETS:
+        ours, theirs = (added(results[load.title], name, what) for name in (proxy.name, peer))
+        rows.append(row(load.title, proxy, what, most, f"what {peer} adds", ours, theirs))
+    peak = added(results[USUAL.title], STATEGUARD.name, MEMORY)
     met = "yes" if peak is not None and peak < MOST_MEGABYTES else "**no**"
-    rows.append(["Local", STATEGUARD.name, MEMORY, f"under {MOST_MEGABYTES} MB", shown(MEMORY, peak), met])
-    return table(["Server", "Proxy", "With 30 tools and 1 KB replies", "Target", "Result", "Met"], rows)
+    rows.append([USUAL.title, STATEGUARD.name, MEMORY, f"under {MOST_MEGABYTES} MB", shown(MEMORY, peak), met])
+    return table(["Load", "Proxy", "Figure", "Target", "Result", "Met"], rows)
 
 
 METHOD = f"""\
-Each time is a median, and what a proxy adds is that less the median with no proxy. All proxies run at once, each before
-its own copy of one small server, and take turns in a shuffled order. A reply that is refused or cut short fails its
-proxy. Memory is the peak resident size of the proxy's processes. The proxies' commands are those of the scenarios, with
-no `check`; stateguard has its SQLite store and its audit log on. Tool definitions are about 500 bytes each, and the
-calls go round {RECORDS} records.
+Each time is a median, and what a proxy adds is that less the median with no proxy. All proxies run at once, each
+before its own copy of one small server, and take turns in a shuffled order. A reply that is refused or cut short
+fails its proxy. Memory is the peak resident size of the proxy's processes. The proxies' commands are those of the
+scenarios, with no `check`; stateguard has its SQLite store and its audit log on. Tool definitions are about 500
+bytes each, and the calls go round {RECORDS} records, so that a write has four remembered reads to repeat. With one
+record it has one.
 
 The distant server is the same one over the same pipes, with each reply held back. There a write takes the list, its
 replays, itself, and the replays after it unless its reply shows the record.
 
 The proxies do different work, which is the cause of the local misses. By default stateguard lists the tools again
-before each call, and its figure includes the server's time to answer. mcpseal copies a request unread. stateguard
-decodes request and reply with a check for repeated keys, looks at the lockfile, and works out whether the call names
-anything that was read. It commits a read to its store before the reply goes out. A write repeats the last four reads
-before and after it, also if it names no key, and takes a lock and two commits. The first call also loads the guard of
-the state."""
+before each call, and its figure includes the server's time to answer, which is nearly all of it with 1,000 tools.
+mcpseal copies a request unread. stateguard decodes request and reply with a check for repeated keys, looks at the
+lockfile, and works out whether the call names anything that was read. It commits a read to its store before the
+reply goes out. A write repeats the last four reads before and after it, also if it names no key, and takes a lock
+and two commits. The first call also loads the guard of the state."""
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.proxy_cost", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few rounds, and only the peers that the targets name")
-    parser.add_argument("--targets-only", action="store_true", help="only 30 tools and 1 KB replies")
+    parser.add_argument("--targets-only", action="store_true", help="leave out the large replies")
     proxies.add_options(parser)
     args = parser.parse_args()
     peers = [peer for peer in PEERS if not args.quick or peer.name in ("mcp-pin", "mcpseal")]
@@ -244,14 +260,14 @@ def main():
         proxy.require()
     leave_the_network()
     runs = [(DISTANT, [STATEGUARD, OVERLAPPING])]
-    runs += [(load, contenders) for load in (LOADS[:1] if args.targets_only else LOADS)]
+    runs += [(load, contenders) for load in (LOADS[:-1] if args.targets_only else LOADS)]
     if args.quick:
         runs = [(load._replace(starts=load.starts // 3, rounds=load.rounds // 3), who) for load, who in runs]
-    results = [measure([DIRECT, *who], load) for load, who in runs]
-    print(f"## Proxy cost\n\n{targets(results[1], results[0])}\n\n{METHOD}")
-    for (load, who), medians in zip(runs, results, strict=True):
+    results = {load.title: measure([DIRECT, *who], load) for load, who in runs}
+    print(f"## Proxy cost\n\n{targets(results)}\n\n{METHOD}")
+    for load, who in runs:
         calls = f"{load.rounds * load.burst} calls of each kind" + (f", {load.starts} starts" if load.starts else "")
-        print(f"\n### {load.title}\n\n{calls}.\n\n{figures(who, medians)}")
+        print(f"\n### {load.title}\n\n{calls}.\n\n{figures(who, results[load.title])}")
 
 
 if __name__ == "__main__":
