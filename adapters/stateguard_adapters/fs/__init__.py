@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from stateguard_adapters.fs.observing.progress import progress_bar
     from stateguard_adapters.fs.support import file_support
     from stateguard_adapters.fs.tree import Tree
-    from stateguard_adapters.fs.writing.displaced import displaced_versions
     from stateguard_adapters.fs.writing.handle import FileHandle
+    from stateguard_adapters.fs.writing.retired import displaced_versions
     from stateguard_adapters.fs.writing.tree_handle import TreeHandle
 
 __all__ = ["File", "FileHandle", "Tree", "TreeHandle", "displaced_versions", "file_support", "progress_bar"]
@@ -21,7 +21,7 @@ _MODULES = {
     "FileHandle": "writing.handle",
     "Tree": "tree",
     "TreeHandle": "writing.tree_handle",
-    "displaced_versions": "writing.displaced",
+    "displaced_versions": "writing.retired",
     "file_support": "support",
     "progress_bar": "observing.progress",
 }

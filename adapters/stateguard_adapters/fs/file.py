@@ -72,9 +72,9 @@ class File:
 
     def watch(self, wake: Callable[[], None], reverts: bool) -> Watcher:
         """The watcher behind `Guard.watch`."""
-        from stateguard_adapters.fs.watching.choice import watch_file
+        from stateguard_adapters.fs.watching.choice import watch
 
-        return watch_file(self.uri, self.path, wake, reverts)
+        return watch(self.uri, self.path, None, wake, reverts)
 
     def _root(self, snapshot: Snapshot) -> str | None:
         if self.root or not snapshot.hints:

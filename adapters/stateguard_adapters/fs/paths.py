@@ -18,7 +18,6 @@ BY_DESCRIPTOR = os.open in os.supports_dir_fd
 CAREFULLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
 #: What a call fails with when the entry is no longer of the type that it had a moment ago.
 SWAPPED = frozenset([errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EMLINK, errno.EINVAL, errno.ENXIO])
-_MOST_LINKS = limits.SYMLINKS
 
 
 def absolute(path: StrPath, start: str | None = None) -> str:
@@ -178,44 +177,65 @@ def resolve(path: str, root: str | None = None, *, follow: bool = True) -> Place
 def _walk(path: str, follow: bool) -> Place:
     if not BY_DESCRIPTOR:
         return _by_name(path, follow)
-    folders = [Folder(None, "/").child(".")]
-    pending = _parts(path)[::-1]
-    rest: list[str] = []
-    route: list[tuple[str, str | None]] = []
-    detours = 0
-    try:
-        while pending:
-            name, folder = pending.pop(), folders[-1]
-            if name == "..":
-                if rest:
-                    rest.pop()
-                elif len(folders) > 1:
-                    folders.pop().close()
-                continue
-            status = None if rest else folder.status(name)
-            try:
-                if status and stat.S_ISLNK(status.st_mode) and (pending or follow):
-                    text = folder.link_text(name)
-                    route.append((os.path.join(folder.path, name), text))
-                    pending += _parts(text)[::-1]
-                    detours += 1
-                    while text.startswith("/") and len(folders) > 1:
-                        folders.pop().close()
-                elif status and stat.S_ISDIR(status.st_mode) and pending:
-                    folders.append(folder.child(name))
-                    route.append((folders[-1].path, None))
-                else:
-                    rest.append(name)
-            except OSError as error:
-                if error.errno not in SWAPPED:
-                    raise
-                pending.append(name)
-                detours += 1
-            if detours > _MOST_LINKS:
-                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
-        return Place(folders.pop(), rest, route)
-    finally:
-        for folder in folders:
+    with contextlib.closing(_Walk(path, follow)) as walk:
+        while walk.pending:
+            walk.step()
+        return Place(walk.folders.pop(), walk.rest, walk.route)
+
+
+class _Walk:
+    """A path that is being resolved, one name at a time."""
+
+    def __init__(self, path: str, follow: bool) -> None:
+        self._path = path
+        self._follow = follow
+        self._detours = 0
+        #: The names that are still to come, last first.
+        self.pending = _parts(path)[::-1]
+        #: The open folders from the top down, and the names after them that are no folders.
+        self.folders = [Folder(None, "/").child(".")]
+        self.rest: list[str] = []
+        self.route: list[tuple[str, str | None]] = []
+
+    def step(self) -> None:
+        name = self.pending.pop()
+        if name != ".." and self.rest:
+            self.rest.append(name)
+        elif name != "..":
+            self._enter(name)
+        elif self.rest:
+            self.rest.pop()
+        elif len(self.folders) > 1:
+            self.folders.pop().close()
+        if self._detours > limits.SYMLINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), self._path)
+
+    def _enter(self, name: str) -> None:
+        folder = self.folders[-1]
+        status = folder.status(name)
+        try:
+            if status and stat.S_ISLNK(status.st_mode) and (self.pending or self._follow):
+                self._take_link(os.path.join(folder.path, name), folder.link_text(name))
+            elif status and stat.S_ISDIR(status.st_mode) and self.pending:
+                self.folders.append(folder.child(name))
+                self.route.append((self.folders[-1].path, None))
+            else:
+                self.rest.append(name)
+        except OSError as error:
+            if error.errno not in SWAPPED:
+                raise
+            self.pending.append(name)
+            self._detours += 1
+
+    def _take_link(self, path: str, text: str) -> None:
+        self.route.append((path, text))
+        self.pending += _parts(text)[::-1]
+        self._detours += 1
+        while text.startswith("/") and len(self.folders) > 1:
+            self.folders.pop().close()
+
+    def close(self) -> None:
+        for folder in self.folders:
             folder.close()
 
 

@@ -28,13 +28,13 @@ def file_support(folder: StrPath = ".") -> dict[str, bool | None]:
 
 
 def _try_writing(folder: Folder, device: int) -> tuple[bool | None, bool | None]:
-    one, other, third = (f".stateguard-{os.urandom(8).hex()}.tmp" for _ in range(3))
+    first, second, third = (f".stateguard-{os.urandom(8).hex()}.tmp" for _ in range(3))
     try:
         with contextlib.ExitStack() as stack:
-            for name in (one, other):
+            for name in (first, second):
                 os.close(folder.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
                 stack.callback(folder.unlink, name)
-            return in_one_step(folder, one, folder, other, EXCHANGE), leases.work_in(folder, third, device)
+            return in_one_step(folder, first, folder, second, EXCHANGE), leases.work_in(folder, third, device)
     except OSError:
         return None, None
 

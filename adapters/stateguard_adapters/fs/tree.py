@@ -100,9 +100,9 @@ class Tree:
 
     def watch(self, wake: Callable[[], None], reverts: bool) -> Watcher:
         """The watcher behind `Guard.watch`."""
-        from stateguard_adapters.fs.watching.choice import watch_tree
+        from stateguard_adapters.fs.watching.choice import watch
 
-        return watch_tree(self._extent(), wake, reverts)
+        return watch(self.uri, self.path, self._extent(), wake, reverts)
 
     @property
     def _base(self) -> str:

@@ -6,8 +6,7 @@ from stateguard.core.system.lazy import exporter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stateguard.testing.errors import NeverFired, RaceFound
-    from stateguard.testing.findings import Exploration, Outcome, Window
+    from stateguard.testing.findings import Exploration, NeverFired, RaceFound, Window
     from stateguard.testing.mcp.script import ScriptedServer
     from stateguard.testing.mutations import (
         change_and_revert,
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 __all__ = [
     "Exploration",
     "NeverFired",
-    "Outcome",
     "Race",
     "RaceFound",
     "ScriptedServer",
@@ -43,8 +41,7 @@ if not TYPE_CHECKING:
     __getattr__, __dir__ = exporter(
         globals(),
         {
-            "stateguard.testing.errors": "NeverFired RaceFound",
-            "stateguard.testing.findings": "Exploration Outcome Window",
+            "stateguard.testing.findings": "Exploration NeverFired RaceFound Window",
             "stateguard.testing.mcp.script": "ScriptedServer",
             "stateguard.testing.mutations": "change_and_revert delete recreate rewrite "
             "rewrite_same_size save_by_rename swap_parent swap_symlink",

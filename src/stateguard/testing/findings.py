@@ -1,7 +1,8 @@
-"""What the explorer returns."""
+"""What the explorer returns, and how a race test fails."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,3 +44,15 @@ class Exploration:
     skipped: int
     #: What the function did, in any run, that the explorer could not look into. A race there is not found.
     unseen: tuple[str, ...] = ()
+
+
+class NeverFired(AssertionError):
+    """A change was set up and its moment never came, so the test showed nothing."""
+
+
+class RaceFound(AssertionError):
+    """The function goes wrong when the change lands in one of `windows`."""
+
+    def __init__(self, report: str, windows: Sequence[Window] = ()) -> None:
+        super().__init__(report)
+        self.windows = tuple(windows)

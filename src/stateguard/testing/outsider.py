@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from stateguard.core.errors import Misuse
 from stateguard.core.text import visible
-from stateguard.testing.errors import NeverFired
+from stateguard.testing.findings import NeverFired
 from stateguard.testing.mutations import Mutation
 from stateguard.testing.tracing import hooks, statements
 
@@ -25,6 +25,7 @@ _RETRY_SECONDS = 0.15
 
 
 def name_of(change: Change) -> str:
+    """A change as reports name it."""
     if isinstance(change, Mutation):
         return f"{change.name}({visible(change.path.name)})"
     if not callable(change):

@@ -11,19 +11,20 @@ from typing import Self, Unpack
 
 from stateguard.core.errors import Misuse
 from stateguard.core.text import visible
-from stateguard.testing.errors import NeverFired
 from stateguard.testing.exploring.explorer import Explorer, Options
 from stateguard.testing.exploring.folder import Folder
-from stateguard.testing.findings import Exploration
+from stateguard.testing.findings import Exploration, NeverFired
 from stateguard.testing.mutations import Mutation, StrPath
 from stateguard.testing.outsider import Change, Outsider, name_of
 from stateguard.testing.tracing import hooks
-from stateguard.testing.tracing.operations import KINDS, Call, Kind, Operation, locate
+from stateguard.testing.tracing.operations import KINDS, Kind, Operation, locate
 
 _MOST_LISTED = 12
 
 
 class _Injection:
+    """A change that waits for one side of the nth operation of a kind."""
+
     def __init__(self, change: Change, side: hooks.Side, kind: Kind, path: StrPath | None, nth: int) -> None:
         self.change, self.name, self.side, self.kind, self.nth = change, name_of(change), side, kind, nth
         # Through a descriptor, a file is known by where its name leads.
@@ -63,8 +64,10 @@ class _Injections:
         self._folder = folder
         self._lock = threading.Lock()
 
-    def wants(self, call: Call) -> bool:
-        return self._folder.concerns(call) or any(path in each.paths for each in self.all for path in call.paths)
+    def wants(self, operation: Operation) -> bool:
+        return self._folder.concerns(operation) or any(
+            path in each.paths for each in self.all for path in operation.paths
+        )
 
     def miss(self, what: str) -> None:
         """An injection says for itself that it never fired."""

@@ -31,9 +31,8 @@ class _Bar:
             self._bytes += size
             if time.monotonic() >= self._due:
                 self._shown = self._shown or _show()
-                text = f"{self._entries:,} files" * bool(self._entries) + f" {self._bytes >> 20:,} MiB" * bool(
-                    self._bytes
-                )
+                files = f"{self._entries:,} files" if self._entries else ""
+                text = f"{files} {self._bytes >> 20:,} MiB" if self._bytes else files
                 self._shown.update(self._shown.task_ids[0], description=text.strip())
 
     def close(self) -> None:

@@ -53,18 +53,10 @@ class Scan:
 
     def members(self, top: Folder) -> Members:
         """Walk the tree. If nothing differs, this is the very mapping that the previous snapshot has."""
-        report, folders, selection, shortcut = progress.get(), 0, self._selection, self._shortcut
-        for listing in walk(top, selection, shortcut.list_folder if shortcut else None):
+        report, folders = progress.get(), 0
+        for listing in walk(top, self._selection, self._shortcut.list_folder if self._shortcut else None):
             folders += 1
-            key = quoted(listing.prefix)
-            if key and selection.counts_folders and not selection.leads_to_state(listing.prefix):
-                self._add(self._base + key[:-1], ({"type": FOLDER}, {"type": b"directory"}))
-            if shortcut and shortcut.is_unmoved(listing, key):
-                self._unmoved.add(self._base + key)
-            else:
-                for name in listing.names:
-                    if selection.counts(listing.prefix + name, False):
-                        self._read(listing, name, self._base + key + quoted(name))
+            self._read_folder(listing)
             if report:
                 report(len(listing.names), 0)
         self._collect(0)
@@ -75,6 +67,17 @@ class Scan:
                 if facets.get("type") != FOLDER and uri[: uri.rfind("/") + 1] in self._unmoved:
                     self._found[uri] = facets
         return self._known if self._found == self._known else self._found
+
+    def _read_folder(self, listing: Listing) -> None:
+        key, selection = quoted(listing.prefix), self._selection
+        if key and selection.counts_folders and not selection.leads_to_state(listing.prefix):
+            self._add(self._base + key[:-1], ({"type": FOLDER}, {"type": b"directory"}))
+        if self._shortcut and self._shortcut.is_unmoved(listing, key):
+            self._unmoved.add(self._base + key)
+            return
+        for name in listing.names:
+            if selection.counts(listing.prefix + name, False):
+                self._read(listing, name, self._base + key + quoted(name))
 
     def _read(self, listing: Listing, name: str, uri: str) -> None:
         folder = listing.folder

@@ -14,23 +14,15 @@ if TYPE_CHECKING:
     from stateguard_adapters.fs.observing.extent import Extent
 
 
-def watch_file(uri: str, path: str, wake: Callable[[], None], reverts: bool) -> Watcher:
-    return _watch(uri, path, None, wake, reverts)
-
-
-def watch_tree(tree: Extent, wake: Callable[[], None], reverts: bool) -> Watcher:
-    return _watch(tree.uri, tree.path, tree, wake, reverts)
-
-
-def _watch(uri: str, path: str, tree: Extent | None, wake: Callable[[], None], reverts: bool) -> Watcher:
+def watch(uri: str, path: str, tree: Extent | None, wake: Callable[[], None], reverts: bool) -> Watcher:
+    """Start watching a path, and all that counts beneath it if it is a `tree`."""
     try:
         with resolve(path) as place:
             interest = Interest(uri, place, tree)
     except (OSError, ValueError) as error:
         raise cannot_tell(uri, path, error) from error
     try:
-        # watchdog hands events over from a thread, so "none yet" proves nothing. A verdict needs the queue itself.
-        if reverts and linux():
+        if reverts and linux():  # a verdict rests on silence, so it needs the kernel's queue itself
             from stateguard_adapters.fs.watching.inotify_watcher import InotifyWatcher
 
             return InotifyWatcher(interest, wake)

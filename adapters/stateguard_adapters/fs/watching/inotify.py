@@ -1,10 +1,15 @@
-"""Linux's inotify, with nothing in between: when a write has returned, its event can be read."""
+"""Linux's inotify, with nothing in between: when a write has returned, its event can be read.
+
+watchdog will not do here, since it hands events over from a thread: that none has come yet proves nothing.
+"""
 
 from __future__ import annotations
 
 import ctypes
+import fcntl
 import os
 import struct
+import termios
 from collections.abc import Iterator
 
 MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
@@ -33,9 +38,6 @@ class Inotify:
 
         Equal events come once: a program can write to its logs faster than each write could be judged.
         """
-        import fcntl
-        import termios
-
         (queued,) = struct.unpack("i", fcntl.ioctl(self.fd, termios.FIONREAD, bytes(4)))
         found: dict[tuple[int, int, bytes], None] = {}
         while queued > 0:

@@ -11,7 +11,6 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from stateguard import Misuse
@@ -30,8 +29,6 @@ _SWEEP_SECONDS = 5
 # A sweep holds a record's lock only while it reads the record.
 _LOCK_SECONDS = 10
 _swept: dict[str, float] = {}
-#: Whoever holds versions outside the state folder adds a function that stores those that must be listed.
-before_listing: list[Callable[[], None]] = []
 
 
 class Displaced(NamedTuple):
@@ -96,11 +93,9 @@ class Record:
         _remove(self.recent)
 
 
-def displaced_versions() -> list[Displaced]:
-    """Every version that another program wrote and a handle took off its path, oldest first."""
+def on_record() -> list[Displaced]:
+    """The displaced versions that are in the state folder, oldest first."""
     folder = home("displaced")
-    for look in before_listing:
-        look()
     _sweep(folder, every=True)
     found = []
     for name in _records(folder):

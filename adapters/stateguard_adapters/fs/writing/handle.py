@@ -28,7 +28,7 @@ from stateguard_adapters.fs.observing.reading import (
 )
 from stateguard_adapters.fs.observing.snapshots import observe, snapshot_of
 from stateguard_adapters.fs.paths import Place, StrPath, absolute, file_uri, resolve
-from stateguard_adapters.fs.writing.side_file import Retired
+from stateguard_adapters.fs.writing.retired import Retired
 from stateguard_adapters.fs.writing.swap import Interfered, Irreplaceable, Swap
 
 if TYPE_CHECKING:
@@ -194,6 +194,7 @@ class FileHandle:
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
+        """One thread at a time, and only inside the `with` block."""
         with self._mutex:
             if self._ended:
                 raise Misuse(f"the handle of {visible(self.path)} was used after its `with` block ended")
@@ -206,6 +207,7 @@ class FileHandle:
             raise OSError(code, "Not a regular file" if code == errno.EINVAL else os.strerror(code), self.path)
 
     def _entry(self) -> Facets:
+        """The expected facets as `read_entry` gives them."""
         return {name: value for name, value in self._expected.facets.items() if name != "target"}
 
     def _now_holds(self, place: Place, reading: Reading) -> None:
@@ -307,6 +309,8 @@ class FileHandle:
         raise Unverifiable(visible(f"{self.path} {problem}"), uri=self._expected.uri, code="busy")
 
     def _change(self, step: Callable[[Swap], None], *others: FileHandle) -> None:
+        """Attempt a change, and report any version that it took off a path and that was not the expected one."""
+
         def once(heed_writers: bool) -> None:
             before = {handle._expected.facets["target"]: handle._expected for handle in (self, *others)}
             fallback, outcome = self._expected, "Nothing else was changed."
@@ -315,7 +319,7 @@ class FileHandle:
                 step(Swap(retired, heed_writers=heed_writers, store_known=self._verify.keep_content))
                 outcome = "The change was made."
             finally:
-                versions = [(before.get(digest(os.fsencode(r.record.path)), fallback), r) for r in retired]
+                versions = [(before.get(digest(os.fsencode(old.record.path)), fallback), old) for old in retired]
                 self._retired = [*self._retired[-_MOST_RECHECKED:], *versions]
                 self._report_displaced(versions, f"Another program wrote to it at the same moment. {outcome}")
 

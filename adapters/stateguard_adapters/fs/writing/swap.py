@@ -19,7 +19,8 @@ from stateguard_adapters.fs.writing import leases
 from stateguard_adapters.fs.writing.displaced import SIDE_NAME, is_side_file, tidy
 from stateguard_adapters.fs.writing.metadata import copy_access_list, copy_metadata
 from stateguard_adapters.fs.writing.renames import SPARE, exchange, link, rename, rename_if_free
-from stateguard_adapters.fs.writing.side_file import Retired, SideFile, save_copy
+from stateguard_adapters.fs.writing.retired import Retired, save_copy
+from stateguard_adapters.fs.writing.side_file import SideFile
 
 Expected = Mapping[str, str]
 

@@ -1,8 +1,4 @@
-"""Rerun a function with a change made at each moment in turn, and judge every run.
-
-With no invariant, a run is right if it ends as it would had the change come wholly before the function or wholly
-after it, or if the function refuses and leaves the change intact.
-"""
+"""Rerun a function with a change made at each moment in turn."""
 
 from __future__ import annotations
 
@@ -11,25 +7,26 @@ import traceback
 import warnings
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import groupby
 from typing import Any, TypedDict, Unpack
 
-from stateguard.core.errors import Misuse, Refusal
-from stateguard.testing.errors import NeverFired, RaceFound
+from stateguard.core.errors import Misuse
 from stateguard.testing.exploring import report
 from stateguard.testing.exploring.folder import Contents, Folder, FolderEntry
+from stateguard.testing.exploring.judging import Standard, windows_in
 from stateguard.testing.exploring.servers import Servers
 from stateguard.testing.exploring.trial import Trial, summarize
-from stateguard.testing.findings import Exploration, Outcome, Window
+from stateguard.testing.findings import Exploration, NeverFired, Outcome, RaceFound
 from stateguard.testing.mutations import Mutation
 from stateguard.testing.outsider import Change, Outsider, name_of
 from stateguard.testing.tracing import hooks, statements
-from stateguard.testing.tracing.operations import Call, Operation, locate
+from stateguard.testing.tracing.operations import Operation, locate
 
 _REPEATS = 10
 
 
 class Options(TypedDict, total=False):
+    """The options of `Race.explore`."""
+
     invariant: Callable[[Outcome], object]
     refusals: type[Exception] | tuple[type[Exception], ...]
     setup: Callable[[], object]
@@ -38,6 +35,8 @@ class Options(TypedDict, total=False):
 
 
 class Explorer:
+    """One search. It listens to the function's operations, and hands each to the run that is under way."""
+
     def __init__(self, folder: str, change: Change, **options: Unpack[Options]) -> None:
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise Misuse(f"unknown option {unknown[0]!r}; the options are {', '.join(Options.__annotations__)}")
@@ -55,8 +54,6 @@ class Explorer:
                 raise Misuse(f"{self._name} changes {path}, but only what is beneath {folder} can be put back")
         self._running: Trial | None = None
         self._initial: Contents = {}
-        self._change_alone: Contents = {}
-        self._orders: list[Trial] = []
         self._found: Exploration | None = None
         self._unseen: dict[str, None] = {}
         self._connections: dict[int, Any] = {}
@@ -88,19 +85,19 @@ class Explorer:
             warnings.warn("no race was found, but" + report.unseen(self._unseen, " the"), RuntimeWarning, stacklevel=4)
         return self._found
 
-    def wants(self, call: Call) -> bool:
+    def wants(self, operation: Operation) -> bool:
         if self._running is None:
             return False
-        if call.kind == "launch" and not self._servers.is_one(call.command):
-            self.miss(f"what the process `{call.command}` does")
-        if self._folder.concerns(call):
-            if call.connection:
-                self._connections[id(call.connection)] = call.connection
+        if operation.kind == "launch" and not self._servers.is_one(operation.command):
+            self.miss(f"what the process `{operation.command}` does")
+        if self._folder.concerns(operation):
+            if operation.connection:
+                self._connections[id(operation.connection)] = operation.connection
             return True
-        if call.paths == (":memory:",) and call.kind == "sql":
+        if operation.paths == (":memory:",) and operation.kind == "sql":
             self.miss("a SQLite database in memory")
-        elif (call.writes or call.kind == "sql") and self._folder.is_outside(call.paths[-1]):
-            self.miss(f"{call.paths[-1]}, which is outside the folder")
+        elif (operation.writes or operation.kind == "sql") and self._folder.is_outside(operation.paths[-1]):
+            self.miss(f"{operation.paths[-1]}, which is outside the folder")
         return False
 
     def miss(self, what: str) -> None:
@@ -161,30 +158,30 @@ class Explorer:
     def _search(self) -> Iterator[Trial]:
         """Yields each trial for the caller to run, so that sync and async functions share one search."""
         __tracebackhide__ = True
-        undisturbed = yield from self._baselines()
+        undisturbed, standard = yield from self._baselines()
         moments = range(1, len(undisturbed.moments) + 1)
         if self._replay is not None and self._replay not in moments:
             raise NeverFired(f"there is no moment {self._replay!r} to replay: the function has {len(moments)}")
         trials = []
         for moment in moments if self._replay is None else [self._replay]:
-            trials.append((yield from self._attempt(moment)))
+            trials.append((yield from self._attempt(moment, standard)))
         made = [trial for trial in trials if trial.outsider and not trial.outsider.error]
         if not made:
             raise NeverFired(f"{self._name} failed at every moment, so nothing was shown")
         if losing := [trial for trial in made if trial.fault]:
             first, reproduced = losing[0], []
             for _ in range(_REPEATS if self._replay is None else 0):
-                reproduced.append(bool((yield from self._attempt(first.moment)).fault))
-            windows = self._windows(made)
-            expected = [] if self._invariant else self._orders
+                reproduced.append(bool((yield from self._attempt(first.moment, standard)).fault))
+            windows = windows_in(made, self._change)
+            expected = [] if self._invariant else standard.orders
             text = report.race(self._folder.path, self._name, len(made), windows, first, expected, reproduced)
             raise RaceFound(text + report.unseen(self._unseen, "\n\n  The"), windows) from first.outcome.error
-        refused = sum(self._refused(trial) for trial in made)
+        refused = sum(map(standard.is_refusal, made))
         self._found = Exploration(
             tuple(undisturbed.operations), len(made), refused, len(trials) - len(made), tuple(self._unseen)
         )
 
-    def _baselines(self) -> Generator[Trial, None, Trial]:
+    def _baselines(self) -> Generator[Trial, None, tuple[Trial, Standard]]:
         """Learn what the function does alone, and how it ends when the change does not overlap it."""
         __tracebackhide__ = True
         alone = []
@@ -197,7 +194,7 @@ class Explorer:
         if not alone[1].operations:
             text = f"the function touched nothing in {self._folder.path}, so {self._name} was never injected"
             raise NeverFired(text + report.unseen(self._unseen, ". The"))
-        if not self._invariant and not _alike(*alone):
+        if not self._invariant and not alone[0].ends_like(alone[1]):
             raise Misuse(report.unrepeatable(self._folder.path, *alone))
         self._make_change()
         after = alone[1]
@@ -205,14 +202,14 @@ class Explorer:
         self._reset()
         if failure := self._make_change():
             raise failure
-        self._change_alone = self._read()
+        change_alone = self._read()
         before = yield from self._perform(Trial(self._change))
-        self._orders = [before, after]
-        if self._invariant and (fault := self._fault(before)):
+        standard = Standard([before, after], change_alone, self._invariant, self._refusals)
+        if self._invariant and (fault := standard.fault(before)):
             raise Misuse(f"{fault} even when {self._name} comes before the function starts, which is no race")
-        return after
+        return after, standard
 
-    def _attempt(self, moment: int | None) -> Generator[Trial, None, Trial]:
+    def _attempt(self, moment: int | None, standard: Standard) -> Generator[Trial, None, Trial]:
         __tracebackhide__ = True
         self._reset()
         trial = yield from self._perform(Trial(self._change, moment))
@@ -221,9 +218,9 @@ class Explorer:
                 f"moment {moment} never came: the function makes fewer operations on some runs than on others. "
                 "Reset what it remembers with setup="
             )
-        trial.fault = "" if trial.outsider.error else self._fault(trial)
+        trial.fault = "" if trial.outsider.error else standard.fault(trial)
         # Only a loss is reported, and a folder per run adds up. Equal ones share their bytes.
-        trial.contents = {p: self._shared(p, entry) for p, entry in trial.contents.items()} if trial.fault else {}
+        trial.contents = {path: self._shared(path, entry) for path, entry in trial.contents.items() if trial.fault}
         return trial
 
     def _shared(self, path: str, entry: FolderEntry) -> FolderEntry:
@@ -251,52 +248,3 @@ class Explorer:
         outsider = Outsider(self._change)
         outsider.finish()
         return outsider.error
-
-    def _refused(self, trial: Trial) -> bool:
-        return isinstance(trial.outcome.error, (Refusal, self._refusals))
-
-    def _fault(self, trial: Trial) -> str:
-        if self._invariant:
-            try:
-                verdict = self._invariant(trial.outcome)
-            except AssertionError as error:
-                return f"the invariant fails ({str(error).partition(chr(10))[0] or 'assertion'})"
-            return "" if verdict is None or verdict else "the invariant fails"
-        if any(_alike(trial, order) for order in self._orders):
-            return ""
-        intact = trial.contents in (self._change_alone, *(order.contents for order in self._orders))
-        kinds = {operation.kind for operation in trial.operations}
-        things = "records" if "call" in kinds else "rows" if "sql" in kinds else "files"
-        if self._refused(trial):
-            return "" if intact else f"the function refuses, but has already altered the {things}"
-        if trial.outcome.error:
-            return f"the function raises {type(trial.outcome.error).__name__}"
-        if intact:
-            return f"the result and the {things} fit neither order of the two"
-        return f"the {things} end up as neither order of the two would leave them"
-
-    def _windows(self, trials: list[Trial]) -> list[Window]:
-        """Neighbouring moments that lose in the same way are one window."""
-        runs = (list(group) for fault, group in groupby(trials, lambda trial: trial.fault) if fault)
-        return [self._window(run[0]) for run in runs]
-
-    def _window(self, trial: Trial) -> Window:
-        assert trial.moment
-        earlier, later = trial.operations[: trial.position], trial.operations[trial.position :]
-        check = earlier[-1] if earlier else None
-        paths = {*(check.paths if check else ())}
-        if isinstance(self._change, Mutation):
-            paths.add(locate(self._change.path))
-        related = [each for each in later if each.kind == "launch" or paths.intersection(each.paths)]
-        # One line often makes several operations, and a second look is not yet a use.
-        uses = [
-            each
-            for each in related
-            if each.kind != "stat" and (not check or each.source != check.source or each.kind in ("sql", "call"))
-        ]
-        acts = [each for each in related if each.kind not in ("stat", "read")]
-        return Window(check, next(iter(uses or acts or related or later), None), trial.outcome, trial.moment)
-
-
-def _alike(one: Trial, other: Trial) -> bool:
-    return one.summary == other.summary and one.contents == other.contents

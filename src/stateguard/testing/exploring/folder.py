@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from stateguard.core.errors import Misuse
 from stateguard.core.system.home import home
 from stateguard.testing.exploring import databases
 from stateguard.testing.mcp.script import OWN_FILES
-from stateguard.testing.tracing.operations import Call, within
+from stateguard.testing.tracing.operations import Operation, within
 
 _MOST_BYTES = 256 << 20
 _MOST_ENTRIES = 20_000
@@ -23,6 +24,8 @@ _MOST_ENTRIES = 20_000
 
 @dataclass(frozen=True, slots=True)
 class FolderEntry:
+    """What one name in the folder holds."""
+
     mode: int
     #: A file's content, a link's target, or a SQLite database as SQL.
     data: bytes
@@ -37,8 +40,9 @@ Contents = dict[str, FolderEntry]
 
 
 class Folder:
+    """`apart` are the folders of scripted servers, whose files are theirs to look after."""
+
     def __init__(self, path: str, ignore: Iterable[str] = (), apart: Iterable[str] = ()) -> None:
-        """`apart` are the folders of scripted servers, whose files are theirs to look after."""
         self.path = path
         self._apart = [os.path.join(os.path.realpath(folder), "") for folder in apart]
         self._ignore = ["__pycache__", *([ignore] if isinstance(ignore, str) else ignore)]
@@ -61,9 +65,9 @@ class Folder:
         elsewhere = (self.path, self._state, "/dev", "/proc", *map(os.path.dirname, self._apart))
         return os.path.isabs(path) and "__pycache__" not in path and not any(within(path, each) for each in elsewhere)
 
-    def concerns(self, call: Call) -> bool:
-        """A call whose paths are not known may touch the folder, so it counts."""
-        return not call.paths or any(map(self.holds, call.paths))
+    def concerns(self, operation: Operation) -> bool:
+        """An operation whose paths are not known may touch the folder, so it counts."""
+        return not operation.paths or any(map(self.holds, operation.paths))
 
     def read(self) -> Contents:
         """Every entry by its path, parents first. Links are not followed."""
@@ -103,30 +107,39 @@ class Folder:
     def restore(self, wanted: Contents) -> None:
         """Put back what differs, and touch nothing else."""
         found = self.read()
-        stale = {path for path in found.keys() | wanted.keys() if found.get(path) != wanted.get(path)}
-        stale |= {entry.link for path, entry in wanted.items() if entry.link and path in stale}
-        stale |= {path for path, entry in wanted.items() if entry.link in stale}
-        kept = {path for path in found.keys() & wanted.keys() if _is_folder(found[path], wanted[path])}
-        for path in stale & found.keys() & wanted.keys():
-            if found[path].image and (image := wanted[path].image):
-                databases.restore(path, image)
-                kept.add(path)
-        closed = [path for path, entry in found.items() if _is_folder(entry) and ~entry.mode & stat.S_IRWXU]
-        for path in closed:
+        stale = _differing(found, wanted)
+        # Folders and databases are mended where they stand, since they may be open.
+        mended = {path for path in stale & found.keys() & wanted.keys() if _mend(path, found[path], wanted[path])}
+        closed = {path for path, entry in found.items() if _is_folder(entry) and ~entry.mode & stat.S_IRWXU}
+        for path in sorted(closed):  # parents first
             os.chmod(path, stat.S_IRWXU)
-        for path in reversed(found):
-            if path in stale and path not in kept:
-                _remove(path, found[path])
-        for path, entry in wanted.items():
-            if path in stale and path not in kept:
-                _create(path, entry)
-        stale.update(closed)
+        remade = stale - mended
+        for path in filter(remade.__contains__, reversed(found)):
+            _remove(path, found[path])
+        for path in filter(remade.__contains__, wanted):
+            _create(path, wanted[path])
         for path, entry in reversed(wanted.items()):
-            if not stat.S_ISLNK(entry.mode):
-                if path in stale:
-                    os.chmod(path, stat.S_IMODE(entry.mode))
-                if os.stat(path).st_mtime_ns != entry.modified:
-                    os.utime(path, ns=(entry.modified, entry.modified))
+            if stat.S_ISLNK(entry.mode):
+                continue
+            if path in stale or path in closed:
+                os.chmod(path, stat.S_IMODE(entry.mode))
+            if os.stat(path).st_mtime_ns != entry.modified:
+                os.utime(path, ns=(entry.modified, entry.modified))
+
+
+def _differing(found: Contents, wanted: Contents) -> set[str]:
+    """The paths that are not as wanted, with every other name of the same files."""
+    paths = {path for path in found.keys() | wanted.keys() if found.get(path) != wanted.get(path)}
+    paths |= {entry.link for path, entry in wanted.items() if entry.link and path in paths}
+    return paths | {path for path, entry in wanted.items() if entry.link in paths}
+
+
+def _mend(path: str, found: FolderEntry, wanted: FolderEntry) -> bool:
+    """Put a database's rows back. Returns whether the entry can stay, as a folder can too."""
+    if found.image and wanted.image:
+        databases.restore(path, wanted.image)
+        return True
+    return _is_folder(found, wanted)
 
 
 def _serves_a_database(path: str, contents: Contents) -> bool:
@@ -156,8 +169,6 @@ def _read(path: str, mode: int) -> bytes:
 
 def _remove(path: str, entry: FolderEntry) -> None:
     if _is_folder(entry):
-        import shutil
-
         shutil.rmtree(path)
     else:
         os.unlink(path)

@@ -57,10 +57,11 @@ def unseen(things: Collection[str], opening: str) -> str:
     return "\n    ".join([f"{opening} explorer could not see:", *lines]) if things else ""
 
 
-def unrepeatable(folder: str, one: Trial, other: Trial) -> str:
+def unrepeatable(folder: str, first: Trial, second: Trial) -> str:
+    """Why a function cannot be explored without an invariant."""
     lines = [
         "the function ends differently each time, even with no change injected:",
-        *_endings(folder, [("First run", one), ("Second run", other)]),
+        *_endings(folder, [("First run", first), ("Second run", second)]),
         "Say what must hold with invariant=, leave files out with ignore=, or reset other state with setup=",
     ]
     return "\n".join(lines)

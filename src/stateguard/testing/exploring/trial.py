@@ -68,6 +68,9 @@ class Trial:
             return source
         return innermost(awaiters(self.coroutine))
 
+    def ends_like(self, other: Trial) -> bool:
+        return self.summary == other.summary and self.contents == other.contents
+
     @property
     def position(self) -> int:
         """How many operations came before the change."""

@@ -19,6 +19,8 @@ FILE = f"journal-v{VERSION}.jsonl"
 
 
 class Journal:
+    """One reader's and writer's place in the file."""
+
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, FILE)
         self._offset = 0

@@ -1,10 +1,8 @@
-"""What a scripted server holds and how it answers: journal entries in, outcomes out, no I/O."""
+"""What a scripted server holds and how it answers: journal entries in, responses out, no I/O."""
 
 from __future__ import annotations
 
 import json
-
-from stateguard.testing.mcp.catalog import RECORD_SCHEME, RECORD_TOOLS, blank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +19,28 @@ LISTS = {
     "resources/templates/list": ("templates", "resourceTemplates"),
 }
 _CAPABILITIES = {kind: {"listChanged": True} for kind in ("tools", "prompts", "resources")}
+RECORD_SCHEME = "record://"
+
+
+def _tool(name: str, description: str, *, read_only: bool, **arguments: Json) -> Json:
+    return {
+        "name": name,
+        "description": description,
+        "inputSchema": {"type": "object", "properties": arguments, "required": list(arguments)},
+        "annotations": {"readOnlyHint": True} if read_only else {"readOnlyHint": False, "destructiveHint": True},
+    }
+
+
+_TEXT = {"type": "string"}
+RECORD_TOOLS = {
+    tool["name"]: tool
+    for tool in (
+        _tool("read_record", "Read one record.", read_only=True, id=_TEXT),
+        _tool("write_record", "Create or replace one record.", read_only=False, id=_TEXT, value={}),
+        _tool("list_records", "List every record.", read_only=True),
+        _tool("search_records", "List the records whose id or value contains some text.", read_only=True, query=_TEXT),
+    )
+}
 
 
 class Rejected(Exception):
@@ -30,7 +50,7 @@ class Rejected(Exception):
         self.error = {"code": code, "message": message, **extra}
 
 
-class Outcome:
+class Response:
     """What the process that took a request must do about it."""
 
     def __init__(self) -> None:
@@ -47,6 +67,8 @@ def modern_version(params: Json) -> Any:
 
 
 class Model:
+    """The state that the journal's entries add up to, and the cues that still wait."""
+
     def __init__(self) -> None:
         self.tables: dict[str, Json] = {
             "tools": dict(RECORD_TOOLS),
@@ -59,22 +81,22 @@ class Model:
         self.cues: list[Json] = []
         self.announcements: set[str] = set()
 
-    def apply(self, entry: Json, *, answer: bool = False) -> Outcome:
+    def apply(self, entry: Json, *, answer: bool = False) -> Response:
         """Take one entry. Without `answer`, the work of building a reply is skipped."""
-        outcome = Outcome()
+        response = Response()
         if "cue" in entry:
             self.cues.append({**entry, "left": entry["cue"]["nth"]})
         elif "change" in entry:
-            self._change(entry["change"], outcome)
+            self._change(entry["change"], response)
         else:
             due = self._count_down(entry["method"], entry["params"])
             for change in (cue["change"] for cue in due if cue["cue"]["when"] == "before"):
-                self._change(change, outcome)
-            if not outcome.crash:
-                self._serve(entry, outcome, answer)
+                self._change(change, response)
+            if not response.crash:
+                self._serve(entry, response, answer)
             for change in (cue["change"] for cue in due if cue["cue"]["when"] == "after"):
-                self._change(change, outcome)
-        return outcome
+                self._change(change, response)
+        return response
 
     def _count_down(self, method: str, params: Json) -> list[Json]:
         tool = params.get("name") if method == "tools/call" else None
@@ -84,12 +106,12 @@ class Model:
         self.cues = [cue for cue in self.cues if cue["left"]]
         return due
 
-    def _change(self, change: list[Any], outcome: Outcome) -> None:
+    def _change(self, change: list[Any], response: Response) -> None:
         match change:
             case ["set", kind, name, value]:
                 self.tables[kind][name] = value
             case ["merge", kind, name, fields]:
-                merged = {**(self.tables[kind].get(name) or blank(kind, name)), **fields}
+                merged = {**(self.tables[kind].get(name) or _blank(kind, name)), **fields}
                 self.tables[kind][name] = {key: value for key, value in merged.items() if value is not None}
             case ["remove", kind, name]:
                 self.tables[kind].pop(name, None)
@@ -98,26 +120,26 @@ class Model:
             case ["announce", kind]:
                 self.announcements.add(kind)
             case ["delay", seconds]:
-                outcome.delay += seconds
+                response.delay += seconds
             case ["crash"]:
-                outcome.crash = True
+                response.crash = True
 
-    def _serve(self, entry: Json, outcome: Outcome, answer: bool) -> None:
+    def _serve(self, entry: Json, response: Response, answer: bool) -> None:
         method, params = entry["method"], entry["params"]
         try:
             self._check_era(method, params)
             if method == "tools/call":
                 name, arguments = self._entry("tools", params)["name"], params.get("arguments") or {}
                 problem = _bad_arguments(params["name"], arguments)
-                outcome.ran = not problem
+                response.ran = not problem
                 if not problem and params["name"] == "write_record":
                     self.tables["records"][arguments["id"]] = arguments["value"]
                 if answer:
-                    outcome.result = _failure(problem) if problem else self._reply(name, arguments, entry["time"])
+                    response.result = _failure(problem) if problem else self._reply(name, arguments, entry["time"])
             elif answer and method != START:
-                outcome.result = self._result(method, params)
+                response.result = self._result(method, params)
         except Rejected as rejected:
-            outcome.error = rejected.error
+            response.error = rejected.error
 
     def _check_era(self, method: str, params: Json) -> None:
         era, version = self.tables["settings"].get("era"), modern_version(params)
@@ -192,6 +214,15 @@ class Model:
         end = int(cursor) + (self.tables["settings"].get("page_size") or len(items))
         page: Json = {key: items[int(cursor) : end]}
         return {**page, "nextCursor": str(end)} if end < len(items) else page
+
+
+def _blank(kind: str, name: str) -> Json:
+    """The least that a client accepts as a definition."""
+    if kind == "tools":
+        return {"name": name, "inputSchema": {"type": "object"}}
+    if kind == "templates":
+        return {"name": name, "uriTemplate": f"{RECORD_SCHEME}{{id}}"}
+    return {"name": name}
 
 
 def _bad_arguments(tool: str, arguments: Any) -> str:

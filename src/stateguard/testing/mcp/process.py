@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 from stateguard.testing.mcp import gate
 from stateguard.testing.mcp.journal import Journal
-from stateguard.testing.mcp.model import LISTS, START, Model, Outcome, modern_version
+from stateguard.testing.mcp.model import LISTS, START, Model, Response, modern_version
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ _POLL_SECONDS = 0.05
 
 
 class Connection:
+    """Serves one client, from the journal in `folder`."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._journal = Journal(folder)
@@ -58,27 +60,27 @@ class Connection:
 
     def _request(self, request_id: Any, method: str, params: Json) -> None:
         gate.pass_through(self._folder, "before", method, params)
-        outcome = self._submit(method, params)
+        response = self._submit(method, params)
         gate.pass_through(self._folder, "after", method, params)
-        if outcome.error:
-            reply = {"id": request_id, "error": outcome.error}
+        if response.error:
+            reply = {"id": request_id, "error": response.error}
         elif method == "subscriptions/listen":
             reply = self._subscribe(request_id, params.get("notifications"))
         elif modern_version(params):
             hints = {"ttlMs": 0, "cacheScope": "private"} if method in _CACHEABLE else {}
-            reply = {"id": request_id, "result": {"resultType": "complete", **hints, **outcome.result}}
+            reply = {"id": request_id, "result": {"resultType": "complete", **hints, **response.result}}
         else:
-            reply = {"id": request_id, "result": outcome.result}
-        if outcome.delay:
-            timer = threading.Timer(outcome.delay, self._send, [reply])
+            reply = {"id": request_id, "result": response.result}
+        if response.delay:
+            timer = threading.Timer(response.delay, self._send, [reply])
             timer.daemon = True
             timer.start()
         else:
             self._send(reply)
         self._announce()
-        self._initialized |= method == "initialize" and not outcome.error
+        self._initialized |= method == "initialize" and not response.error
 
-    def _submit(self, method: str, params: Json) -> Outcome:
+    def _submit(self, method: str, params: Json) -> Response:
         """Put a request in the journal, and catch up to it."""
         own, now = next(self._ids), datetime.now(UTC).isoformat(timespec="microseconds")
         self._journal.append({"id": own, "method": method, "params": params, "time": now})
@@ -87,10 +89,10 @@ class Connection:
                 self._model.apply(entry)
                 continue
             self._announce()
-            outcome = self._model.apply(entry, answer=True)
-            if outcome.crash:
+            response = self._model.apply(entry, answer=True)
+            if response.crash:
                 os._exit(1)
-            return outcome
+            return response
         raise SystemExit("scripted server: its journal was removed or replaced")
 
     def _subscribe(self, request_id: Any, wanted: Any) -> Json:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
 from stateguard.core.errors import Misuse
-from stateguard.testing.errors import NeverFired
+from stateguard.testing.findings import NeverFired
 from stateguard.testing.mcp.gate import PORT_FILE
 from stateguard.testing.mcp.journal import FILE, Journal
 from stateguard.testing.mcp.model import START, Model
@@ -37,7 +37,7 @@ class Settings(TypedDict, total=False):
     era: Literal["legacy", "modern"] | None
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     """A tool call that ran."""
 
     tool: str
@@ -153,7 +153,7 @@ class ScriptedServer(_Changes):
         self._model = Model()
         self._lock = threading.Lock()
         self._requests: list[Request] = []
-        self._calls: list[Call] = []
+        self._calls: list[ToolCall] = []
         self._starts = 0
         _made.add(self)
         self.configure(**settings)
@@ -183,7 +183,7 @@ class ScriptedServer(_Changes):
         return dict(self._catch_up().tables["records"])
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ToolCall]:
         """The tool calls that ran, in order, in all processes."""
         self._catch_up()
         return list(self._calls)
@@ -226,7 +226,7 @@ class ScriptedServer(_Changes):
                 elif "method" in entry:
                     self._requests.append(Request(entry["method"], entry["params"]))
                 if ran:
-                    self._calls.append(Call(entry["params"]["name"], entry["params"].get("arguments") or {}))
+                    self._calls.append(ToolCall(entry["params"]["name"], entry["params"].get("arguments") or {}))
         return self._model
 
 

@@ -14,6 +14,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import FrameType, ModuleType
 from typing import Any, Literal, Protocol
 
@@ -21,7 +22,6 @@ from stateguard.testing.tracing import gaps, statements
 from stateguard.testing.tracing.operations import (
     AUDIT_EVENTS,
     FILE_METHODS,
-    Call,
     Kind,
     Operation,
     file_functions,
@@ -34,9 +34,16 @@ Side = Literal["before", "after"]
 
 
 class Listener(Protocol):
-    def wants(self, call: Call) -> bool: ...
-    def reach(self, side: Side, operation: Operation) -> None: ...
-    def miss(self, what: str) -> None: ...
+    """Hears of the operations of every thread, between `listen` and `stop`."""
+
+    def wants(self, operation: Operation) -> bool:
+        """Whether `reach` is to be told of this operation. Its source is not known yet."""
+
+    def reach(self, side: Side, operation: Operation) -> None:
+        """The operation is about to run, or has run. Its thread waits until this returns."""
+
+    def miss(self, what: str) -> None:
+        """Something was done that cannot be looked into."""
 
 
 class _Thread(threading.local):
@@ -68,16 +75,16 @@ def route_locks(lock_with: Callable[..., Any]) -> None:
     _thread.lock_with = lock_with
 
 
-def _begin(describe: Callable[[], Call], frame: FrameType | None) -> Callable[[], None]:
+def _begin(describe: Callable[[], Operation], frame: FrameType | None) -> Callable[[], None]:
     """Report that an operation is about to run. Returns what reports that it has."""
     with unseen():
         try:
-            call = describe()
+            operation = describe()
         except (OSError, TypeError, ValueError):  # bad arguments: the real function will say so
             return lambda: None
-        if not (listeners := [listener for listener in _listeners if listener.wants(call)]):
+        if not (listeners := [listener for listener in _listeners if listener.wants(operation)]):
             return lambda: None
-        operation = Operation(call.kind, call.paths, responsible(frame), call.writes, call.command)
+        operation = replace(operation, source=responsible(frame), connection=None)
 
     def reach(side: Side) -> None:
         with unseen():
@@ -163,19 +170,23 @@ def _profile(frame: FrameType, event: str, function: Any) -> None:
             _miss(gaps.of_frame(frame))
     elif event == "return" or _thread.unseen:
         pass
-    elif event != "c_call":
-        if _thread.method and _thread.method[0] == function:
-            end, _thread.method = _thread.method[1], None
-            end()
-    elif function.__name__ not in _NAMES:
-        pass  # nearly every call ends here
-    elif (kind := FILE_METHODS.get(function.__name__)) and isinstance(function.__self__, io.IOBase):
-        _thread.method = function, _begin(lambda: Call(kind, (locate(function.__self__),)), frame)
+    elif event == "c_call":
+        if function.__name__ in _NAMES:  # nearly every call ends here
+            _begin_built_in(frame, function)
+    elif _thread.method and _thread.method[0] == function:  # it has returned or raised
+        end, _thread.method = _thread.method[1], None
+        end()
+
+
+def _begin_built_in(frame: FrameType, function: Any) -> None:
+    """Report the call of a built-in function or method that no stand-in has seen."""
+    if (kind := FILE_METHODS.get(function.__name__)) and isinstance(function.__self__, io.IOBase):
+        _thread.method = function, _begin(lambda: Operation(kind, (locate(function.__self__),)), frame)
     elif connection := statements.connection_of(function):
         _thread.method = function, _begin(lambda: statements.of_method(function, connection), frame)
     elif (stand_in := _STAND_INS.get(id(function))) and stand_in.kind == "stat" and is_users(frame):
         # Kept in a default argument or a closure. A profile function is not given the arguments.
-        _thread.method = function, _begin(lambda: Call("stat", ()), frame)
+        _thread.method = function, _begin(lambda: Operation("stat", ()), frame)
     else:
         _miss(gaps.of_function(function))
 
@@ -197,6 +208,7 @@ def _add_audit_hook() -> None:
 
 
 def listen(listener: Listener) -> None:
+    """Start telling a listener. The first one puts the stand-ins in place."""
     _add_audit_hook()
     if not _listeners:
         _rebind(_STAND_INS)

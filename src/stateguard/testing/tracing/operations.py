@@ -7,8 +7,8 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 from stateguard.testing.tracing.source import Source
 
@@ -45,6 +45,7 @@ FILE_METHODS: dict[str, Kind] = {
     **dict.fromkeys(("read", "read1", "readall", "readinto", "readline", "readlines"), "read"),
     **dict.fromkeys(("write", "writelines", "truncate"), "write"),
 }
+_UNKNOWN_SOURCE = Source()
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 
@@ -55,10 +56,12 @@ class Operation:
     kind: Kind
     #: Absolute. Empty for a launch, and where the call's arguments could not be seen.
     paths: tuple[str, ...]
-    source: Source
+    source: Source = _UNKNOWN_SOURCE
     #: Whether it opens its last path for writing, or puts another file there.
     writes: bool = False
     command: str = ""
+    #: The `sqlite3.Connection` of a statement. It is dropped before the operation is recorded.
+    connection: Any = field(default=None, repr=False)
 
     def is_a(self, kind: Kind, path: str | None = None) -> bool:
         if kind == "write" and self.writes:
@@ -71,17 +74,6 @@ class Operation:
             return f"{self.command} on {names}" if self.kind == "sql" else f"call {self.command}"
         purpose = " for writing" if self.writes and self.kind == "open" else ""
         return f"{self.kind} {names or self.command}".rstrip() + purpose
-
-
-class Call(NamedTuple):
-    """An operation, before it is known to matter."""
-
-    kind: Kind
-    paths: tuple[str, ...]
-    writes: bool = False
-    command: str = ""
-    #: The `sqlite3.Connection` of a statement.
-    connection: Any = None
 
 
 def file_functions() -> dict[Any, Kind]:
@@ -97,24 +89,24 @@ def file_functions() -> dict[Any, Kind]:
     return found
 
 
-def of_function(name: str, kind: Kind, args: Sequence[Any], options: Mapping[str, Any]) -> Call:
+def of_function(name: str, kind: Kind, args: Sequence[Any], options: Mapping[str, Any]) -> Operation:
     def argument(index: int, *names: str) -> Any:
         return args[index] if index < len(args) else next((options[n] for n in names if n in options), None)
 
     if name in ("rename", "replace", "link"):
         source = locate(argument(0, "src"), options.get("src_dir_fd"))
-        return Call(kind, (source, locate(argument(1, "dst"), options.get("dst_dir_fd"))), writes=True)
+        return Operation(kind, (source, locate(argument(1, "dst"), options.get("dst_dir_fd"))), writes=True)
     target = argument(1, "dst") if name == "symlink" else argument(0, "path", "file", "fd", "out_fd")
     paths = (locate(target, options.get("dir_fd")),)
     if kind != "open":
-        return Call(kind, paths)
+        return Operation(kind, paths)
     mode = argument(1, "flags", "mode") or 0
-    return Call(kind, paths, writes=bool(set(mode) & set("wax+") if isinstance(mode, str) else mode & _WRITING))
+    return Operation(kind, paths, writes=bool(set(mode) & set("wax+") if isinstance(mode, str) else mode & _WRITING))
 
 
-def _launch(command: Any) -> Call:
+def _launch(command: Any) -> Operation:
     words = command if isinstance(command, list | tuple) else [command]
-    return Call("launch", (), command=" ".join(map(os.fsdecode, words)))
+    return Operation("launch", (), command=" ".join(map(os.fsdecode, words)))
 
 
 def _folder(descriptor: int) -> int | None:
@@ -123,12 +115,14 @@ def _folder(descriptor: int) -> int | None:
 
 # Audit events cover what no replaced function can: launches, `io.FileIO`, and calls made from C.
 AUDIT_EVENTS: dict[str, Any] = {
-    "open": lambda path, _, flags: Call("open", (locate(path),), writes=bool(flags & _WRITING)),
-    "os.listdir": lambda path: Call("list", (locate(path),)),
-    "os.scandir": lambda path: Call("list", (locate(path),)),
-    "os.remove": lambda path, at: Call("remove", (locate(path, _folder(at)),)),
-    "os.rename": lambda old, new, a, b: Call("rename", (locate(old, _folder(a)), locate(new, _folder(b))), True),
-    "sqlite3.connect": lambda path: Call("open", (locate(path),)),
+    "open": lambda path, _, flags: Operation("open", (locate(path),), writes=bool(flags & _WRITING)),
+    "os.listdir": lambda path: Operation("list", (locate(path),)),
+    "os.scandir": lambda path: Operation("list", (locate(path),)),
+    "os.remove": lambda path, at: Operation("remove", (locate(path, _folder(at)),)),
+    "os.rename": lambda old, new, a, b: Operation(
+        "rename", (locate(old, _folder(a)), locate(new, _folder(b))), writes=True
+    ),
+    "sqlite3.connect": lambda path: Operation("open", (locate(path),)),
     "subprocess.Popen": lambda _, command, *rest: _launch(command),
     "os.posix_spawn": lambda _, command, *rest: _launch(command),
     "os.system": _launch,

@@ -21,6 +21,8 @@ _STANDARD_LIBRARY = os.path.join(os.path.dirname(linecache.__file__), "")
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A line of the user's code. It is empty if only a library's code was running."""
+
     file: str = ""
     line: int = 0
     function: str = ""

@@ -8,7 +8,7 @@ import sqlite3
 import threading
 from typing import Any
 
-from stateguard.testing.tracing.operations import Call, locate
+from stateguard.testing.tracing.operations import Operation, locate
 
 METHODS = frozenset(("execute", "executemany", "executescript", "commit", "rollback", "__exit__"))
 _latest = threading.local()
@@ -23,7 +23,7 @@ def connection_of(function: Any) -> sqlite3.Connection | None:
     return owner if isinstance(owner, sqlite3.Connection) else None
 
 
-def of_method(function: Any, connection: sqlite3.Connection) -> Call:
+def of_method(function: Any, connection: sqlite3.Connection) -> Operation:
     """The operation. A database in memory has the path `:memory:`, which is in no folder."""
     try:
         with contextlib.closing(sqlite3.Cursor(connection)) as cursor:
@@ -32,7 +32,7 @@ def of_method(function: Any, connection: sqlite3.Connection) -> Call:
         raise ValueError from error
     _latest.connection = connection
     command = "end of transaction" if function.__name__ == "__exit__" else function.__name__
-    return Call("sql", tuple(map(locate, files)) or (":memory:",), command=command, connection=connection)
+    return Operation("sql", tuple(map(locate, files)) or (":memory:",), command=command, connection=connection)
 
 
 def in_transaction(connection: sqlite3.Connection | None = None) -> bool:
