@@ -123,9 +123,15 @@ def test_a_file_counts_as_read_in_part_until_its_pages_add_up(a):
     assert in_part == [True, True, False, False]
 
 
-def test_a_move_carries_a_partial_read_and_a_whole_write_ends_it(a):
+def test_a_whole_write_after_a_partial_read_is_refused_until_the_rest_is_read(a):
     agent = Agent()
-    assert [agent("read", limit=2), agent("move", to="b")] == ["ok", "ok"]
-    assert agent.guard.has_read_only_part(File("b"))
-    assert agent("write", "b", text="mine") == "ok"
-    assert not agent.guard.has_read_only_part(File("b"))
+    assert [agent("read", limit=2), agent("edit", old="one", new="1"), agent("move", to="b")] == ["ok"] * 3
+    assert agent("write", "b", text="1\ntwo\n") == "unread" and "you have not read all of" in str(agent.refusal)
+    assert "five" in Path("b").read_text()
+    assert [agent("read", "b", limit=3), agent("read", "b", offset=4), agent("write", "b", text="x")] == ["ok"] * 3
+
+
+def test_where_that_write_is_only_logged_the_file_is_then_known_whole(a):
+    agent = Agent('blind_writes = "log"\n')
+    assert [agent("read", limit=2), agent("write", text="mine")] == ["ok", "ok"]
+    assert agent.events[-1]["event"] == "blind_write" and not agent.guard.has_read_only_part(File(a))

@@ -35,7 +35,8 @@ def refusal(tool: str, findings: Sequence[Finding], referee: Referee, scope: str
     reads = map(_advice, findings)
     if not (stale := [finding for finding in findings if finding.code in _STALE]):
         code, uri = findings[0].code, findings[0].expectation.depends.resource.uri
-        return refused(tool, _UNKNOWN[code].format(label(uri)), code=code, reads=reads, uri=uri)
+        name = ("all of " if findings[0].expectation.read_in_part else "") + label(uri)
+        return refused(tool, _UNKNOWN[code].format(name), code=code, reads=reads, uri=uri)
     changes: dict[str, Change] = {}
     for _, expectation, now, before, _ in stale:
         found = shown_changes(expectation, before, now, referee, scope) if before else [Change(now.uri, "changed")]

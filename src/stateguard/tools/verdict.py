@@ -29,6 +29,8 @@ class Expectation(NamedTuple):
     approved: Snapshot | None = None
     #: Whether another of the agent's calls has written to it since this one was decided on.
     raced: bool = False
+    #: Whether the agent's reads of it have never added up to all of its lines.
+    read_in_part: bool = False
     #: The call names only a folder that it deletes, and this is a file in it.
     in_deleted_folder: bool = False
 
@@ -36,8 +38,8 @@ class Expectation(NamedTuple):
     def of(
         cls, depends: Depends, entry: LedgerEntry, decided: Moment, now: float, approval: str | None = None
     ) -> Expectation:
-        approved = entry.bound.get(approval) if approval else None
-        return cls(depends, entry.view_for(decided, now), entry.read, approved, not entry.wrote.known_at(decided, now))
+        approved, raced = entry.bound.get(approval) if approval else None, not entry.wrote.known_at(decided, now)
+        return cls(depends, entry.view_for(decided, now), entry.read, approved, raced, entry.partial)
 
     @property
     def state(self) -> Snapshot | None:
@@ -77,7 +79,7 @@ def judge(
     for expectation, now in zip(expectations, states, strict=True):
         if isinstance(now, Unverifiable):
             raise now
-        if (finding := _stale(expectation, now, recall) or _unknown(expectation, now)) is None:
+        if (finding := _stale(expectation, now, recall) or _unknown(expectation, now, call.copied)) is None:
             continue
         if expectation.in_deleted_folder:
             if now.exists:
@@ -103,7 +105,7 @@ def _stale(expectation: Expectation, now: Snapshot, recall: Recall) -> Finding |
     return None
 
 
-def _unknown(expectation: Expectation, now: Snapshot) -> Finding | None:
+def _unknown(expectation: Expectation, now: Snapshot, is_copied: bool) -> Finding | None:
     """Whether the call relies on something that the agent has not read, or whose read the ledger has lost."""
     depends, view = expectation.depends, expectation.view
     if not now.exists:
@@ -112,7 +114,8 @@ def _unknown(expectation: Expectation, now: Snapshot) -> Finding | None:
         # A program that may never have been read can be run: a binary could not be read to clear this.
         is_only_run = view.blind and depends.effect == "use" and not depends.required
         return None if is_only_run else Finding("forgotten", expectation, now)
-    is_unread = not view or view.blind or not expectation.state
+    loses_unread_lines = expectation.read_in_part and depends.effect == "replace" and not is_copied
+    is_unread = not view or view.blind or not expectation.state or loses_unread_lines
     if is_unread and (depends.required or depends.effect in ("update", "replace", "delete")):
         return Finding("unread", expectation, now)
     return None

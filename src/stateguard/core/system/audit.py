@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard import limits
 from stateguard.core.errors import Misuse
-from stateguard.core.system.files import lock_file, open_shared
-from stateguard.core.system.home import home, make_private_folder
+from stateguard.core.system.files import lock_file, open_private, open_shared
+from stateguard.core.system.home import home
 
 if TYPE_CHECKING:
     from stateguard.stores.interface import Store
@@ -94,8 +94,7 @@ class AuditLog:
             self._has_complained = True
 
     def _append(self, line: bytes) -> None:
-        make_private_folder(os.path.dirname(self.path))
-        fd = open_shared(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
+        fd = open_private(self.path, os.O_RDWR | os.O_APPEND, shared=True)
         try:
             status = os.fstat(fd)
             if status.st_size:

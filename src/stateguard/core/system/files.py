@@ -26,13 +26,18 @@ _APPEND_DATA, _SHARE_ALL, _OPEN_ALWAYS = 0x4, 0x7, 4
 _LOCKED_BYTE = 1 << 30
 
 
-def open_private(path: str, flags: int = os.O_RDWR) -> int:
-    """Open a file, and create it and its folder for this user alone if they are missing."""
+def open_private(path: str, flags: int = os.O_RDWR, *, shared: bool = False) -> int:
+    """Open a file, and create it and its folder for this user alone if they are missing. See also `open_shared`."""
+    opener, flags = open_shared if shared else _open, flags | os.O_CREAT
     try:
-        return os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
+        return opener(path, flags)
     except FileNotFoundError:
         make_private_folder(os.path.dirname(path))
-        return os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
+        return opener(path, flags)
+
+
+def _open(path: str, flags: int) -> int:
+    return os.open(path, flags | _BINARY, 0o600)
 
 
 def write_atomically(path: str, data: bytes) -> None:
@@ -85,7 +90,10 @@ if sys.platform == "win32":
         return True
 
     def open_shared(path: str, flags: int) -> int:
-        """`os.open` would keep others from renaming the file, and would append by a seek and a separate write."""
+        """Open a file that other processes append to and rename.
+
+        `os.open` would keep them from renaming it, and would append by a seek and a separate write.
+        """
         access = _winapi.GENERIC_READ | (_APPEND_DATA if flags & os.O_APPEND else 0)
         creation = _OPEN_ALWAYS if flags & os.O_CREAT else _winapi.OPEN_EXISTING
         handle = _winapi.CreateFile(path, access, _SHARE_ALL, _winapi.NULL, creation, 0, _winapi.NULL)
@@ -100,6 +108,4 @@ else:
             return False
         return True
 
-    def open_shared(path: str, flags: int) -> int:
-        """Open a file that other processes append to and rename. A new one is for this user alone."""
-        return os.open(path, flags, 0o600)
+    open_shared = _open

@@ -7,18 +7,26 @@ import sys
 
 from stateguard.core.errors import Misuse
 
+_normal: dict[str, str] = {}
+
 
 def home(*parts: str) -> str:
     """A path inside the state folder: `STATEGUARD_HOME`, or the platform's usual place. Creates nothing."""
-    folder = os.environ.get("STATEGUARD_HOME")
-    if not folder and sys.platform == "linux":  # as platformdirs has it, without the cost of importing it
-        base = os.environ.get("XDG_STATE_HOME", "")
-        folder = os.path.join(base if os.path.isabs(base) else "~/.local/state", "stateguard")
-    elif not folder:
-        import platformdirs
+    setting = os.environ.get("STATEGUARD_HOME") or _usual_place()
+    if (folder := _normal.get(setting)) is None:
+        folder = os.path.abspath(os.path.expanduser(setting))
+        if os.path.isabs(setting):  # it cannot move with the working folder, and each guarded call asks several times
+            _normal[setting] = folder
+    return os.path.join(folder, *parts)
 
-        folder = platformdirs.user_state_dir("stateguard", appauthor=False)
-    return os.path.join(os.path.abspath(os.path.expanduser(folder)), *parts)
+
+def _usual_place() -> str:
+    if sys.platform == "linux":  # as platformdirs has it, without the cost of importing it
+        base = os.environ.get("XDG_STATE_HOME", "")
+        return f"{base if os.path.isabs(base) else os.path.expanduser('~/.local/state')}/stateguard"
+    import platformdirs
+
+    return platformdirs.user_state_dir("stateguard", appauthor=False)
 
 
 def project_file(name: str, folder: str | None = None) -> str:
