@@ -370,3 +370,27 @@ def test_a_list_that_shows_only_that_something_changed_does_not_clear_the_refusa
     assert 'Call get_ticket with {"id": 7}' in agent.refusal("close_ticket", id=7)
     agent.call("get_ticket", id=7)
     assert not agent.refusal("close_ticket", id=7)
+
+
+@pytest.mark.parametrize("key", ["s1", "sec-4412"])
+def test_a_delete_rests_on_a_search_that_found_nothing_however_its_key_looks(key):
+    assert is_caught(("get_tasks", {"filter": f"section:{key}"}), [], [{"id": "t9"}], ("delete_section", {"id": key}))
+
+
+def test_a_schema_that_requires_nothing_still_tells_two_things_apart():
+    server, notes = ToyServer(), {"n1": "one", "n2": "two"}
+    server.read(named("get_note", lambda note_id=None: notes[note_id]))
+    server.write(named("delete_note", lambda note_id=None: "ok"))
+    agent = Agent(server)
+    agent.call("get_note", note_id="n1")
+    notes["n1"] = "theirs"
+    assert [agent.outcome("delete_note", note_id=key) for key in ("n2", "n1")] == ["-", "R"]
+
+
+def test_a_row_that_someone_removes_while_a_field_is_set_is_told():
+    server, ticket = ToyServer(), {"id": 7, "title": "Jam", "reviewers": [{"id": 3, "name": "Ada"}]}
+    server.read(named("get_ticket", lambda id: ticket))
+    server.write(named("update_ticket", lambda id, title: ticket.update(title=title, reviewers=[])))
+    agent = Agent(server)
+    agent.call("get_ticket", id=7)
+    assert "Ada" in agent.call("update_ticket", id=7, title="Tea")[-1]["text"]

@@ -32,3 +32,14 @@ def test_a_new_comment_takes_few_lines(desk):
     desk.ticket["comments"] = [{"id": 1, "author": "Ada", "text": "Wait.", "likes": 0}]
     diff = agent.refusal("delete_ticket", id=7).split("\n\n")[1]
     assert "Wait." in diff and len(diff.splitlines()) <= 3, diff
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["list first", "list last"])
+def test_a_change_that_several_reads_show_is_printed_once(desk, order):
+    agent = Agent(desk)
+    for tool, arguments in [("list_tickets", {}), ("search_tickets", {"query": "a"}), ("get_ticket", {"id": 7})][
+        ::order
+    ]:
+        agent.call(tool, **arguments)
+    desk.ticket["title"] = "Marmalade"
+    assert agent.refusal("delete_ticket", id=7).count("Marmalade") == 1

@@ -59,7 +59,9 @@ def _keys_of(call: ParsedCall) -> list[Key]:
         for table in sorted(call.tables)
     ]
     for name, value in call.values.items():
-        is_required = name in call.required or name == call.route
+        # Some schemas require nothing. The id of its own kind of thing is then no less what the call is about.
+        is_its_id = not call.required and names_an_id(name) and kinds_of(name) <= set(call.name.nouns[-1:])
+        is_required = name in call.required or name == call.route or is_its_id
         for inner, leaf, is_listed in _leaves(name, value, False):
             found += _keys(call, inner, leaf, is_listed, is_required and not has(name, QUERIES))
     written = (pair for statement in call.statements for pair in statement.written)

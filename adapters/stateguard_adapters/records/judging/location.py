@@ -79,7 +79,7 @@ class _Locator:
         if self._write.call.conditions and self._addresses.is_of_its_table(old):
             return self._by_filter()
         if not subjects:
-            return Location.ELSEWHERE if self._is_in_a_rival_row() else Location.TARGET
+            return Location.ELSEWHERE if self._is_in_a_rival_row() and not self._ruled_it_out() else Location.TARGET
         if named := list(filter(self._addresses.is_subject, self._matches)):
             return self._in_a_subject(named)
         return self._outside_the_subjects()
@@ -92,6 +92,10 @@ class _Locator:
         if self._old.is_a_listing:
             return not any(match.at and self._addresses.is_subject(match) for match in self._matches)
         return not any(match.is_own for match in self._matches)
+
+    def _ruled_it_out(self) -> bool:
+        """Whether the agent may have made sure by this search, before a delete or an act, that there was nothing."""
+        return self._ends_or_acts and self._old.found_nothing and not self._old.request.others
 
     def _meets_the_filter(self) -> bool:
         return any(match.key is MATCHING_ROWS for match in self._matches)
@@ -125,8 +129,8 @@ class _Locator:
             for match in index.matches
         ):
             return self._in_a_read_that_has_a_subject()
-        if self._ends_or_acts and old.found_nothing and not old.request.others:
-            return Location.TARGET  # the agent may have made sure that there was nothing
+        if self._ruled_it_out():
+            return Location.TARGET
         is_in_a_named_row = any(match.is_own and match.at for match in self._matches)
         if self._is_named_alike(old) and not is_in_a_named_row and self._is_in_a_rival_row():
             return Location.ELSEWHERE

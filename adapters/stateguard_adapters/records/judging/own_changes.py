@@ -120,7 +120,13 @@ class CompletedWrite:
         return after if found and all(map(self._is_as_written, found)) else None
 
     def _has_removed(self, difference: Difference) -> bool:
-        return self.write.effect != "add"
+        """Whether the write accounts for a row that has gone. One that sets fields may have nothing to do with it."""
+        write, row = self.write, difference.old
+        only_sets = write.effect == "set" and write.verb not in ("move", "rename") and not write.call.conditions
+        if not only_sets or write.place or write.anchors or not difference.new_at or identity(row) is None:
+            return write.effect != "add"
+        is_named = any(key.identifies for _, leaf in leaves(row) for key in write.index.find(leaf))
+        return is_named or write.sets(difference.path)
 
     def _has_made(self, row: Any) -> bool:
         """Whether a new row is one that the write made: it has an id from the reply, a phrase or the longest text."""

@@ -60,16 +60,15 @@ class Group(NamedTuple):
 
 def grouped(findings: Sequence[Finding]) -> list[Group]:
     groups: dict[tuple[str, str | None], Group] = {}
-    said = set()
+    said: dict[tuple[str, str], list[tuple[str, str | None, str]]] = {}
     for finding in findings[:_MOST_SHOWN]:
         difference = finding.difference
         row, name = _row_and_field(difference, finding.old, finding.new)
         texts = _shown(difference.old), _shown(difference.new)
-        # A reply may say everything twice, as data and as text, and so may two replies.
-        is_said = texts in said if difference.path[:1] == (TEXT,) else (row, name, texts) in said
-        if is_said and not finding.is_the_thing:
+        earlier = said.setdefault(texts, [])
+        if not finding.is_the_thing and any(_says_again(finding, row, name, *other) for other in earlier):
             continue
-        said |= {texts, (row, name, texts)}
+        earlier.append((finding.read.key, row, name))
         existence = (difference.old is not None, difference.new is not None) if finding.is_the_thing else (True, True)
         group = groups.setdefault(
             (finding.read.key, row), Group(finding.read, row, {}, existence, finding.is_concealed)
@@ -77,6 +76,16 @@ def grouped(findings: Sequence[Finding]) -> list[Group]:
         for side, text in zip(group.fields.setdefault(name, ([], [])), texts, strict=True):
             side += [text] if text else []
     return list(groups.values())
+
+
+def _says_again(
+    finding: Finding, row: str | None, name: str, read: str, other_row: str | None, other_name: str
+) -> bool:
+    """Whether a finding repeats another with the same texts. A reply may have both data and prose, or be one of several."""
+    if finding.difference.path[:1] == (TEXT,):
+        return True
+    is_of_the_same_thing = row == other_row or (finding.read.key != read and None in (row, other_row))
+    return is_of_the_same_thing and name == other_name
 
 
 def _called(read: ParsedCall) -> str:

@@ -41,6 +41,30 @@ def test_an_entity_that_changed_is_not_deleted_whichever_read_showed_it(pair, re
     assert other.call("read_graph")["structuredContent"]["entities"] == []
 
 
+@pytest.mark.parametrize("name", ["Ada", "Bo"])
+@pytest.mark.parametrize(("read", "arguments"), [("open_nodes", {"names": ["Ada", "Bo"]}), ("read_graph", {})])
+def test_an_entity_is_not_deleted_with_a_relation_that_the_agent_has_not_seen(pair, read, arguments, name):
+    agent, other = pair
+    agent.call(read, **arguments)
+    other.call("create_relations", relations=[{"from": "Ada", "to": "Bo", "relationType": "mentors"}])
+    assert "mentors" in agent.refusal("delete_entities", entityNames=[name])
+    agent.call("open_nodes", names=[name])
+    assert not agent.refusal("delete_entities", entityNames=[name])
+    assert other.call("read_graph")["structuredContent"]["relations"] == []
+
+
+@pytest.mark.parametrize(("read", "arguments"), [("open_nodes", {"names": ["Ada", "Bo"]}), ("read_graph", {})])
+def test_the_agents_own_relations_do_not_keep_it_from_deleting_an_entity(pair, read, arguments):
+    agent, _ = pair
+    knows, likes = ({"from": "Ada", "to": "Bo", "relationType": kind} for kind in ("knows", "likes"))
+    agent.call("create_relations", relations=[knows])
+    agent.call(read, **arguments)
+    agent.call("create_relations", relations=[likes])
+    agent.call("delete_relations", relations=[knows])
+    assert not agent.refusal("delete_entities", entityNames=["Bo"])
+    assert not agent.refusal("delete_entities", entityNames=["Ada"])
+
+
 def test_creating_what_someone_else_has_just_created_is_refused(pair):
     agent, other = pair
     agent.call("open_nodes", names=["Cy"])
