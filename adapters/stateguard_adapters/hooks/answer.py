@@ -5,16 +5,14 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stateguard import Misuse, Refusal, StateguardError
 from stateguard.adapter import TELL_THE_USER, home, unverified, visible
-from stateguard_adapters.hooks.agents import AGENTS, Event, last_run
+from stateguard_adapters.hooks.agents import Event, agent_named, agent_names, last_run
 
 if TYPE_CHECKING:
-    from stateguard.tools import ToolGuard
-    from stateguard_adapters.workspace.history.scan import Watch
+    from stateguard_adapters.workspace.watching.watcher import Watcher
 
 #: In place of an agent, for the shell line that Claude Code's prefix hands over.
 APPROVED = "claude-code --approved"
@@ -25,26 +23,34 @@ _MOST_CHARACTERS = 4000
 _SECONDS = 50  # Gemini CLI waits for 60
 
 
-def answer(agent: str, data: bytes, watch: Watch | None = None) -> int:
-    """Handle a payload, print the agent's answer, and return the exit status. `watch` is given inside the watcher."""
+def answer(agent: str, data: bytes, watcher: Watcher | None = None) -> int:
+    """Handle a payload, print the agent's answer, and return the exit status. Only the watcher passes `watcher`."""
     if agent == APPROVED:
-        return _answer_approved(data, watch)
+        return _answer_approved(data, watcher)
     try:
-        payload = _parsed(data)
-        if AGENTS[agent].is_from_another_agent(payload):
-            print("{}")
-            return 0
-        last_run.mark(agent)
-        if payload.get("hook_event_name") not in AGENTS[agent].phases and not _is_foreign(payload):
-            return 0
-        event = AGENTS[agent](payload)
-        if event.phase is None:
-            raise Misuse(f"`stateguard hook {agent}` was given another agent's event; install it again")
+        event = _event(agent_named(agent), _parsed(data))
     except Misuse as error:
-        print(trouble("this call", error), file=sys.stderr)
+        print(_trouble("this call", error), file=sys.stderr)
         return BLOCK
+    return _answer_event(event, watcher) if event else 0
+
+
+def _event(kind: type[Event], payload: dict[str, object]) -> Event | None:
+    """The payload in its agent's dialect. None if it is nothing that this hook acts on."""
+    if kind.is_from_another_agent(payload):
+        print("{}")
+        return None
+    last_run.mark(kind.agent)
+    if (name := str(payload["hook_event_name"])) in kind.phases:
+        return kind(payload)
+    if any(agent_named(other).phases.get(name) == "before" for other in agent_names()):
+        raise Misuse(f"`stateguard hook {kind.agent}` was given another agent's event; install it again")
+    return None
+
+
+def _answer_event(event: Event, watcher: Watcher | None) -> int:
     try:
-        if any(note := _handle(event, watch)):
+        if any(note := _handle(event, watcher)):
             print(event.printed(event.note(*note)))
         elif event.silence:
             print(event.silence)
@@ -55,30 +61,36 @@ def answer(agent: str, data: bytes, watch: Watch | None = None) -> int:
         if isinstance(error, Refusal) and error.wording and error.code != "store_unavailable":
             print(event.printed(event.denial(_shortened(str(error)))))
         else:
-            reason = trouble(event.tool, error)
+            reason = _trouble(event.tool, error)
             print(event.printed({**event.denial(reason), "systemMessage": reason}))
     return 0
 
 
-def _answer_approved(line: bytes, watch: Watch | None) -> int:
+def _handle(event: Event, watcher: Watcher | None) -> tuple[str, str]:
+    """Do the event's work, and return what the model and the person are to be told. A turn needs few imports."""
+    if event.phase == "turn":
+        from stateguard_adapters.hooks.flow.turns import end_turn
+
+        end_turn(event)
+        return "", ""
+    from stateguard_adapters.hooks.flow.handling import handle_call
+
+    return handle_call(event, watcher)
+
+
+def _answer_approved(line: bytes, watcher: Watcher | None) -> int:
     """Verify the shell line that Claude Code is about to run."""
     from stateguard_adapters.hooks.flow.approvals import REFUSED, verify_approved
 
-    def keep_again(note: Mapping[str, Any]) -> None:
-        from stateguard_adapters.hooks.flow.handling import keep_after_approval
-
-        keep_after_approval(note, watch)
-
     try:
-        session = os.environ.get("CLAUDE_CODE_SESSION_ID", "")
-        verify_approved(session, line.decode(errors="replace"), keep_again, always=watch is not None)
+        verify_approved(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), line.decode(errors="replace"), watcher)
     except Exception as error:
-        print(error if isinstance(error, Refusal) and error.wording else trouble(REFUSED, error), file=sys.stderr)
+        print(error if isinstance(error, Refusal) and error.wording else _trouble(REFUSED, error), file=sys.stderr)
         return BLOCK
     return 0
 
 
-def trouble(tool: str, error: Exception) -> str:
+def _trouble(tool: str, error: Exception) -> str:
     """The refusal for a call that could not be checked."""
     if isinstance(error, Refusal) and error.wording:
         return str(error.wording._replace(reason=_cause(error), advice=TELL_THE_USER))
@@ -97,6 +109,7 @@ def _shortened(refusal: str) -> str:
 
 
 def _cause(error: Exception) -> str:
+    """Say what went wrong, and what the person can do about it."""
     said = error.wording.reason if isinstance(error, Refusal) and error.wording else str(error)
     text = visible(said, lines=True).rstrip(".")
     if isinstance(error, StateguardError):
@@ -119,10 +132,6 @@ def _parsed(data: bytes) -> dict[str, object]:
     return payload
 
 
-def _is_foreign(payload: dict[str, object]) -> bool:
-    return any(kind.phases.get(str(payload["hook_event_name"])) == "before" for kind in AGENTS.values())
-
-
 def set_deadline() -> None:
     """Make a check that hangs raise an error before the agent stops waiting."""
     if TYPE_CHECKING:
@@ -136,28 +145,10 @@ def set_deadline() -> None:
     if hasattr(signal, "alarm"):
         signal.signal(signal.SIGALRM, give_up)
         signal.alarm(_SECONDS)
+    else:  # Windows has no alarm, so a thread sends another signal
+        import threading
 
-
-def _handle(event: Event, watch: Watch | None) -> tuple[str, str]:
-    """Returns what the model and the person are to be told."""
-    if event.phase != "turn":
-        from stateguard_adapters.hooks.flow.handling import guard_call
-
-        return guard_call(event, watch)
-    from stateguard.adapter import default_store_url, open_store
-    from stateguard_adapters.hooks.flow.formatters import absorb_formatting
-    from stateguard_adapters.hooks.flow.session import Session
-
-    def guard() -> ToolGuard:  # most turns need none, and are spared its imports
-        from stateguard_adapters.hooks.flow.handling import guard_for
-
-        return guard_for(event)
-
-    session = Session(open_store(default_store_url()), event.scope)
-    session.next_turn()
-    absorb_formatting(session, guard)
-    if event.agent == "claude-code":
-        from stateguard_adapters.hooks.flow.approvals import discard_notes
-
-        discard_notes(event.scope)
-    return "", ""
+        signal.signal(signal.SIGINT, give_up)
+        timer = threading.Timer(_SECONDS, signal.raise_signal, [signal.SIGINT])
+        timer.daemon = True
+        timer.start()

@@ -94,7 +94,7 @@ def _exchange(connection: _socket.socket, request: bytes) -> Answer | None:
 
 
 def _start() -> _socket.socket | None:
-    """The first hook waits for it, or a save during the first command would not be kept."""
+    """Start a watcher and connect to it. The hook waits, or a save during the first command would not be kept."""
     failed = os.path.join(make_private_folder(home("watcher")), "failed")
     if os.path.exists(failed) and abs(time.time() - os.path.getmtime(failed)) < _PAUSE_SECONDS:
         return None

@@ -20,12 +20,15 @@ import sys
 import time
 
 from stateguard import StateguardError
-from stateguard.adapter import Store, default_store_url, home, make_private_folder, open_store
+from stateguard.adapter import Copies, Store, default_store_url, home, make_private_folder, open_store
 from stateguard_adapters.fs.git import pin_environment
 from stateguard_adapters.fs.stamps import stamp
+from stateguard_adapters.fs.system import linux
 from stateguard_adapters.hooks import answer, client
+from stateguard_adapters.workspace.history import retention
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.watch import new_watcher
+from stateguard_adapters.workspace.history.scan import Scan
+from stateguard_adapters.workspace.watching.watcher import Watcher
 
 IDLE_SECONDS = 3600
 #: The databases stay open this long after their last use, since the last to close one writes it through to the disk.
@@ -37,20 +40,23 @@ _BUSY_WAKES, _BUSY_SECONDS = 20, 0.02
 
 
 class Server:
+    """It serves one request at a time, and between them keeps the files that are saved."""
+
     def __init__(self, listener: socket.socket) -> None:
         self._listener, self._socket = listener, stamp(home("watcher", "socket"))
-        self._watcher, self._history = new_watcher(), History()
+        self._watcher, self._history = _new_watcher(), History()
+        self._copies = Copies()
         self._store: Store | None = None
         self._edition, self._environment, self._settings = client.edition(), dict(os.environ), _settings()
         self._asked = self._used = time.monotonic()
         self._stopping = False
 
     def run(self) -> None:
-        """Until it has been idle for long, is told to stop, or its socket is gone."""
+        """Serve until it has been idle for long, is told to stop, or its socket is gone."""
         try:
             self._loop()
         finally:
-            self._let_go()
+            self._close_databases()
             self._watcher.close()
 
     def _loop(self) -> None:
@@ -58,7 +64,7 @@ class Server:
         while not self._stopping and time.monotonic() - self._asked < IDLE_SECONDS:
             is_open = time.monotonic() - self._used < _OPEN_SECONDS
             if not is_open:
-                self._let_go()
+                self._close_databases()
             if empty_wakes > _BUSY_WAKES:
                 select.select([hooks], [], [], _BUSY_SECONDS)
             patience = _OPEN_SECONDS if is_open or self._watcher.has_saves else _CHECK_SECONDS
@@ -76,10 +82,14 @@ class Server:
                     self._serve(connection)
 
     def _keep_saves(self) -> None:
-        if self._watcher.has_saves:
-            self._used = time.monotonic()
-            with contextlib.suppress(StateguardError, OSError):  # the next hook meets the same error, and says so
-                self._watcher.keep_saves(self._history)
+        if not self._watcher.has_saves:
+            return
+        self._used = time.monotonic()
+        if saves := self._watcher.take_saves():
+            # The next hook meets the same error, and says so.
+            with contextlib.suppress(StateguardError, OSError), self._history as history:
+                Scan(history, self._copies).check_saves(saves)
+                retention.trim_if_due(history, self._copies)
 
     def _serve(self, connection: socket.socket) -> None:
         if not _is_one_of_us(connection):
@@ -93,6 +103,7 @@ class Server:
             os.dup(connection.fileno())
 
     def _answer(self, edition: str, request: str, environment: dict[str, str], data: bytes) -> client.Answer | None:
+        """Answer a hook with that hook's variables. None has the hook do its own work."""
         if request == "status":
             about = {"pid": os.getpid(), "projects": list(self._watcher.projects), "troubles": self._watcher.troubles}
             return 0, json.dumps(about), ""
@@ -107,7 +118,7 @@ class Server:
 
     def _run_hook(self, request: str, data: bytes) -> client.Answer:
         self._asked = self._used = time.monotonic()
-        self._hold_open()
+        self._open_databases()
         out, errors = io.StringIO(), io.StringIO()
         answer.set_deadline()
         try:
@@ -117,14 +128,14 @@ class Server:
             signal.alarm(0)
         return status, out.getvalue(), errors.getvalue()
 
-    def _hold_open(self) -> None:
+    def _open_databases(self) -> None:
         if self._store is None:
             self._store = open_store(default_store_url())
             with contextlib.suppress(StateguardError):
                 self._store.id()
                 self._history.last_number()
 
-    def _let_go(self) -> None:
+    def _close_databases(self) -> None:
         self._history.close()
         if self._store:
             self._store.close()
@@ -132,6 +143,16 @@ class Server:
             gc.collect()
             with contextlib.suppress(AttributeError):  # glibc keeps what a command over thousands of files has needed
                 ctypes.CDLL(None).malloc_trim(0)
+
+
+def _new_watcher() -> Watcher:
+    if linux():
+        from stateguard_adapters.workspace.watching.inotify_watcher import InotifyWatcher
+
+        return InotifyWatcher()
+    from stateguard_adapters.workspace.watching.watchdog_watcher import WatchdogWatcher
+
+    return WatchdogWatcher()
 
 
 def _settings() -> dict[str, str]:

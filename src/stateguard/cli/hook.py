@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
+#: The built-in agents once more, so that their hooks reach the watcher without importing them.
 AGENTS = ("claude-code", "codex", "copilot", "cursor", "gemini", "opencode", "pi")
 _ACTIONS = ("install", "uninstall")
 
@@ -56,7 +57,7 @@ def _is_agent(name: str) -> bool:
         return True
     from stateguard_adapters.hooks import agents
 
-    return name in agents.AGENTS
+    return name in agents.agent_names()
 
 
 def _action(word: str) -> str:
@@ -77,7 +78,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [install | uninstall] AGENT [--project | --settings FILE]"
     parser.add_argument("action", type=_action, choices=_ACTIONS, help="add the hook to the agent, or remove it")
     added = "or one that another package adds"
-    parser.add_argument("agent", metavar="AGENT", choices=list(agents.AGENTS), help=f"{', '.join(AGENTS)}, {added}")
+    parser.add_argument("agent", metavar="AGENT", choices=agents.agent_names(), help=f"{', '.join(AGENTS)}, {added}")
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--project", action="store_true", help="edit the settings of the project in this folder, not your own"
@@ -94,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "install":
         changed = install(args.agent, path)
         print(f"{'Installed the hook' if changed else 'The hook is already'} in {visible(path)}.")
-        kind, trouble = agents.AGENTS[args.agent], problem(args.agent, path)
+        kind, trouble = agents.agent_named(args.agent), problem(args.agent, path)
         ready = f"Restart {kind.title} to load it. {kind.next_step}".strip()
         print(f"Nothing is guarded yet: {visible(trouble)}." if trouble else ready)
     elif uninstall(args.agent, path):

@@ -18,12 +18,12 @@ from stateguard.core.system.audit import AuditLog, stamp
 from stateguard.core.text import visible
 from stateguard.rules import Rules
 from stateguard_adapters.fs import File
+from stateguard_adapters.fs.observing.reading import content_of
 from stateguard_adapters.workspace.guarding.messages import shell_word
-from stateguard_adapters.workspace.history.copies import content_of
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.model import Call
+from stateguard_adapters.workspace.history.model import CallRecord
 from stateguard_adapters.workspace.recovery import restoring, writing
-from stateguard_adapters.workspace.recovery.recording import look_now, opened, recorded
+from stateguard_adapters.workspace.recovery.recording import opened, recorded, scan_now
 from stateguard_adapters.workspace.recovery.restoring import Former
 from stateguard_adapters.workspace.recovery.writing import Conflict, Write
 
@@ -97,7 +97,7 @@ def _story(former: Former) -> str:
 def _apply(history: History, ready: Sequence[tuple[Former, Write]]) -> int:
     status, done = HOLDS, []
     paths = [write.path for _, write in ready]
-    unkept = look_now(history, (), paths).unkept
+    unkept = scan_now(history, (), paths).unkept
     with recorded(history, "restore", (), paths) as call:
         for former, write in ready:
             try:
@@ -134,7 +134,7 @@ def _list(history: History, args: argparse.Namespace) -> int:
 
 
 def _fields(former: Former) -> dict[str, object]:
-    change, call = former.change, former.call or Call("", "", "", "", "earlier", 0)
+    change, call = former.change, former.call or CallRecord("", "", "", "", "earlier", 0)
     fields = {"id": change.id, "path": change.path, "kind": former.kind, "time": change.time, "tool": call.tool}
     fields |= {"call": call.name, "scope": call.scope, "command": call.command, "copy": former.copy or ""}
     fields |= {"reason": former.reason, "undo": call.id if call.kind != "earlier" else ""}
@@ -142,7 +142,7 @@ def _fields(former: Former) -> dict[str, object]:
 
 
 def _place(former: Former) -> str:
-    if former.change.is_of_git and former.call:
+    if former.change.is_git_state and former.call:
         return f"{short(former.change.path)} (stateguard undo {former.call.id})"
     return short(former.change.path) + (f" (no copy: {former.reason})" if former.reason else "")
 
@@ -151,7 +151,7 @@ def _by(former: Former) -> str:
     return described(former.call) if former.call else "a file handle" if former.displaced else "no call"
 
 
-def described(call: Call) -> str:
+def described(call: CallRecord) -> str:
     """A call's tool, and the start of its command."""
     command = " ".join(call.command.split())
     command = command if len(command) <= _WIDEST_COMMAND else command[: _WIDEST_COMMAND - 3] + "..."

@@ -19,7 +19,7 @@ from stateguard.core.text import visible
 from stateguard.rules import Rules
 from stateguard_adapters.fs import File
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.model import Change
+from stateguard_adapters.workspace.history.model import CallRecord, Change
 from stateguard_adapters.workspace.recovery import undoing
 from stateguard_adapters.workspace.recovery.recording import opened
 
@@ -73,40 +73,41 @@ def _undo(history: History, args: argparse.Namespace) -> int:
 def _step(undo: undoing.Undo, path: str) -> str:
     write = undo.writes[path]
     verb = "delete" if write.content is None else "revert" if write.stamp else "bring back"
-    return (
-        f"{verb} {short(path)}{' (it changed while the command ran, perhaps by your hand)' * (path in undo.unproven)}"
-    )
+    remark = " (it changed while the command ran, perhaps by your hand)" if path in undo.unproven else ""
+    return f"{verb} {short(path)}{remark}"
 
 
 def _list(history: History, as_json: bool) -> int:
     with history:
         found = list(islice(undoing.undoable(history, os.getcwd()), _MOST_LISTED))[::-1]
     if as_json:
-        rows = [
-            {"id": call.id, "time": call.began, "tool": call.tool, "call": call.name or None}
-            | {"scope": call.scope or None, "turn": call.prompt or call.turn, "command": call.command or None}
-            | {"undone": bool(call.undone_by), "files": [change.path for change in changes if not change.is_of_git]}
-            | {"repositories": [change.top for change in changes if change.is_of_git]}
-            for call, changes in found
-        ]
-        print_json(rows)
+        print_json([_fields(call, changes) for call, changes in found])
     elif found:
-        table = [
-            (
-                call.id,
-                local(call.began, "%F %T"),
-                _summary(changes) + " (undone)" * bool(call.undone_by),
-                described(call),
-            )
-            for call, changes in found
-        ]
-        print_table(("ID", "WHEN", "CHANGED", "BY"), table)
+        rows = [(call.id, local(call.began, "%F %T"), _summary(call, done), described(call)) for call, done in found]
+        print_table(("ID", "WHEN", "CHANGED", "BY"), rows)
     else:
         print("No call that changed anything here is on record.")
     return HOLDS
 
 
-def _summary(changes: Sequence[Change]) -> str:
-    files = [change.path for change in changes if not change.is_of_git]
+def _fields(call: CallRecord, changes: Sequence[Change]) -> dict[str, object]:
+    return {
+        "id": call.id,
+        "time": call.began,
+        "tool": call.tool,
+        "call": call.name or None,
+        "scope": call.scope or None,
+        "turn": call.prompt or call.turn,
+        "command": call.command or None,
+        "undone": bool(call.undone_by),
+        "files": [change.path for change in changes if not change.is_git_state],
+        "repositories": [change.top for change in changes if change.is_git_state],
+    }
+
+
+def _summary(call: CallRecord, changes: Sequence[Change]) -> str:
+    files = [change.path for change in changes if not change.is_git_state]
     parts = [visible(short(files[0])) if len(files) == 1 else f"{len(files)} files"] if files else []
-    return " and ".join(parts + ["git's state"] * (len(files) < len(changes)))
+    if len(files) < len(changes):
+        parts.append("git's state")
+    return " and ".join(parts) + (" (undone)" if call.undone_by else "")

@@ -10,7 +10,7 @@ import pytest
 
 from stateguard.adapter import default_store_url, open_store
 from stateguard.cli import hook as command
-from stateguard_adapters.hooks.agents import AGENTS
+from stateguard_adapters.hooks.agents import agent_names
 from stateguard_adapters.hooks.flow.session import Session
 from tests.support.programs import ROOT, STATEGUARD, stateguard
 
@@ -35,7 +35,7 @@ def denial(done):
 
 
 def test_the_command_knows_every_agent():
-    assert set(command.AGENTS) == set(AGENTS)
+    assert set(command.AGENTS) == set(agent_names())
 
 
 @pytest.mark.parametrize("change", [{}, {"hook_event_name": "SessionStart"}, {"tool_name": "WebFetch"}])
@@ -90,9 +90,9 @@ def test_a_state_folder_that_cannot_be_made_gives_a_refusal(payload, tmp_path, m
     [
         ("sys.modules['tree_sitter'] = None", "internal error"),
         ("sys.modules['stateguard_adapters.hooks.answer'] = None", "hook failed"),
-        ("import stateguard_adapters.hooks.flow.call as flow; flow.narrow = lambda *_: 1 / 0", "ZeroDivisionError"),
+        ("import stateguard_adapters.hooks.flow.before as flow; flow.narrow = lambda *_: 1 / 0", "ZeroDivisionError"),
         (
-            "import time, stateguard_adapters.hooks.answer as a, stateguard_adapters.hooks.flow.call as flow;"
+            "import time, stateguard_adapters.hooks.answer as a, stateguard_adapters.hooks.flow.before as flow;"
             "a._SECONDS = 1; flow.narrow = lambda *_: time.sleep(100)",
             "took more than 1 s",
         ),

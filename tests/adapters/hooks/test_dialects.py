@@ -1,18 +1,16 @@
 """Which files each agent's calls mean. tests/agents holds the same spellings against the real agents."""
 
-import json
-
 import pytest
 
-from stateguard_adapters.hooks.agents import AGENTS
+from stateguard_adapters.hooks.agents import agent_named
 
 
 @pytest.fixture
 def event(tmp_path):
     def make(agent, tool, arguments, phase="before", **fields):
-        name = next(name for name, each in AGENTS[agent].phases.items() if each == phase)
+        name = next(name for name, each in agent_named(agent).phases.items() if each == phase)
         payload = {"hook_event_name": name, "session_id": "s", "cwd": str(tmp_path), "tool_use_id": "call"}
-        return AGENTS[agent](payload | {"tool_name": tool, "tool_input": arguments, **fields})
+        return agent_named(agent)(payload | {"tool_name": tool, "tool_input": arguments, **fields})
 
     return make
 
@@ -47,15 +45,6 @@ def test_pis_paths(given, meant, event, monkeypatch):
     assert event("pi", "read", {"path": given}).plan(()).accesses[0].path == meant
 
 
-@pytest.mark.parametrize("cwd", ["/p", "/p/sub"], ids=["older", "newer"])
-@pytest.mark.parametrize("workdir", ["sub", "/p/sub"])
-def test_codex_runs_a_command_in_the_folder_that_the_model_named(cwd, workdir, event, tmp_path):
-    call = {"type": "function_call", "arguments": json.dumps({"workdir": workdir}), "call_id": "call"}
-    records = [{"type": "turn_context", "payload": {"cwd": "/p"}}, {"type": "response_item", "payload": call}]
-    (transcript := tmp_path / "t").write_text("".join(json.dumps(r, separators=(",", ":")) + "\n" for r in records))
-    assert event("codex", "Bash", {"command": "rm a"}, cwd=cwd, transcript_path=str(transcript)).folder == "/p/sub"
-
-
 def test_claude_codes_monitor_is_a_command_in_the_background_unless_it_listens_to_a_socket(event, tmp_path):
     monitor = event("claude-code", "Monitor", {"command": "sh watch.sh"}, "after")
     plan = monitor.plan(())
@@ -83,6 +72,6 @@ def test_copilots_background_commands(text, is_running, event):
 def test_copilots_one_editor_is_taken_for_what_it_is_asked_to_do(command, effect):
     arguments = {"command": command, "path": "a", "file_text": "", "old_str": "a", "new_str": "b"}
     payload = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/p", "tool_name": "Edit"}
-    assert [access.effect for access in AGENTS["copilot"](payload | {"tool_input": arguments}).plan(()).accesses] == [
-        effect
-    ]
+    assert [
+        access.effect for access in agent_named("copilot")(payload | {"tool_input": arguments}).plan(()).accesses
+    ] == [effect]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stateguard.cli import main
-from stateguard_adapters.hooks.agents import AGENTS, last_run
+from stateguard_adapters.hooks.agents import agent_named, agent_names, last_run
 from stateguard_adapters.hooks.installing import codex_trust, json_hooks
 from stateguard_adapters.hooks.installing.command import command_line, program
 from stateguard_adapters.hooks.installing.settings import install, installed, problem, settings_path, uninstall
@@ -32,7 +32,7 @@ CALLS = {
 
 @pytest.fixture(autouse=True)
 def user(tmp_path, monkeypatch):
-    for variable in {variable for kind in AGENTS.values() for variable in kind.moved_by}:
+    for variable in {variable for kind in map(agent_named, agent_names()) for variable in kind.moved_by}:
         monkeypatch.delenv(variable, raising=False)
     (tmp_path / "project").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user [1]"))

@@ -76,3 +76,14 @@ def test_a_refusal_over_many_files_stays_short_and_is_cleared_in_rounds(agent):
             assert len(result) < 9000 and result.endswith("made by others.")
             agent.turn(named_reads(agent, result))
     assert not files[0].exists()
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_two_parts_of_a_file_do_not_count_as_all_of_it_and_one_refusal_names_the_rest(agent, is_changed):
+    (file := agent.folder / "notes").write_bytes(b"".join(LONG[:600]))
+    passes(agent, "head -5 notes", "sed -n 6,10p notes")
+    if is_changed:
+        file.write_bytes(b"".join([*LONG[:300], b"by a person\n", *LONG[300:600]]))
+    shown = "".join(agent.turn(named_reads(agent, refused(agent, agent.write("notes", "new\n")))))
+    assert all(line.decode().strip() in shown for line in LONG[:600])
+    passes(agent, agent.write("notes", "new\n"))

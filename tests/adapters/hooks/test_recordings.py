@@ -5,7 +5,7 @@ from collections import namedtuple
 
 import pytest
 
-from stateguard_adapters.hooks.agents import AGENTS
+from stateguard_adapters.hooks.agents import agent_named, agent_names
 from stateguard_adapters.hooks.answer import answer
 from tests.support.programs import ROOT
 
@@ -41,7 +41,7 @@ def understood(agent, printed):
 
 @pytest.fixture
 def replay(tmp_path, capsys, monkeypatch):
-    for variable in ("CLAUDE_CODE_SHELL_PREFIX", *(kind.project_variable for kind in AGENTS.values())):
+    for variable in ("CLAUDE_CODE_SHELL_PREFIX", *(kind.project_variable for kind in map(agent_named, agent_names()))):
         monkeypatch.delenv(variable, raising=False)
     (tmp_path / "project").mkdir()
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stateguard import Unverifiable
-from stateguard.adapter import TELL_THE_USER, Referee, off_loop, quoted, refused, visible
+from stateguard.adapter import TELL_THE_USER, off_loop, refused, visible
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.checks.touches import Locate
@@ -77,25 +77,27 @@ class ShellCall:
 
     def _before(self) -> None:
         """Keep what the command may destroy. Raises a `Refusal` if it is known to destroy what cannot be kept."""
-        from stateguard_adapters.workspace.plans.footprint import Reach
+        from stateguard_adapters.workspace.plans.footprint import footprint_of
         from stateguard_adapters.workspace.shell import analyse
 
         plan = analyse(self._command, self._folder)
-        reach = Reach(plan, self._folder, self._command)
+        footprint = footprint_of(plan, self._folder, self._command)
         try:
             with self._workspace() as workspace:
-                workspace.review(lambda _: False)
-                workspace.before(reach, is_shell=True)
-                workspace.foresee(self._tool, plan, reach, advice=None)
+                workspace.review_open_calls(lambda _: False)
+                workspace.scan_before(footprint, is_shell=True)
+                workspace.refuse_losses(self._tool, plan, footprint, advice=None)
                 # Nothing else enters this command's writes into the ledger, so those that are understood count too.
-                kind: CallKind = "program" if plan.opaque or reach.targets else "check" if plan.checks else "command"
-                workspace.begin(self._name, self._tool, kind, plan, reach, self._command)
-            if workspace.warning:
-                _tell_person(workspace.warning)
+                kind: CallKind = (
+                    "program" if plan.opaque or footprint.targets else "check" if plan.checks else "command"
+                )
+                warning = workspace.open_call(self._name, self._tool, kind, footprint, self._command)
+            if warning:
+                _tell_person(warning)
         except Unverifiable as error:
             if error.code == "copy_failed":
                 raise
-            if reach.destroys:
+            if footprint.destroys:
                 reason = f"no copy could be kept ({error})"
                 refusal = refused(self._tool, reason, code="copy_failed", advice=TELL_THE_USER)
                 self._guard.referee.refuse(refusal, scope=self._guard.scope, tool=self._tool)
@@ -105,9 +107,8 @@ class ShellCall:
         """Without a result to go with, the model's note waits for the next one."""
         try:
             with self._workspace() as workspace:
-                workspace.after(self._name, self._command)
-                workspace.enter(self._command, "", showing=has_result)
-                workspace.catch_up([os.sep])  # the file tools do not ask for this
+                workspace.scan_after(self._name, self._command)
+                workspace.update_ledger(self._command, showing=has_result, now=True)  # no file tool would do it later
                 note = workspace.take_notes()
                 if note.for_model and not has_result:
                     workspace.history.leave_note(self._guard.scope, note.for_model)
@@ -120,13 +121,11 @@ class ShellCall:
 
     @contextlib.contextmanager
     def _workspace(self) -> Iterator[Workspace]:
-        from stateguard_adapters.workspace.guarding.seen import known_files
-        from stateguard_adapters.workspace.guarding.workspace import Workspace
+        from stateguard_adapters.workspace.guarding.workspace import Workspace, conversation_lock
 
-        guard = self._guard
         with (
-            Referee(guard.referee.store, lock_timeout=_QUEUE_SECONDS).lock(["hooks:" + quoted(guard.scope)]),
-            contextlib.closing(Workspace(guard, known_files(guard), turn=self._turn)) as workspace,
+            conversation_lock(self._guard, _QUEUE_SECONDS),
+            contextlib.closing(Workspace(self._guard, turn=self._turn)) as workspace,
         ):
             yield workspace
 

@@ -2,58 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-
 from stateguard import Misuse
-from stateguard_adapters.hooks.agents.event import Event, FileTool
+from stateguard_adapters.hooks.agents.event import Event
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 
 __all__ = ["Event", "FileTool"]
 
 _GROUP = "stateguard.agents"
+#: The class of each built-in agent. Its module has the agent's name.
 _BUILT_IN = {
-    "claude-code": ("claude_code", "ClaudeCode"),
-    "codex": ("codex", "Codex"),
-    "copilot": ("copilot", "Copilot"),
-    "cursor": ("cursor", "Cursor"),
-    "gemini": ("gemini", "Gemini"),
-    "opencode": ("opencode", "OpenCode"),
-    "pi": ("pi", "Pi"),
+    "claude-code": "ClaudeCode",
+    "codex": "Codex",
+    "copilot": "Copilot",
+    "cursor": "Cursor",
+    "gemini": "Gemini",
+    "opencode": "OpenCode",
+    "pi": "Pi",
 }
 
 
-class _Agents(Mapping[str, type[Event]]):
-    """Ours, and those of other packages. Each is imported when it is asked for, since a hook needs only one."""
+def agent_names() -> list[str]:
+    """The built-in agents, and those that other packages add."""
+    from importlib.metadata import entry_points
 
-    def __init__(self) -> None:
-        self._loaded: dict[str, type[Event]] = {}
-
-    def __getitem__(self, name: str) -> type[Event]:
-        if name not in self._loaded:
-            self._loaded[name] = _built_in(*_BUILT_IN[name]) if name in _BUILT_IN else _added(name)
-        return self._loaded[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in _BUILT_IN or name in list(self)
-
-    def __iter__(self) -> Iterator[str]:
-        yield from _BUILT_IN
-        from importlib.metadata import entry_points
-
-        yield from sorted(entry_points(group=_GROUP).names - _BUILT_IN.keys())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+    return [*_BUILT_IN, *sorted(entry_points(group=_GROUP).names - _BUILT_IN.keys())]
 
 
-def _built_in(module: str, name: str) -> type[Event]:
-    kind: type[Event] = getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+def agent_named(name: str) -> type[Event]:
+    """Import one agent's class, since a hook needs no other. Raises `Misuse`."""
+    if name not in _BUILT_IN:
+        return _added(name)
+    module = __import__(f"{__name__}.{name.replace('-', '_')}", fromlist=[_BUILT_IN[name]])
+    kind: type[Event] = getattr(module, _BUILT_IN[name])
     return kind
 
 
 def _added(name: str) -> type[Event]:
     from importlib.metadata import entry_points
 
-    point = entry_points(group=_GROUP)[name]
+    if not (point := next(iter(entry_points(group=_GROUP, name=name)), None)):
+        raise Misuse("the package that added this agent is gone; install it again")
     try:
         kind = point.load()
     except Exception as error:
@@ -66,6 +54,3 @@ def _added(name: str) -> type[Event]:
     if not {"before", "after"} <= set(kind.phases.values()) <= {"before", "after", "turn"}:
         raise Misuse(f"the `phases` of {point.value} should have 'before' and 'after', and may have 'turn'")
     return kind
-
-
-AGENTS: Mapping[str, type[Event]] = _Agents()

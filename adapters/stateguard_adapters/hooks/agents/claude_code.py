@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event, FileTool, Replacement
-from stateguard_adapters.workspace.plans.plan import straightened
+from stateguard_adapters.hooks.agents.event import WITH_FAILURES, Event
+from stateguard_adapters.hooks.agents.file_tool import FileTool, Replacement
+from stateguard_adapters.workspace.files.layout import straightened
 
 _EDIT = FileTool("edit", "file_path", old="old_string", new="new_string", every="replace_all", edits="edits")
 _PREVIEW = 2000  # of an output that it saves to a file instead
@@ -15,12 +16,7 @@ _PREVIEW = 2000  # of an output that it saves to a file instead
 
 class ClaudeCode(Event):
     agent, title = "claude-code", "Claude Code"
-    phases: ClassVar = {
-        "PreToolUse": "before",
-        "PostToolUse": "after",
-        "PostToolUseFailure": "after",
-        "PostToolBatch": "turn",
-    }
+    phases: ClassVar = {**WITH_FAILURES, "PostToolBatch": "turn"}
     file_tools: ClassVar = {
         "Read": FileTool("read", "file_path", first="offset", count="limit"),
         "Write": FileTool("replace", "file_path", content="content"),
@@ -34,7 +30,7 @@ class ClaudeCode(Event):
     user_settings, project_settings = "~/.claude/settings.json", ".claude/settings.local.json"
     switches = (project_settings, ".claude/settings.json")
     moved_by: ClassVar = {"CLAUDE_CONFIG_DIR": "~/.claude"}
-    uses_powershell = False
+    uses_powershell, has_shell_prefix = False, True
     transcripts = "~/.claude/projects/*/*.jsonl", rb'"type":"tool_use","id":"[^"]*","name":"(Bash|Read)"'
 
     def __init__(self, payload: Mapping[str, Any]) -> None:
@@ -53,16 +49,12 @@ class ClaudeCode(Event):
         return is_copilot or "cursor_version" in payload
 
     @property
-    def _result(self) -> Mapping[str, Any]:
-        return self.response if isinstance(self.response, dict) else {}
-
-    @property
     def in_background(self) -> bool:
         asked = self.arguments.get("run_in_background") or (self.tool == "Monitor" and not self.failed)
-        return bool(asked or self._result.get("backgroundTaskId"))
+        return bool(asked or self.result.get("backgroundTaskId"))
 
     def output(self) -> str | None:
-        result = self._result
+        result = self.result
         if self.failed:
             return super().output()
         if self.tool == "Read":
@@ -73,7 +65,7 @@ class ClaudeCode(Event):
         return output[:_PREVIEW] if result.get("persistedOutputPath") else output
 
     def written_text(self) -> str | None:
-        if self.tool == "Edit" and isinstance(original := self._result.get("originalFile"), str):
+        if self.tool == "Edit" and isinstance(original := self.result.get("originalFile"), str):
             old, new, every = _EDIT.replacements(self.arguments)[0]
             return original.replace(old, new, -1 if every else 1)
         return super().written_text()
@@ -87,9 +79,10 @@ class ClaudeCode(Event):
 
 
 def _edited(edits: Sequence[Replacement], text: str) -> str:
+    """Apply edits as its tool does: it takes straight quotes for curly ones, and removes a line with its end."""
     for old, new, every in edits:
         if old not in text:
             old, text = straightened(old), straightened(text)
         takes_line_feed = not new and not old.endswith("\n") and old + "\n" in text
-        text = text.replace(old + "\n" * takes_line_feed, new, -1 if every else 1)
+        text = text.replace(old + "\n" if takes_line_feed else old, new, -1 if every else 1)
     return text

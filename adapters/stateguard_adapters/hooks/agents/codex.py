@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from functools import cached_property
 from typing import Any, ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event, FileTool
+from stateguard_adapters.hooks.agents.event import Event
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 from stateguard_adapters.workspace.plans.plan import Access
 
 _TAIL_BYTES = 1 << 20
@@ -24,27 +26,6 @@ class Codex(Event):
     user_settings, project_settings = "~/.codex/hooks.json", ".codex/hooks.json"
     moved_by: ClassVar = {"CODEX_HOME": "~/.codex"}
     transcripts = "~/.codex/sessions/*/*/*/*.jsonl", rb'"type":"(CommandExecution|FileChange)"|"name":"exec_command"'
-
-    @property
-    def folder(self) -> str:
-        """Older versions give the session's folder even for a command that names its own."""
-        folder = super().folder
-        named = self._own_arguments().get("workdir") if self.tool == self.shell else None
-        if not isinstance(named, str) or not named:
-            return folder
-        return os.path.abspath(os.path.join(self._session_folder() or folder, named))
-
-    def _own_arguments(self) -> dict[str, Any]:
-        """As the model gave them, if it made the call outside a cell."""
-        own = self._transcript[1].find(_named(self.call))
-        try:
-            return dict(json.loads(self._record_at(own)["arguments"]))
-        except (ValueError, LookupError, TypeError):
-            return {}
-
-    def _session_folder(self) -> str | None:
-        folder = self._record_at(self._transcript[1].rfind(b'"type":"turn_context"')).get("cwd")
-        return folder if isinstance(folder, str) else None
 
     @property
     def failed(self) -> bool:
@@ -63,8 +44,8 @@ class Codex(Event):
         own = tail.find(_named(self.payload.get("parent_tool_use_id") or self.call))
         if own < 0:  # a cell made it, and cells are answered in order
             latest = max(tail.rfind(call) for call in _CALLS)
-            is_answered = tail.count(_named(self._record_at(latest).get("call_id")), max(latest, 0)) > 1
-            own = len(tail) if latest < 0 or is_answered else latest
+            is_waiting = latest >= 0 and tail.count(_named(self._call_at(latest)), latest) <= 1
+            own = latest if is_waiting else len(tail)
         result = tail.rfind(_RESULT, 0, own)
         return f"{self.payload.get('turn_id')} {start + result}" if result >= 0 else None
 
@@ -89,21 +70,19 @@ class Codex(Event):
 
     @cached_property
     def _transcript(self) -> tuple[int, bytes]:
-        """Its end, and the offset of that."""
+        """The offset at which the transcript's last part starts, and that part."""
         path = self.payload.get("transcript_path")
         if not isinstance(path, str) or not os.path.isfile(path) or not os.access(path, os.R_OK):
             return 0, b""
         with open(path, "rb") as stream:
             return stream.seek(max(os.fstat(stream.fileno()).st_size - _TAIL_BYTES, 0)), stream.read()
 
-    def _record_at(self, offset: int) -> dict[str, Any]:
-        """The payload of the line that holds an offset into the transcript's end. Empty if there is none."""
+    def _call_at(self, offset: int) -> object:
+        """The id of the call on the line that holds an offset into the transcript's end."""
         tail = self._transcript[1]
-        line = tail[tail.rfind(b"\n", 0, offset) + 1 : tail.find(b"\n", offset)] if offset >= 0 else b""
-        try:
-            return dict(json.loads(line)["payload"])
-        except (ValueError, LookupError, TypeError):
-            return {}
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            return json.loads(tail[tail.rfind(b"\n", 0, offset) + 1 : tail.find(b"\n", offset)])["payload"]["call_id"]
+        return None
 
 
 def _named(call: object) -> bytes:
@@ -112,8 +91,6 @@ def _named(call: object) -> bytes:
 
 def _texts(output: Any) -> list[str]:
     """The texts of a result. A cell that prints an object prints it as JSON, so the strings in those count too."""
-    import re
-
     texts = [output] if isinstance(output, str) else [part["text"] for part in output if "text" in part]
     for text in list(texts):
         # The closing quote may have been cut off.

@@ -6,14 +6,15 @@ import json
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event, FileTool
+from stateguard_adapters.hooks.agents.event import WITH_FAILURES, Event, filled
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 
 _EDITOR_COMMANDS = {"view": "Read", "create": "Write", "insert": "Insert"}
 
 
 class Copilot(Event):
     agent, title = "copilot", "Copilot CLI"
-    phases: ClassVar = {"PreToolUse": "before", "PostToolUse": "after", "PostToolUseFailure": "after"}
+    phases: ClassVar = WITH_FAILURES
     file_tools: ClassVar = {
         "Read": FileTool("read", "path", first="first", last="last"),
         "Write": FileTool("replace", "path", content="file_text"),
@@ -53,7 +54,7 @@ class Copilot(Event):
     @property
     def in_background(self) -> bool:
         ending = (self.output() or "").rpartition("\n")[2]
-        return self.tool == self.shell and "shellId" in ending and "exit code" not in ending
+        return self.is_shell and "shellId" in ending and "exit code" not in ending
 
     def output(self) -> str | None:
         text = super().output() or ""
@@ -67,8 +68,7 @@ class Copilot(Event):
         return {"permissionDecision": "deny", "permissionDecisionReason": reason}
 
     def note(self, for_model: str, for_person: str) -> dict[str, Any]:
-        parts = {"additionalContext": for_model, "systemMessage": for_person}
-        return {name: part for name, part in parts.items() if part}
+        return filled(additionalContext=for_model, systemMessage=for_person)
 
     def printed(self, answer: Mapping[str, Any]) -> str:
         """It shows the person only lines of progress."""
@@ -77,6 +77,6 @@ class Copilot(Event):
         return "\n".join(map(json.dumps, [*progress, rest]))
 
     @classmethod
-    def read_call(cls, path: str, first: int | None, last: int | None) -> str:
-        lines = {"view_range": [first, last]} if first else {}
+    def read_call(cls, path: str, page: tuple[int, int] | None) -> str:
+        lines = {"view_range": [page[0] + 1, page[1]]} if page else {}
         return f"view with {json.dumps({'path': path, **lines}, ensure_ascii=False)}"

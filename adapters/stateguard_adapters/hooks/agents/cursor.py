@@ -8,7 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event, FileTool
+from stateguard_adapters.hooks.agents.event import Event
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 
 #: It comes once the file has been read, and is the only event with the text.
 _READ = "beforeReadFile"
@@ -37,10 +38,6 @@ class Cursor(Event):
             fields |= {"tool_name": "Read", "tool_input": {"file_path": payload.get("file_path")}}
         super().__init__({**payload, **fields})
         self.takes_notes = payload.get("hook_event_name") != _READ
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.payload["hook_event_name"] == "postToolUseFailure")
 
     def output(self) -> str | None:
         if self.payload["hook_event_name"] == _READ:

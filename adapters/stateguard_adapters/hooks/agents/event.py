@@ -5,60 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from stateguard import Misuse
-from stateguard_adapters.workspace.plans.plan import Access, Cut, Plan
+from stateguard.adapter import canonical, digest
+from stateguard_adapters.hooks.agents.file_tool import FileTool, Replacement
+from stateguard_adapters.workspace.plans.patch import patch_accesses
+from stateguard_adapters.workspace.plans.plan import Access, Plan
 
-#: The old text, the new text, and whether every occurrence is replaced.
-Replacement = tuple[str, str, bool]
-
-_EFFECTS = ("read", "replace", "edit", "update", "delete", "patch")
-
-
-class FileTool:
-    """What one of an agent's tools does to a file. All but `effect` are names of the tool's arguments."""
-
-    def __init__(
-        self,
-        effect: Literal["read", "replace", "edit", "update", "delete", "patch"],
-        path: str = "",
-        *,
-        content: str = "",
-        old: str = "",
-        new: str = "",
-        every: str = "",
-        edits: str = "",
-        first: str = "",
-        last: str = "",
-        count: str = "",
-    ) -> None:
-        if effect not in _EFFECTS:
-            raise Misuse(f"a tool's effect is one of {', '.join(_EFFECTS)}, not {effect!r}")
-        needed = {"edit": {"path": path, "old": old, "new": new}, "patch": {"content": content}}
-        for name, given in needed.get(effect, {"path": path}).items():
-            if not given:
-                raise Misuse(f"a tool with the effect '{effect}' needs `{name}`")
-        self.effect, self.path, self.content = effect, path, content
-        self.old, self.new, self.every, self.edits = old, new, every, edits
-        self.first, self.last, self.count = first, last, count
-
-    def replacements(self, arguments: Mapping[str, Any]) -> list[Replacement]:
-        """What a call of an editing tool replaces."""
-        return [
-            (str(edit.get(self.old, "")), str(edit.get(self.new, "")), bool(edit.get(self.every)))
-            for edit in arguments.get(self.edits, [arguments])
-        ]
-
-    def cut(self, arguments: Mapping[str, Any]) -> Cut:
-        """The lines that a call of a reading tool asks for."""
-        start, count = (positive(arguments.get(self.first)) or 1) - 1, positive(arguments.get(self.count))
-        return start, start + count if count else positive(arguments.get(self.last))
-
-    def lines(self, first: int, last: int) -> dict[str, Any] | None:
-        """The arguments that ask for these lines, counted from 1. None if the tool has none."""
-        end = {self.count: last - first + 1} if self.count else {self.last: last} if self.last else {}
-        return {self.first: first, **end} if self.first and end else None
+#: The events of the agents that tell a failed call from one that succeeded.
+WITH_FAILURES = {"PreToolUse": "before", "PostToolUse": "after", "PostToolUseFailure": "after"}
 
 
 class Event:
@@ -81,12 +37,12 @@ class Event:
     widest_line: ClassVar[int] = 12_000
     #: The variable in which the agent gives its hooks the project's folder.
     project_variable: ClassVar[str] = ""
-
     #: The field of its payloads that names the person's latest message.
     prompt_field: ClassVar[str] = ""
     #: What a hook prints that has nothing to say.
     silence: ClassVar[str] = ""
 
+    #: The files that the hook is installed in. The attributes from here on are for installing it.
     user_settings: ClassVar[str]
     project_settings: ClassVar[str]
     #: Variables that move the agent's files, each with the start of the path that it replaces.
@@ -102,6 +58,8 @@ class Event:
     plugin: ClassVar[str] = ""
     #: Whether it starts hooks through PowerShell on Windows.
     uses_powershell: ClassVar[bool] = True
+    #: Whether it starts each approved command through a script of ours, which verifies the command again.
+    has_shell_prefix: ClassVar[bool] = False
     #: What the person must do once the hook is installed.
     next_step: ClassVar[str] = ""
     #: A glob for its transcripts, and a pattern for the lines in them that record a guarded call.
@@ -111,11 +69,14 @@ class Event:
         self.payload = payload
         self.phase = self.phases.get(self._field("hook_event_name"))
         self.session = self._field("session_id")
+        #: The name of the agent's ledger. A sub-agent has its own.
         self.scope = ":".join(filter(None, (self.agent, self.session, str(payload.get("agent_id") or ""))))
         self.tool = self._field("tool_name") if self.phase in ("before", "after") else ""
         given = payload.get("tool_input")
         self.arguments: Mapping[str, Any] = given if isinstance(given, dict) else {}
         self.response: Any = payload.get("tool_response")
+        #: The response if it is an object, or else an empty one.
+        self.result: Mapping[str, Any] = self.response if isinstance(self.response, dict) else {}
         self.prompt = str(payload.get(self.prompt_field) or "") or None
         #: Whether the answer to this event can carry a note.
         self.takes_notes = True
@@ -151,9 +112,19 @@ class Event:
         return value
 
     @property
+    def is_shell(self) -> bool:
+        """Whether the call runs a shell line that can be analysed."""
+        return self.tool == self.shell
+
+    @property
+    def command(self) -> str:
+        """The call's command, in whatever language it is. It is empty if there is none."""
+        return command if isinstance(command := self.arguments.get("command"), str) else ""
+
+    @property
     def folder(self) -> str:
         """Where relative paths start."""
-        inner = self.arguments.get(self.shell_folder) if self.tool == self.shell else None
+        inner = self.arguments.get(self.shell_folder) if self.is_shell else None
         return os.path.abspath(os.path.join(self._field("cwd"), inner or ""))
 
     def resolve(self, path: str) -> str:
@@ -165,8 +136,6 @@ class Event:
         """A name for the call that is the same in its before-hook and its after-hook."""
         if "tool_use_id" in self.payload:
             return self._field("tool_use_id")
-        from stateguard.adapter import canonical, digest
-
         return digest(canonical([self.tool, self._identifying_arguments()]))
 
     def _identifying_arguments(self) -> object:
@@ -175,7 +144,7 @@ class Event:
     @property
     def failed(self) -> bool:
         """Whether the tool reported an error."""
-        return bool(self.payload["hook_event_name"] == "PostToolUseFailure")
+        return str(self.payload["hook_event_name"]).lower() == "posttoolusefailure"
 
     @property
     def in_background(self) -> bool:
@@ -188,7 +157,7 @@ class Event:
         return text if isinstance(text, str) else ""
 
     def relay_mark(self) -> int | None:
-        """If the result goes to a script, which shows the model what it likes: a mark to give to `relayed`."""
+        """A mark to give to `relayed`, if the result goes to a script that shows the model what it likes."""
         return None
 
     def relayed(self, mark: int) -> str:
@@ -202,18 +171,15 @@ class Event:
 
     def plan(self, known: Collection[str]) -> Plan:
         """What the call does to files."""
-        if self.tool == self.shell:
+        if self.is_shell:
             from stateguard_adapters.workspace.shell import analyse
 
             return analyse(self.text("command"), self.folder, known)
-        plan = Plan(self._accesses(self.file_tools[self.tool]) if self.tool in self.file_tools else ())
-        plan.opaque = self.tool in self.other_tools
-        return plan
+        tool = self.file_tools.get(self.tool)
+        return Plan(self._accesses(tool) if tool else [], opaque=self.tool in self.other_tools)
 
     def _accesses(self, tool: FileTool) -> list[Access]:
         if tool.effect == "patch":
-            from stateguard_adapters.workspace.plans.patch import patch_accesses
-
             return patch_accesses(self.text(tool.content), self.folder)
         path = self.resolve(self.text(tool.path))
         if tool.effect == "read":
@@ -243,22 +209,21 @@ class Event:
     def note(self, for_model: str, for_person: str) -> dict[str, Any]:
         """The answer that tells something and decides nothing. Either text may be empty."""
         context = {"hookEventName": self.payload["hook_event_name"], "additionalContext": for_model}
-        parts = {"hookSpecificOutput": for_model and context, "systemMessage": for_person}
-        return {name: part for name, part in parts.items() if part}
+        return filled(hookSpecificOutput=for_model and context, systemMessage=for_person)
 
     def printed(self, answer: Mapping[str, Any]) -> str:
         """An answer as it goes to the agent."""
         return json.dumps(answer)
 
     @classmethod
-    def read_call(cls, path: str, first: int | None, last: int | None) -> str | None:
-        """The call of its reading tool for these lines, counted from 1, or for the whole file."""
+    def read_call(cls, path: str, page: tuple[int, int] | None) -> str | None:
+        """The call of its reading tool for a slice of lines, or for the whole file. None if it has no such tool."""
         for name, tool in cls.file_tools.items():
-            if tool.effect == "read" and (lines := tool.lines(first, last) if first and last else {}) is not None:
+            if tool.effect == "read" and (lines := tool.lines(page[0] + 1, page[1]) if page else {}) is not None:
                 return f"{name} with {json.dumps({tool.path: path, **lines}, ensure_ascii=False)}"
         return None
 
 
-def positive(value: object) -> int | None:
-    """A line number or a count, if the value is one."""
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else None
+def filled(**fields: object) -> dict[str, Any]:
+    """An answer with those of the fields that are not empty."""
+    return {name: value for name, value in fields.items() if value}

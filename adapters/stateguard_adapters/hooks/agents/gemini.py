@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from typing import Any, ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event, FileTool
+from stateguard_adapters.hooks.agents.event import Event
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 
 # It shortens results after the hook has seen them: a command's in the middle, a file's at the end.
 _HEAD, _TAIL, _MOST_READ = 8000, 32_000, 65_000
@@ -47,26 +49,22 @@ class Gemini(Event):
         return self.arguments.get("file_path") if self.tool in ("write_file", "replace") else self.arguments
 
     @property
-    def _content(self) -> object:
-        return self.response.get("llmContent", "") if isinstance(self.response, dict) else ""
-
-    @property
     def failed(self) -> bool:
-        return isinstance(self.response, dict) and bool(self.response.get("error"))
+        return bool(self.result.get("error"))
 
     @property
     def in_background(self) -> bool:
-        return bool(self.arguments.get("is_background")) or "moved to background" in str(self._content)[:80]
+        return bool(self.arguments.get("is_background")) or "moved to background" in (self.output() or "")[:80]
 
     def output(self) -> str | None:
-        if not isinstance(text := self._content, str):
+        if not isinstance(text := self.result.get("llmContent", ""), str):
             return None if self.tool == "read_file" else ""
         if self.tool == "read_file":
             return text[:_MOST_READ]
         return text if len(text) <= _HEAD + _TAIL else f"{text[:_HEAD]}\0\n\0{text[-_TAIL:]}"
 
     def written_text(self) -> str | None:
-        display = self.response.get("returnDisplay") if isinstance(self.response, dict) else None
+        display = self.result.get("returnDisplay")
         return str(display["newContent"]) if isinstance(display, dict) and "newContent" in display else None
 
     def denial(self, reason: str) -> dict[str, Any]:
@@ -74,8 +72,7 @@ class Gemini(Event):
 
 
 def _decoded(path: str) -> str:
-    """As JavaScript's `decodeURIComponent`: one bad escape, and nothing is decoded."""
-    import re
+    """Decode as JavaScript's `decodeURIComponent` does: with one bad escape, nothing is decoded."""
     from urllib.parse import unquote
 
     if not re.search("%(?![0-9a-fA-F]{2})", path):
@@ -93,7 +90,8 @@ def _only_match(root: str, ending: str) -> str | None:
         with contextlib.suppress(OSError):
             for child in sorted(os.scandir(folder), key=lambda child: child.name):
                 if child.is_dir(follow_symlinks=False):
-                    folders += [] if child.name in (".git", "node_modules", ".venv") else [child.path]
+                    if child.name not in (".git", "node_modules", ".venv"):
+                        folders.append(child.path)
                 elif child.name == os.path.basename(ending) and child.path.replace(os.sep, "/").endswith(ending):
                     found.append(child.path)
     return found[0] if len(found) == 1 else None

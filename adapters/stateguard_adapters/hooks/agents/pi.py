@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import ClassVar
 
-from stateguard_adapters.hooks.agents.event import FileTool
+from stateguard_adapters.hooks.agents.file_tool import FileTool
 from stateguard_adapters.hooks.agents.plugin_event import PluginEvent
 
 

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from stateguard_adapters.hooks.agents.event import Event
+from stateguard_adapters.hooks.agents.event import WITH_FAILURES, Event
 
 
 class PluginEvent(Event):
     """A payload from `plugins/run_hook.js`. Installed plugins outlive an upgrade, so its fields stay as they are."""
 
-    phases: ClassVar = {
-        "PreToolUse": "before",
-        "PostToolUse": "after",
-        "PostToolUseFailure": "after",
-        "BeforeModel": "turn",
-    }
+    phases: ClassVar = {**WITH_FAILURES, "BeforeModel": "turn"}
 
     def output(self) -> str | None:
         return None if self.payload.get("has_attachment") else super().output()

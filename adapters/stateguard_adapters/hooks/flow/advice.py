@@ -20,9 +20,9 @@ _CONTEXT = 3
 
 
 def reads_to_make(agent: type[Event], path: str, spans: Sequence[Span] | None, *, again: bool) -> tuple[str, bool]:
-    """The order to the model, and whether the output of those reads will show all of `spans` (None: of the file).
+    """Return the order to the model, and whether its reads will show all of `spans`, or with None of the file.
 
-    If it will not, as for a binary file, the caller must take the read on trust, or nothing could clear the refusal.
+    If they will not, as for a binary file, the caller must take the read on trust, or nothing could clear the refusal.
     `again` says that the agent has read the file before.
     """
     lines = file_lines(path)
@@ -36,12 +36,12 @@ def reads_to_make(agent: type[Event], path: str, spans: Sequence[Span] | None, *
         return glance, False
     complete = len(pages) <= _MOST_PAGES
     plain = all("\ufffd" not in line and line.rstrip("\r").replace("\t", "").isprintable() for line in shown)
-    return _order(
-        agent, path, [None] if len(whole) < 2 else pages if complete else pages[:1], again
-    ), complete and plain
+    asked: Sequence[Span | None] = [None] if len(whole) < 2 else pages if complete else pages[:1]
+    return _order(agent, path, asked, again), complete and plain
 
 
 def _pages(lines: Sequence[str], spans: Sequence[Span]) -> list[Span]:
+    """Cover the spans, with a little context, by runs of lines that are each small enough to be shown uncut."""
     pages: list[Span] = []
     size = done = 0
     for first, last in sorted(spans):
@@ -60,11 +60,10 @@ def _pages(lines: Sequence[str], spans: Sequence[Span]) -> list[Span]:
 
 
 def _order(agent: type[Event], path: str, pages: Sequence[Span | None], again: bool) -> str:
+    """Word the reads of these pages. None stands for the whole file."""
     quoted = shell_word(path)
     commands = [f"`sed -n '{page[0] + 1},{page[1]}p' {quoted}`" if page else f"`cat {quoted}`" for page in pages]
-    calls = [
-        agent.read_call(path, page[0] + 1, page[1]) if page else agent.read_call(path, None, None) for page in pages
-    ]
+    calls = [agent.read_call(path, page) for page in pages]
     run = " and ".join(commands) + (", each as a call of its own" if len(pages) > 1 else "")
     if not calls[0]:
         return f"Run {run}"

@@ -26,19 +26,19 @@ class Branch:
         return Snapshot(self.uri, {"branch": digest(os.fsencode(name))}, hints={"name": name})
 
 
-def meet(guard: ToolGuard, folders: Iterable[str]) -> dict[str, str]:
-    """The present branches. An agent is told the branch as it starts, so the first one counts as seen."""
-    present = {}
+def present(guard: ToolGuard, folders: Iterable[str]) -> dict[str, str]:
+    """The branch of each folder's repository. An agent is told that as it starts, so the first one counts as seen."""
+    names = {}
     for branch in _branches(folders):
-        present[branch.top] = (now := branch.snapshot()).hints["name"]
+        names[branch.top] = (now := branch.snapshot()).hints["name"]
         if guard.belief(branch) is None:
             guard.accept(branch, now)
-    return present
+    return names
 
 
 def refusal(guard: ToolGuard, tool: str, folders: Iterable[str], turn: str | None) -> Refusal | None:
-    """For a call that relies on the branch in these folders."""
-    for top, now in meet(guard, folders).items():
+    """The refusal for a call that relies on the branch in these folders, if one is not as the agent last saw it."""
+    for top, now in present(guard, folders).items():
         view = guard.belief(Branch(top), turn=turn)
         if now != (seen := view.seen.hints["name"] if view and view.seen else ""):
             return refused(
@@ -55,7 +55,7 @@ def refusal(guard: ToolGuard, tool: str, folders: Iterable[str], turn: str | Non
 
 
 def learn(guard: ToolGuard, before: Mapping[str, str], shown: Iterable[str], text: str, turn: str | None) -> None:
-    """After a command, which may have switched from the branches `before`, or named those of `shown` in `text`."""
+    """Record the switches that a command made from the branches `before`, and those of `shown` that `text` names."""
     for top, was in before.items():
         if (now := Branch(top).snapshot()).hints["name"] != was:
             guard.accept(Branch(top), now)

@@ -9,24 +9,22 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
-from stateguard import Unverifiable
+from stateguard import Snapshot, Unverifiable
 from stateguard.adapter import digest
-from stateguard_adapters.hooks.flow.session import Session
-
-if TYPE_CHECKING:
-    from stateguard.tools import ToolGuard
+from stateguard.tools import ToolGuard
+from stateguard_adapters.fs import File
+from stateguard_adapters.workspace.files.layout import same_code
+from stateguard_adapters.workspace.files.times import change_time
 
 # The next event may wait for a tool that the hook is not installed for, and that one for the person.
 _SECONDS = 30
 
 
 def just_written(path: str, text: str | None) -> dict[str, object] | None:
-    """The session row for a file in which a tool has left this text, or with None the present one."""
-    from stateguard_adapters.fs import File
-
+    """Make the session's row for a file in which a tool has left this text, or with None the present one."""
     try:
         now = File(path).snapshot()
     except Unverifiable:
@@ -37,19 +35,17 @@ def just_written(path: str, text: str | None) -> dict[str, object] | None:
     return {"snapshot": data, "until": time.time() + _SECONDS}
 
 
-def absorb_formatting(session: Session, guard: Callable[[], ToolGuard]) -> None:
-    """Record what has become of the file that was just written, if there is one."""
-    if not (row := session.get("written")):
-        return
-    session.put({"written": None})
-    from stateguard import Snapshot
-    from stateguard_adapters.fs import File
-
+def absorb_formatting(guard: ToolGuard, row: Mapping[str, Any]) -> None:
+    """Enter into the ledger what has become of the file of such a row."""
     before = Snapshot.from_data(row["snapshot"])
     file = File.from_uri(before.uri)
     with contextlib.suppress(Unverifiable, OSError):
         after = file.snapshot()
-        if not after.matches(before) and os.stat(file.path).st_ctime <= row["until"]:
-            from stateguard_adapters.workspace.guarding.seen import enter_formatting
-
-            enter_formatting(guard(), file, before, after)
+        if after.matches(before) or change_time(os.stat(file.path)) > row["until"]:
+            return
+        guard.absorb(file, before, after)
+        view, new = guard.belief(file), after.texts.get("content")
+        if view and view.seen and view.accepted and view.accepted.matches(after) and not view.blind and new is not None:
+            old = guard.referee.recall(guard.scope, view.seen.facets.get("content", ""))
+            if old is not None and same_code(file.path, old, new, brackets=False):
+                guard.accept(file, after)

@@ -7,11 +7,11 @@ import stat
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from stateguard_adapters.hooks.flow.shown import MOST_BYTES
+from stateguard import limits
 from stateguard_adapters.workspace.plans.plan import WRITES, Access, Plan
 
 #: Each file that a call depends on takes a lock, and so a file descriptor.
-MOST_FILES = 128
+MOST_LOCKED = 128
 _MOST_READS = 1000
 
 
@@ -19,11 +19,12 @@ def narrow(plan: Plan, known: Collection[str], ignored: Collection[str] = ()) ->
     """Change the plan in place. `known` and `ignored` hold real paths."""
     by_file: dict[str, list[Access]] = {}
     for access in _without_doubtful_moves(plan, known):
-        if os.path.realpath(access.path) not in ignored and is_observable(access, known):
+        if os.path.realpath(access.path) not in ignored and _is_observable(access, known):
             by_file.setdefault(os.path.realpath(access.path), []).append(access)
-    if len(by_file) <= MOST_FILES:
+    if len(by_file) <= MOST_LOCKED:
         plan.accesses = [access for accesses in by_file.values() for access in _merged(accesses, plan.opaque)]
         return
+    # So many files are only verified, and their changes are then taken in as those of any program are.
     reads = [access for accesses in by_file.values() for access in accesses if access.effect == "read"]
     effects = {path: {access.effect for access in accesses} - {"read"} for path, accesses in by_file.items()}
     verified = [Access(path, "use") for path in effects if path in known and effects[path] - {"incidental"}]
@@ -33,8 +34,7 @@ def narrow(plan: Plan, known: Collection[str], ignored: Collection[str] = ()) ->
 
 def _without_doubtful_moves(plan: Plan, known: Collection[str]) -> Iterator[Access]:
     """What the agent knows moves with a file only if nothing else in the call can touch either end."""
-    changing = [access for access in plan.accesses if access.effect not in ("read", "use")]
-    touches = Counter(os.path.realpath(path) for access in changing for path in (access.path, access.to) if path)
+    touches = Counter(os.path.realpath(path) for access in plan.changing for path in access.paths)
     for access in plan.accesses:
         if access.to is None:
             yield access
@@ -51,11 +51,11 @@ def _without_doubtful_moves(plan: Plan, known: Collection[str]) -> Iterator[Acce
 def _reaches_into(plan: Plan, move: Access) -> bool:
     """Whether another part of the call changes a folder's files in their new place."""
     folder = os.path.join(os.path.realpath(move.to or ""), "")
-    paths = [path for a in plan.accesses if a is not move and a.effect != "read" for path in (a.path, a.to) if path]
+    paths = [path for a in plan.accesses if a is not move and a.effect != "read" for path in a.paths]
     return any(os.path.join(os.path.realpath(path), "").startswith(folder) for path in paths)
 
 
-def is_observable(access: Access, known: Collection[str]) -> bool:
+def _is_observable(access: Access, known: Collection[str]) -> bool:
     """A file that the agent has read is always verified. Of others, only those that a read could clear."""
     if os.path.realpath(access.path) in known:
         return True
@@ -67,10 +67,12 @@ def is_observable(access: Access, known: Collection[str]) -> bool:
         return isinstance(error, FileNotFoundError)
     if stat.S_ISDIR(status.st_mode):
         return access.effect == "move"
-    return stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES and os.access(access.path, os.R_OK)
+    is_small = status.st_size <= limits.FILE_CONTENT_BYTES
+    return stat.S_ISREG(status.st_mode) and is_small and os.access(access.path, os.R_OK)
 
 
 def _merged(accesses: list[Access], opaque: bool) -> list[Access]:
+    """Reduce the accesses of one file to its reads and one write that stands for all the others."""
     reads = [access for access in accesses if access.effect == "read"]
     writes = [access for access in accesses if access.effect in WRITES]
     others = {access.effect: access for access in accesses if access.effect in ("use", "incidental")}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +16,10 @@ _SECONDS = 30 * 86400
 
 
 class Session:
-    """Rows of JSON, each with the format's version. A damaged row counts as missing."""
+    """Rows of JSON, each with the format's version. A damaged row counts as missing.
+
+    The rows are `turn`, `state`, `written`, and `call/ID` for each call between its two hooks.
+    """
 
     def __init__(self, store: Store, scope: str) -> None:
         self._store, self._scope = store, scope
@@ -47,7 +49,3 @@ class Session:
     def claim(self, call: str) -> None:
         """Let a proxy that gets this call find the conversation that it belongs to."""
         self._store.put(CALL_SCOPES, {quoted(call): self._scope.encode()}, 86400)
-
-    def next_turn(self) -> None:
-        """Mark that the model has seen all results so far."""
-        self.put({"turn": os.urandom(8).hex()})

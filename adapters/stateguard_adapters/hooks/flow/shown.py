@@ -10,13 +10,11 @@ from itertools import takewhile
 from stateguard import limits
 from stateguard_adapters.workspace.plans.plan import Cut
 
-MOST_BYTES = limits.FILE_CONTENT_BYTES
-
 
 def file_bytes(path: str) -> bytes | None:
     """The content of a regular file. None if it is missing, unreadable or too large."""
     try:
-        if not os.path.isfile(path) or os.path.getsize(path) > MOST_BYTES:
+        if not os.path.isfile(path) or os.path.getsize(path) > limits.FILE_CONTENT_BYTES:
             return None
         with open(path, "rb") as stream:
             return stream.read()
@@ -25,10 +23,10 @@ def file_bytes(path: str) -> bytes | None:
 
 
 def file_lines(path: str) -> list[str] | None:
-    """The same as lines, without their line feeds."""
+    """The lines of such a file, without their line feeds."""
     if (data := file_bytes(path)) is None:
         return None
-    text = data.decode(errors="replace").removeprefix("\ufeff")
+    text = data.decode("utf-8-sig", errors="replace")
     return text.removesuffix("\n").split("\n") if text else []
 
 

@@ -21,7 +21,7 @@ _PART_BYTES = 1 << 20
 
 
 def problem(kind: type[Event], path: str) -> str | None:
-    """Says so if the agent made a call, where this settings file applies, after the hook last ran."""
+    """Say so if the agent has made a call, where this settings file applies, since the hook last ran."""
     ending = os.sep + os.path.normpath(kind.project_settings)
     is_for_user = path == kind.place(kind.user_settings)
     if (ran := last_run(kind.agent)) is None or not (is_for_user or path.endswith(ending)):
@@ -55,6 +55,7 @@ def _transcript_calls(kind: type[Event], project: str | None, since: float) -> I
 
 
 def _last_call(file: str, pattern: bytes, project: str | None) -> float:
+    """The time of the last line of a transcript that matches. It is 0 if the transcript is of another project."""
     with open(file, "rb") as stream:
         head = stream.read(_PART_BYTES)
         stream.seek(max(os.fstat(stream.fileno()).st_size - _PART_BYTES, 0))

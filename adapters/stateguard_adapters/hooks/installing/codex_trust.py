@@ -12,10 +12,11 @@ from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import parse_toml, read_text
+from stateguard_adapters.clients.editing.document import KeyPath
+from stateguard_adapters.clients.editing.json_document import JsonDocument
 from stateguard_adapters.hooks.agents import Event
 from stateguard_adapters.hooks.agents.last_run import last_run
 from stateguard_adapters.hooks.installing import activity
-from stateguard_adapters.hooks.installing.json_hooks import Hook
 
 OLDEST = (0, 166)
 REQUIREMENTS = "/etc/codex/requirements.toml"
@@ -24,8 +25,8 @@ _DEFAULTS = {"timeout": 600, "async": False}
 _INSTALL_SECONDS = 10
 
 
-def problem(kind: type[Event], path: str, hooks: Sequence[Hook]) -> str | None:
-    """Why Codex skips the hook, if it does."""
+def problem(kind: type[Event], path: str, document: JsonDocument, entries: Sequence[KeyPath]) -> str | None:
+    """Why Codex skips the hook, if it does. `entries` are its places in the settings at `path`."""
     file = kind.place("~/.codex/config.toml")
     try:
         config = parse_toml(read_text(file, "Codex's config"), file) if os.path.exists(file) else {}
@@ -38,15 +39,15 @@ def problem(kind: type[Event], path: str, hooks: Sequence[Hook]) -> str | None:
     states = _table(_table(config, "hooks"), "state")
     # A run since the file last changed is better evidence than a hash that a later Codex may compute otherwise.
     has_run = (last_run(kind.agent) or 0) > os.stat(path).st_mtime + _INSTALL_SECONDS
-    for hook in hooks:
-        event = re.sub("(?<=.)(?=[A-Z])", "_", hook.event).lower()
-        keys = [f"{name}:{event}:{hook.group}:{hook.position}" for name in (path, os.path.realpath(path))]
+    for place in entries:
+        event = re.sub("(?<=.)(?=[A-Z])", "_", str(place[1])).lower()
+        keys = [f"{name}:{event}:{place[2]}:{place[-1]}" for name in (path, os.path.realpath(path))]
         state = _table(states, keys[0]) or _table(states, keys[1])
         if state.get("enabled") is False:
             return f"it is switched off in Codex, so it does not run; {_WAY} switch it on"
         if "trusted_hash" not in state:
             return f"Codex does not trust it yet, so it does not run; {_WAY} trust both entries"
-        if state["trusted_hash"] != _hash(event, hook) and not has_run:
+        if state["trusted_hash"] != _hash(event, document, place) and not has_run:
             return f"it has changed since Codex trusted it, so it does not run; {_WAY} trust both entries again"
     return _too_old(kind)
 
@@ -58,7 +59,7 @@ def _allows_only_managed_hooks() -> bool:
 
 
 def _too_old(kind: type[Event]) -> str | None:
-    """Going by its latest session, whose transcript begins with the version."""
+    """Say so if Codex is too old, going by the version with which its latest transcript begins."""
     for file in activity.transcripts(kind)[:1]:
         with contextlib.suppress(OSError), open(file, "rb") as stream:
             found = re.search(rb'"cli_version":"(\d+)\.(\d+)', stream.read(1 << 16))
@@ -72,8 +73,10 @@ def _table(parent: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     return table if isinstance(table := parent.get(name), dict) else {}
 
 
-def _hash(event: str, hook: Hook) -> str:
-    matcher = {} if hook.matcher is None else {"matcher": hook.matcher}
-    identity = {"event_name": event, **matcher, "hooks": [{**_DEFAULTS, **hook.entry}]}
+def _hash(event: str, document: JsonDocument, place: KeyPath) -> str:
+    """The hash that Codex records when the person trusts an entry."""
+    identity = {"event_name": event, "hooks": [{**_DEFAULTS, **document.get(place)}]}
+    if (matcher := document.get((*place[:3], "matcher"))) is not None:
+        identity["matcher"] = matcher
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return "sha256:" + hashlib.sha256(text.encode(errors="replace")).hexdigest()

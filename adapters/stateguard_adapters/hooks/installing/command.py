@@ -9,18 +9,20 @@ import shutil
 import sys
 from collections.abc import Sequence
 
+from stateguard_adapters.hooks.agents import Event
+
 # PowerShell takes the curly ones for quotes too.
 _SINGLE_QUOTES = "['\u2018\u2019\u201a\u201b]"
 
 
 def launcher() -> list[str]:
-    """This copy of stateguard. The agent's PATH may lack it, and a hook that is not found lets everything pass."""
+    """The words that start this copy of stateguard. The agent's PATH may lack it, and then nothing is guarded."""
     script = shutil.which("stateguard", path=os.path.dirname(sys.executable))
     return [script.replace(os.sep, "/")] if script else [sys.executable.replace(os.sep, "/"), "-P", "-m", "stateguard"]
 
 
 def command_line(words: Sequence[str], *, powershell: bool) -> str:
-    """Words that need no quotes suit every shell. PowerShell would print a quoted program's name, and run nothing."""
+    """Join words for the agent's shell. PowerShell would only print a program's name that is in quotes."""
     line = shlex.join(words)
     if not powershell or line == " ".join(words):
         return line
@@ -49,3 +51,8 @@ def program(command: str) -> str | None:
 def is_gone(name: str | None) -> bool:
     """Whether a program is known not to be there."""
     return name is not None and not shutil.which(os.path.expandvars(os.path.expanduser(name)))
+
+
+def install_again(kind: type[Event], problem: str) -> str:
+    """Add to a problem the command that mends it."""
+    return f"{problem}; run `stateguard hook install {kind.agent}` again"

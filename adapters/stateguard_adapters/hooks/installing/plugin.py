@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from importlib.resources import files
 
 from stateguard import Misuse
-from stateguard.adapter import require_version
 from stateguard_adapters.clients.config_file import ConfigFile
 from stateguard_adapters.hooks.agents import Event
-from stateguard_adapters.hooks.installing import command, records
+from stateguard_adapters.hooks.installing import activity, command, records
 
-VERSION = 1
 _MARK = "// stateguard: "
 
 
@@ -28,7 +25,7 @@ def install(kind: type[Event], path: str) -> bool:
     sources = files("stateguard_adapters.hooks.agents") / "plugins"
     parts = [
         f"// Runs stateguard around each tool call. `stateguard hook uninstall {kind.agent}` removes this file.\n"
-        f"{_MARK}{json.dumps({'version': VERSION, 'command': words})}\n"
+        f"{_MARK}{json.dumps({'version': records.VERSION, 'command': words})}\n"
         f"const COMMAND = {json.dumps(words)};\n",
         *((sources / name).read_text(encoding="utf-8") for name in ("run_hook.js", kind.plugin)),
     ]
@@ -42,8 +39,7 @@ def uninstall(kind: type[Event], path: str) -> bool:
     if not is_installed(kind, path):
         return False
     os.unlink(path)
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(records.record_path(os.path.abspath(path)))
+    records.delete(os.path.abspath(path))
     return True
 
 
@@ -56,15 +52,11 @@ def problem(kind: type[Event], path: str) -> str | None:
     """What in the file keeps the hook from working, if anything."""
     program = next(iter(_command(ConfigFile(path)) or ()), None)
     if command.is_gone(program):
-        return f"its command {program} is gone, so nothing is guarded; run `stateguard hook install {kind.agent}` again"
-    return None
+        return command.install_again(kind, f"its command {program} is gone, so nothing is guarded")
+    return activity.problem(kind, path)
 
 
 def _command(config: ConfigFile) -> list[str] | None:
-    for line in config.text.splitlines():
-        if line.startswith(_MARK):
-            with contextlib.suppress(json.JSONDecodeError, LookupError, TypeError):
-                data = json.loads(line.removeprefix(_MARK))
-                require_version(data, VERSION, config.path)
-                return [str(word) for word in data["command"]]
-    return None
+    """The words that our plugin runs. None if the file is not ours."""
+    words = (records.in_comment(config.text, _MARK, config.path) or {}).get("command")
+    return [str(word) for word in words] if isinstance(words, list) else None

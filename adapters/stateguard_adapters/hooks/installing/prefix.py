@@ -1,17 +1,30 @@
-"""The script that `CLAUDE_CODE_SHELL_PREFIX` names. Claude Code also starts hooks and MCP servers through it."""
+"""Install the script that `CLAUDE_CODE_SHELL_PREFIX` names, through which Claude Code starts each approved command.
+
+Claude Code also starts hooks and MCP servers through it, so it must be quick and pass those on.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from stateguard import Misuse
-from stateguard.adapter import read_text, require_version
+from stateguard.adapter import read_text
+from stateguard_adapters.clients.config_file import ConfigFile
+from stateguard_adapters.clients.editing.document import dotted
+from stateguard_adapters.clients.editing.json_document import JsonDocument
+from stateguard_adapters.hooks.agents import Event
+from stateguard_adapters.hooks.flow.protection import PREFIX_NAME
+from stateguard_adapters.hooks.installing import records
+from stateguard_adapters.hooks.installing.command import is_gone, launcher
 
-VERSION = 1
+#: Where the settings name the script.
+KEY = ("env", "CLAUDE_CODE_SHELL_PREFIX")
 _MARK = "# stateguard: "
 _SCRIPT = """\
 #!/bin/sh
@@ -42,26 +55,78 @@ case $1 in
 esac"""
 
 
-def script(command: Sequence[str], chained: str | None, replaced: str | None) -> str:
+def install(kind: type[Event], document: JsonDocument, settings: str) -> None:
+    """Write the script and name it in the settings. It lies beside them, as the state folder may be cleared."""
+    path = os.path.join(os.path.dirname(settings), PREFIX_NAME)
+    if " -" in path:
+        raise Misuse(f"Claude Code would take part of {path} for an option; install into your user settings instead")
+    present = document.get(KEY)
+    if present is not None and not isinstance(present, str):
+        raise Misuse(f"{settings}: {dotted(KEY)} should be a text")
+    # This setting hides the one in the user's settings, and the variable, so those go on working through ours.
+    chained, replaced = present if present is not None else _user_prefix(kind) or os.environ.get(KEY[1]), present
+    if earlier := _own(chained):
+        inherited = _remembered(earlier)
+        chained, replaced = inherited.get("chained"), inherited.get("replaced") if present else None
+    ConfigFile(path).write(_script(launcher(), chained, replaced))
+    os.chmod(path, 0o755)
+    if present != path:
+        document.set(KEY, path)
+
+
+def take_out(document: JsonDocument) -> str | None:
+    """Put the setting back as it was before, and return the path of the script that it named, if that is ours."""
+    if not (script := _own(document.get(KEY))):
+        return None
+    if (replaced := _remembered(script).get("replaced")) is None:
+        document.remove(KEY)
+    else:
+        document.set(KEY, replaced)
+    return script
+
+
+def delete(kind: type[Event], script: str) -> None:
+    """Delete the script, unless other settings beside it use it too, as after `--project` in the home folder."""
+    for name in map(os.path.basename, (kind.user_settings, kind.project_settings)):
+        with contextlib.suppress(OSError), open(os.path.join(os.path.dirname(script), name), "rb") as stream:
+            if PREFIX_NAME.encode() in stream.read():
+                return
+    if os.path.isfile(script) and not os.path.islink(script):
+        os.unlink(script)
+
+
+def is_missing(document: JsonDocument) -> bool:
+    """Whether the settings lack the script, or name one that is gone."""
+    return is_gone(_own(document.get(KEY)) or "")
+
+
+def _script(command: Sequence[str], chained: str | None, replaced: str | None) -> str:
     """`chained` is the person's own prefix, which runs next. `replaced` is the setting to put back on removal."""
     run = _RUN
     if chained:
         program, dash, options = chained.rpartition(" -")  # as Claude Code splits it
         run = f'exec {shlex.quote(program)}{dash}{options} "$1"' if dash else f'exec {shlex.quote(chained)} "$1"'
-    mark = _MARK + json.dumps({"version": VERSION, "chained": chained, "replaced": replaced})
+    mark = _MARK + json.dumps({"version": records.VERSION, "chained": chained, "replaced": replaced})
     parts = {"program": shlex.quote(command[0]), "quick": shlex.join([sys.executable, "-P", "-c", _QUICK])}
     hook = shlex.quote(shlex.join([*command, "hook", "claude-code"]))
     return _SCRIPT.format(mark=mark, run=run, shortcut="" if chained else _SHORTCUT.format(hook=hook, **parts), **parts)
 
 
-def remembered(path: str) -> dict[str, Any]:
+def _remembered(path: str) -> dict[str, Any]:
     """What an installed script says of the prefix that was there before it."""
-    for line in read_text(path, "shell prefix").splitlines():
-        if line.startswith(_MARK):
-            try:
-                data: dict[str, Any] = json.loads(line.removeprefix(_MARK))
-            except ValueError:
-                break
-            require_version(data, VERSION, path)
-            return data
-    raise Misuse(f"{path} was not written by stateguard, or is damaged; delete it and try again")
+    if not os.path.exists(path):
+        return {}
+    if (record := records.in_comment(read_text(path, "shell prefix"), _MARK, path)) is None:
+        raise Misuse(f"{path} was not written by stateguard, or is damaged; delete it and try again")
+    return record
+
+
+def _own(value: object) -> str | None:
+    """The path of our script, if that is what a setting's value is."""
+    return value if isinstance(value, str) and os.path.basename(value) == PREFIX_NAME else None
+
+
+def _user_prefix(kind: type[Event]) -> str | None:
+    config = ConfigFile(kind.place(kind.user_settings))
+    value = JsonDocument(config.text, config.path).get(KEY)
+    return value if isinstance(value, str) else None

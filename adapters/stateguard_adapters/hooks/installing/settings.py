@@ -7,8 +7,8 @@ import os
 from typing import NamedTuple
 
 from stateguard import StateguardError
-from stateguard_adapters.hooks.agents import AGENTS, last_run
-from stateguard_adapters.hooks.installing import activity, codex_trust, json_hooks, plugin, records
+from stateguard_adapters.hooks.agents import agent_named, agent_names, last_run
+from stateguard_adapters.hooks.installing import json_hooks, plugin, records
 
 
 class Installed(NamedTuple):
@@ -21,37 +21,35 @@ class Installed(NamedTuple):
 
 def settings_path(agent: str, *, project: bool = False) -> str:
     """The agent's settings for this user, or for the project in the working folder."""
-    kind = AGENTS[agent]
+    kind = agent_named(agent)
     return os.path.abspath(kind.project_settings) if project else kind.place(kind.user_settings)
 
 
 def install(agent: str, path: str) -> bool:
     """Add the hook, or bring it up to date. Returns whether the settings changed."""
-    kind = AGENTS[agent]
-    changed = (plugin if kind.plugin else json_hooks).install(kind, path)
+    kind = agent_named(agent)
+    changed = plugin.install(kind, path) if kind.plugin else json_hooks.install(kind, path)
     if changed or last_run.last_run(agent) is None:
         last_run.mark(agent)
-    return bool(changed)
+    return changed
 
 
 def uninstall(agent: str, path: str) -> bool:
     """Remove the hook. Returns whether it was there."""
-    kind = AGENTS[agent]
-    return bool((plugin if kind.plugin else json_hooks).uninstall(kind, path))
+    kind = agent_named(agent)
+    return plugin.uninstall(kind, path) if kind.plugin else json_hooks.uninstall(kind, path)
 
 
 def installed() -> list[Installed]:
     """The hooks in this user's settings, in the working folder's, and in any file that `install` wrote."""
     places: list[tuple[str, str]] = []
-    for agent in AGENTS:
+    for agent in agent_names():
         with contextlib.suppress(StateguardError):
             places += [(agent, settings_path(agent, project=project)) for project in (False, True)]
     found = []
     for agent, path in dict.fromkeys([*places, *records.places()]):
         try:
-            kind = AGENTS[agent]
-        except KeyError:
-            found.append(Installed(agent, path, "the package that added this agent is gone; install it again"))
+            kind = agent_named(agent)
         except StateguardError as error:
             found.append(Installed(agent, path, str(error)))
         else:
@@ -63,11 +61,5 @@ def installed() -> list[Installed]:
 
 def problem(agent: str, path: str) -> str | None:
     """What keeps the hook in a settings file from working, if anything."""
-    kind, path = AGENTS[agent], os.path.abspath(path)
-    if kind.plugin:
-        return plugin.problem(kind, path) or activity.problem(kind, path)
-    hooks = json_hooks.hooks(kind, path)
-    if trouble := json_hooks.problem(kind, path) or (agent == "codex" and codex_trust.problem(kind, path, hooks)):
-        return trouble
-    has_own_home = any("STATEGUARD_HOME" in hook.entry["command"] for hook in hooks)
-    return None if has_own_home else activity.problem(kind, path)
+    kind, path = agent_named(agent), os.path.abspath(path)
+    return plugin.problem(kind, path) if kind.plugin else json_hooks.problem(kind, path)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stateguard_adapters.workspace.history.model import SOMEONE
@@ -19,11 +19,12 @@ _SHORTEST_KEY = 6
 
 
 def words_of(text: bytes) -> Words:
+    """The distinct words of a text."""
     return frozenset(_WORD.findall(text))
 
 
 def lines_of(text: bytes) -> list[bytes]:
-    """Those that are not blank, without their spacing."""
+    """The lines of a text that are not blank, without their spacing."""
     return [b" ".join(parts) for line in text.split(b"\n") if (parts := line.split())]
 
 
@@ -68,6 +69,7 @@ class Difference:
 
 
 def _runs(lines: Iterable[bytes], changed: Collection[bytes]) -> dict[bytes, list[bytes]]:
+    """Group the changed lines by the unchanged line that comes before them."""
     runs: dict[bytes, list[bytes]] = {}
     place = b""
     for line in lines:
@@ -107,8 +109,11 @@ class Authorship:
     """Follows a file through its changes. A line that comes back, as from a stash, has the authors that it had."""
 
     def __init__(self) -> None:
+        #: For each line that has been seen, the words that each author typed in it.
         self._claims: dict[bytes, dict[str, Words]] = {}
+        #: For each line that has been removed, who removed it.
         self._cuts: dict[bytes, str] = {}
+        #: Who has changed only the order or the spacing of lines since the last commit.
         self._rearranged: set[str] = set()
         #: The lines that have words from the author of an earlier one.
         self._inherited: set[bytes] = set()
@@ -120,7 +125,7 @@ class Authorship:
             self._claims.setdefault(line, {})
 
     def change(self, old: bytes, new: bytes, author: str, *, typed: bool = False, layout: bool = False) -> None:
-        """`typed` says that the author wrote the added lines anew. `layout` says that a formatter may have."""
+        """Take note of a change. With `typed` its author wrote the added lines anew, with `layout` a formatter did."""
         difference = Difference(old, new)
         owners: dict[bytes, str | None] = dict.fromkeys(words_of(b" ".join(difference.removed)))
         for line in difference.removed:
@@ -131,16 +136,21 @@ class Authorship:
                 self._cuts[line] = author
         for line in difference.added:
             if typed or line not in self._claims:
-                claims: dict[str, set[bytes]] = {}
-                for word in words_of(line):
-                    if (who := owners.get(word, author)) is not None:
-                        claims.setdefault(who, set()).add(word)
-                self._claims[line] = {owner: frozenset(words) for owner, words in claims.items()}
-                self._inherited |= {line} if claims.keys() - {author} else set()
+                self._claim(line, author, owners)
         if not (layout or difference.added or difference.removed or old == new):
             self._rearranged.add(author)
 
-    def work(self, text: bytes, committed: bytes, but: str) -> Work:
+    def _claim(self, line: bytes, author: str, owners: Mapping[bytes, str | None]) -> None:
+        """Share out a new line's words. `owners` has those of the lines that it replaces, with None for a commit's."""
+        claims: dict[str, set[bytes]] = {}
+        for word in words_of(line):
+            if (owner := owners.get(word, author)) is not None:
+                claims.setdefault(owner, set()).add(word)
+        self._claims[line] = {owner: frozenset(words) for owner, words in claims.items()}
+        if claims.keys() - {author}:
+            self._inherited.add(line)
+
+    def work(self, text: bytes, committed: bytes, besides: str) -> Work:
         """The work in a version, of all authors but one. A line of unknown origin is someone's."""
         work, difference = Work(), Difference(committed, text)
         replaced = words_of(b" ".join(difference.removed))
@@ -148,19 +158,22 @@ class Authorship:
             claims = self._claims.get(line, {SOMEONE: words_of(line)})
             # What they typed and have since committed is no longer at stake when the line is revised.
             held = replaced if line in self._inherited else frozenset()
-            if others := [(owner, words - held) for owner, words in claims.items() if owner != but and words - held]:
+            if others := [
+                (owner, words - held) for owner, words in claims.items() if owner != besides and words - held
+            ]:
                 work.lines[line] = max(others, key=lambda claim: len(claim[1]))
-        cuts = {line: self._cuts.get(line, but) for line in difference.removed if _WORD.search(line)}
-        work.cuts = {line: author for line, author in cuts.items() if author != but}
+        cuts = {line: self._cuts.get(line, besides) for line in difference.removed if _WORD.search(line)}
+        work.cuts = {line: author for line, author in cuts.items() if author != besides}
         if not (difference.added or difference.removed or text == committed):
-            work.whole = self._rearranged - {but}
+            work.whole = self._rearranged - {besides}
         return work
 
 
-def discarded(work: Work, difference: Difference, *, renamed: Words = frozenset(), keys: bool = False) -> Work:
+def discarded(work: Work, difference: Difference, *, renamed: Words = frozenset(), has_keys: bool = False) -> Work:
     """The part of the work that a change has deleted, put back or replaced. A line that it only revised is not.
 
-    `renamed` are words that the change was told to replace. With `keys`, any other long word may be all that matters.
+    `renamed` are words that the change was told to replace. In a file that `has_keys`, any other long word may be all
+    that matters.
     """
     gone = {line: claim for line, claim in work.lines.items() if line in difference.removed}
     if gone and not difference.is_mostly_replaced():
@@ -168,7 +181,7 @@ def discarded(work: Work, difference: Difference, *, renamed: Words = frozenset(
         present = words_of(b" ".join(difference.added))
 
         def lives_on(line: bytes, typed: Words) -> bool:
-            if keys and any(len(word) >= _SHORTEST_KEY for word in typed - excused - present):
+            if has_keys and any(len(word) >= _SHORTEST_KEY for word in typed - excused - present):
                 return False
             return difference.revises(line, typed - excused) or bool(typed <= excused and difference.in_its_place(line))
 

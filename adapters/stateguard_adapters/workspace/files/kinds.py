@@ -51,7 +51,7 @@ def is_source(path: str) -> bool:
     return path.rpartition(".")[2].lower() in _SOURCES.split()
 
 
-def is_typed(path: str) -> bool:
+def is_written_by_people(path: str) -> bool:
     """Whether a file is of a kind that people write."""
     name = os.path.basename(path)
     return is_source(name) or "." not in name[1:] or name.rpartition(".")[2].lower() in _DOCUMENTS.split()

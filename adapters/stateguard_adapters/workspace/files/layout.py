@@ -14,7 +14,7 @@ _LARGEST_PARSED = 2 << 20
 
 
 def is_text(data: bytes) -> bool:
-    """As git decides it."""
+    """Whether content is text. As in git, an early NUL byte makes it binary."""
     return b"\0" not in data[:8000]
 
 
@@ -42,6 +42,7 @@ def spelled_out(command: str, old: bytes, new: bytes) -> bool:
 
 
 def _tokens(text: bytes, dropped: bytes) -> list[bytes]:
+    """Split a text into words and signs, without its spacing and the `dropped` characters."""
     for escape in (b"\\\n", b"\\'", b'\\"') if dropped else ():
         text = text.replace(escape, b" ")
     tokens = re.findall(rb"[\w\x80-\xff]+|\S", text.translate(bytes.maketrans(dropped, b" " * len(dropped))))
@@ -79,3 +80,8 @@ def _tree(path: str, text: bytes) -> str | None:
         return ast.dump(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def straightened(text: str) -> str:
+    """Replace curly quotes by straight ones, since the agents' editing tools take the one for the other."""
+    return text.replace("\u2018", "'").replace("\u2019", "'").replace("\u201c", '"').replace("\u201d", '"')

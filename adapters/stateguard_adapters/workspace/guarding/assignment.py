@@ -1,4 +1,4 @@
-"""Share out the changes that a look has found among the calls of all agents, and have this agent's judged."""
+"""Assign each change that a scan has found to the call that was running, of whichever agent, or else to none."""
 
 from __future__ import annotations
 
@@ -6,98 +6,93 @@ import os
 import time
 from collections.abc import Collection, Sequence
 
-from stateguard_adapters.workspace.authors.evidence import Evidence, Runs, aims_at, covers
-from stateguard_adapters.workspace.authors.versions import Versions
+from stateguard_adapters.workspace.authors.evidence import CommandTimes
 from stateguard_adapters.workspace.files import kinds
 from stateguard_adapters.workspace.files.repository import git_folders
-from stateguard_adapters.workspace.guarding.seen import Knowledge
-from stateguard_adapters.workspace.history.model import SOMEONE, UNPROVEN, Call, Change, Version
-from stateguard_adapters.workspace.history.scan import Look, changed_at
+from stateguard_adapters.workspace.files.times import CLOCK_TICK, changed_at
+from stateguard_adapters.workspace.guarding.seen import Seen
+from stateguard_adapters.workspace.history.model import SOMEONE, CallRecord, Change, Version
+from stateguard_adapters.workspace.history.scan import Scan
 
-#: Another agent's call that has not ended is taken to be over after the first, and to have been turned down after the
-#: second if it was aimed at a file.
-_PATIENCE_SECONDS, _AIM_SECONDS = 3600, 120
+#: Another agent's call that has not ended is taken to be over after this long.
+_LONGEST_CALL_SECONDS = 3600
+#: A call that aims at a file, and has not changed it after this long, was probably turned down.
+_AIM_SECONDS = 120
 _MOST_SEARCHED = 200
 
 
-class Settlement:
-    """`logs` are the files that the agent's background jobs write to."""
+class Assignment:
+    """`me` is this agent's conversation, and `logs` are the files that its background jobs write to."""
 
-    def __init__(
-        self, look: Look, versions: Versions, knowledge: Knowledge, conversation: str, logs: Collection[str]
-    ) -> None:
-        self._look, self._versions, self._history, self._knowledge = look, versions, versions.history, knowledge
-        self._me, self._logs = conversation, logs
-        self._waiting: list[Change] = []
+    def __init__(self, scan: Scan, seen: Seen, me: str, logs: Collection[str]) -> None:
+        self._scan, self._seen, self._history = scan, seen, seen.versions.history
+        self._me, self._logs = me, logs
 
-    def settle(self, calls: Sequence[Call], own: Call | None = None, command: str = "") -> list[Change]:
-        """Give each change to the call that was running, or else to someone else, and judge those of `calls`.
+    def assign(self, calls: Sequence[CallRecord], ended: CallRecord | None) -> dict[int, list[Change]]:
+        """Return the changes of each call, by its number. `ended` is the one of `calls` whose after-hook this is.
 
-        `own` is the call whose after-hook this is, and `command` its text. Returns what the ledger has yet to learn of.
+        Those of another agent's call stay without an author, until that agent's hook comes.
         """
-        self._claim_discovered({to for call in calls for to in call.moves.values()})
+        self._claim_discovered(calls)
         self._claim_written()
         numbers = {call.number for call in calls}
-        others = [c for c in self._history.calls("open") if c.number not in numbers]
-        others = [call for call in others if time.time() - call.began < _PATIENCE_SECONDS]
+        recent = self._history.calls("open AND began > ?", time.time() - _LONGEST_CALL_SECONDS)
+        running = [*calls, *(call for call in recent if call.number not in numbers)]
         assigned: dict[int, list[Change]] = {}
         for change in self._history.changes("author IS NULL"):
-            covering = [call for call in (*calls, *others) if covers(call, change)]
-            if not covering or (change.path in self._logs and not any(change.path in c.destroys for c in covering)):
-                is_own = change.path in self._logs or self._knowledge.wrote(change.path, change.new)
-                change.author = self._me if is_own else SOMEONE
+            covering = [call for call in running if _covers(call, change)]
+            if covering and (change.path not in self._logs or any(change.path in c.destroys for c in covering)):
+                call = max(covering, key=lambda c: (_aims(c, change), c is ended, c.number in numbers))
+                assigned.setdefault(call.number, []).append(change)
+            else:
+                change.author = self._me if self._is_own_outside_calls(change) else SOMEONE
                 self._history.save(change)
-                continue
-            call = max(covering, key=lambda c: (self._aims(c, change), c is own, c.number in numbers))
-            assigned.setdefault(call.number, []).append(change)
-        for call in calls:
-            if changes := assigned.get(call.number):
-                self._judge(call, changes, command if call is own else call.command)
-        return self._waiting
+        return assigned
 
-    def _aims(self, call: Call, change: Change) -> bool:
-        return not call.abandoned and change.time - call.began < _AIM_SECONDS and aims_at(call, change.path)
-
-    def _judge(self, call: Call, changes: Sequence[Change], command: str) -> None:
-        from stateguard_adapters.workspace.guarding.discards import Judge
-
-        evidence = Evidence(self._versions, call, changes, command)
-        evidence.settle()
-        for change in changes:
-            self._history.save(change)
-        Judge(self._versions, self._knowledge, call, changes, evidence).judge()
-        for change in changes:
-            is_accepted = change.author == self._me or (change.author == UNPROVEN and call.kind == "program")
-            is_accepted &= call.kind in ("program", "check") and not call.abandoned
-            if change.path in self._knowledge.known and (is_accepted or change.verdict):
-                change.waiting = True
-                self._waiting.append(self._history.save(change))
+    def _is_own_outside_calls(self, change: Change) -> bool:
+        """Whether one of the agent's background jobs, or a tool without hooks, has made a change."""
+        return change.path in self._logs or self._seen.wrote(change.path, change.new)
 
     def _claim_written(self) -> None:
-        """Another agent's hook cannot know what this one's other tools and its background jobs have written."""
+        """Take back such changes that another agent's hook, which cannot know of them, has given to someone."""
         last = self._history.last_call_of(self._me)
         for change in self._history.changes("number > ? AND author = '' AND NOT call", last.after) if last else ():
-            if change.path in self._logs or self._knowledge.wrote(change.path, change.new):
+            if self._is_own_outside_calls(change):
                 change.author = self._me
                 self._history.save(change)
 
-    def _claim_discovered(self, destinations: Collection[str]) -> None:
-        """What is first looked at is someone's, unless one of the agent's commands has made it or moved it there."""
-        found, repositories = self._look.discovered, self._look.new_repositories
-        runs = Runs(self._history, self._me)
-        for entry in found:
-            moment = changed_at(entry.path)
-            is_moved = kinds.is_within(entry.path, destinations)
-            if is_moved or moment in runs or self._knowledge.wrote(entry.path, entry.version):
-                origins = self._history.changes(
-                    "number > ? AND author IS NULL", self._history.last_number() - _MOST_SEARCHED
-                )
-                source = next((c.path for c in origins if c.old.digest == entry.version.digest), "")
-                head = self._look.project(entry.top).head
+    def _claim_discovered(self, calls: Sequence[CallRecord]) -> None:
+        """What is scanned for the first time is someone's, unless the agent's commands made it or moved it there."""
+        history, scan, times = self._history, self._scan, CommandTimes(self._history, self._me)
+        latest = "number > ? AND author IS NULL", history.last_number() - _MOST_SEARCHED
+        sources = {c.old.digest: c.path for c in reversed(history.changes(*latest))} if scan.discovered else {}
+        for entry in scan.discovered:
+            moment, is_moved = changed_at(entry.path), any(call.is_moved_here(entry.path) for call in calls)
+            if is_moved or moment in times or self._seen.wrote(entry.path, entry.version):
+                head = scan.project(entry.top).head
                 change = Change(entry.path, entry.top, moment, Version(commit=head), entry.version, head, self._me)
-                change.source = source
-                self._history.save(change)
-        made = [top for top in repositories if changed_at(os.path.join(git_folders(top)[1], "config")) in runs]
-        self._history.mark(self._me, ["made " + top for top in made])
-        found.clear()
-        repositories.clear()
+                change.source = sources.get(entry.version.digest, "")
+                history.save(change)
+        made = [
+            top for top in scan.new_repositories if changed_at(os.path.join(git_folders(top)[1], "config")) in times
+        ]
+        history.mark(self._me, ["made " + top for top in made])
+        scan.discovered.clear()
+        scan.new_repositories.clear()
+
+
+def _covers(call: CallRecord, change: Change) -> bool:
+    """Whether a change was made while a call ran, somewhere that the call could reach."""
+    if change.number <= call.after or change.time > (call.until or change.time):
+        return False
+    if call.is_file_tool:
+        return call.writes_to(change.path)
+    during_prompt = call.since is not None and call.began - CLOCK_TICK <= change.time < call.since - CLOCK_TICK
+    # A file that a folder's move has brought keeps its old time, which says nothing.
+    if during_prompt and not call.is_moved_here(os.path.dirname(change.path)):
+        return False
+    return not change.top or kinds.is_within(change.top, call.tops)
+
+
+def _aims(call: CallRecord, change: Change) -> bool:
+    return not call.abandoned and change.time - call.began < _AIM_SECONDS and call.aims_at(change.path)

@@ -8,10 +8,17 @@ from typing import NamedTuple
 
 from stateguard.adapter import visible
 from stateguard_adapters.workspace.files.repository import Commit
-from stateguard_adapters.workspace.history.model import SOMEONE, UNPROVEN, Call, Change, Version
+from stateguard_adapters.workspace.history.model import SOMEONE, UNPROVEN, CallRecord, Change, Version
 
 _MOST_NAMED = 10
 _LONGEST_SUBJECT = 72
+
+
+class Note(NamedTuple):
+    """What is told about a call. Either text may be empty."""
+
+    for_model: str = ""
+    for_person: str = ""
 
 
 class Loss(NamedTuple):
@@ -20,6 +27,7 @@ class Loss(NamedTuple):
     change: Change
     #: The call is known to have made the change, and the work is known not to be the agent's.
     is_certain: bool
+    #: The agent had been shown the work.
     is_seen: bool
     #: What it is, if it is not a file.
     what: str
@@ -38,14 +46,14 @@ def shell_word(text: str) -> str:
 
 
 def listed(items: Iterable[str], more: str = "") -> str:
-    """The first few, each on a line of its own."""
+    """Put the first few items each on a line of its own. `more` follows the count of the rest."""
     lines = [f"  {visible(item)}" for item in items]
     rest = [f"  and {len(lines) - _MOST_NAMED} more{more}"] if len(lines) > _MOST_NAMED else []
     return "\n".join(lines[:_MOST_NAMED] + rest)
 
 
 def agent(conversation: str) -> str:
-    """Another agent, as its conversation names it."""
+    """Name another agent, given its conversation."""
     name, _, session = conversation.partition(":")
     return f"another agent ({name}, session {session[:8]})" if session else f"another agent ({name[:40]})"
 
@@ -64,28 +72,24 @@ def stash(message: str) -> str:
     return f'the stash "{message[:_LONGEST_SUBJECT]}"'
 
 
-def staged(name: str) -> str:
-    return f"the staged version of {name}"
-
-
 def why_no_copy(version: Version, keep_content: bool) -> str:
-    """For a lost version of which there is no copy."""
+    """Say why there is no copy of a lost version."""
     return version.reason or ("it has expired, or was deleted" if keep_content else "keep_content is off")
 
 
-def losses(call: Call, lost: Sequence[Loss]) -> tuple[str, str]:
-    """For the model, and for the person."""
+def losses(call: CallRecord, lost: Sequence[Loss]) -> Note:
+    """Tell what a call has discarded, and how to bring it back."""
     items = listed(map(_described, lost), ", which `stateguard restore --list` shows")
-    tool, is_unseen = visible(call.tool), not all(loss.is_seen for loss in lost)
+    tool, is_seen = visible(call.tool), all(loss.is_seen for loss in lost)
     if any(loss.is_certain for loss in lost):
-        model = f"{tool} destroyed someone else's work{', which you had not seen' * is_unseen}"
-        person = f"the agent's {tool} call destroyed work that the agent had not {'seen' if is_unseen else 'written'}"
+        model = f"{tool} destroyed someone else's work{'' if is_seen else ', which you had not seen'}"
+        person = f"the agent's {tool} call destroyed work that the agent had not {'written' if is_seen else 'seen'}"
     else:
         model = f"while {tool} ran, uncommitted work was discarded that may be someone else's"
         person = f"while the agent's {tool} call ran, uncommitted work was discarded that may be yours"
     model, person = f"stateguard note: {model}, in:\n{items}\n", f"stateguard: {person}, in:\n{items}"
     if not (kept := [loss for loss in lost if not loss.reason]):
-        return model + "Tell the user now.", person
+        return Note(model + "Tell the user now.", person)
     if any(loss.what for loss in kept):
         command, remark = f"`stateguard undo {call.id}`", "That takes back the whole call."
     else:
@@ -94,14 +98,14 @@ def losses(call: Call, lost: Sequence[Loss]) -> tuple[str, str]:
         command = f"`stateguard restore {' '.join(map(shell_word, paths))}`"
         remark = "With --merge, the agent's change stays too."
     order = f"A copy is kept. Tell the user now: they can bring it back with {command}. You may not run that yourself."
-    return model + order, f"{person}\nTo bring it back, run {command}. {remark}"
+    return Note(model + order, f"{person}\nTo bring it back, run {command}. {remark}")
 
 
-def unjudged(call: Call) -> tuple[str, str]:
-    """For the model, and for the person."""
+def unjudged(call: CallRecord) -> Note:
+    """Tell that time ran out before all the changes of a call had been judged."""
     text = f"{visible(call.tool)} changed too many files to tell whether work was lost."
     text += f" `stateguard undo {call.id}` takes it back."
-    return f"stateguard note: {text} Tell the user now.", f"stateguard: {text}"
+    return Note(f"stateguard note: {text} Tell the user now.", f"stateguard: {text}")
 
 
 def _described(loss: Loss) -> str:
@@ -109,11 +113,10 @@ def _described(loss: Loss) -> str:
     return f"{name} (there is no copy: {loss.reason})" if loss.reason else name
 
 
-def taken_away(call: Call, paths: Mapping[str, bool]) -> str:
-    """For an agent whose work another has taken out of these files. Each comes with whether git has the work."""
-    items = listed(
-        f"{path}{' (git has it, in a stash or a commit)' * in_git}" for path, in_git in sorted(paths.items())
-    )
+def taken_away(call: CallRecord, paths: Mapping[str, bool]) -> str:
+    """Tell an agent that another has taken its work out of these files. Each comes with whether git has the work."""
+    in_git = " (git has it, in a stash or a commit)"
+    items = listed(path + in_git if paths[path] else path for path in sorted(paths))
     return (
         f"stateguard note: {visible(agent(call.conversation))} has stashed or discarded your uncommitted changes to:\n"
         f"{items}\nRead them again before you go on or commit, and tell the user."
@@ -121,14 +124,14 @@ def taken_away(call: Call, paths: Mapping[str, bool]) -> str:
 
 
 def private_change(path: str) -> str:
-    """For the model."""
+    """Tell the model that a file for secrets has changed."""
     return (
         f"stateguard note: someone else has changed {visible(path)}. It may hold secrets, so the change is not shown."
     )
 
 
-def unkept(reasons: Mapping[str, str]) -> tuple[str, str]:
-    """For the model, and for the person."""
+def unkept(reasons: Mapping[str, str]) -> Note:
+    """Tell which paths have no copy, and why."""
     items = listed(f"{path}: {reason}" for path, reason in sorted(reasons.items()))
     text = f"no copy could be kept of this uncommitted work, so it cannot be restored if it is destroyed:\n{items}"
-    return f"stateguard note: {text}", f"stateguard: {text}"
+    return Note(f"stateguard note: {text}", f"stateguard: {text}")

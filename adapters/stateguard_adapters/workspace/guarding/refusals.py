@@ -1,31 +1,36 @@
-"""Refuse a call that can be foreseen to destroy work which the agent has not seen, or which cannot be kept.
+"""Before a call: refuse it if it would destroy work that the agent has not seen, or of which there is no copy.
 
-It goes by the state and not by the command: `git reset --hard` passes where there is nothing of the kind to lose.
+This goes by the state and not by the command: `git reset --hard` passes where there is nothing of the kind to lose.
 """
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from stateguard import Refusal
 from stateguard.adapter import TELL_THE_USER, digest, refused
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.git import git, words
-from stateguard_adapters.workspace.authors.git_work import GitWork, has_work
+from stateguard_adapters.fs.observing.reading import content_of
+from stateguard_adapters.workspace.authors.git_work import GitWork
 from stateguard_adapters.workspace.authors.lines import Work
-from stateguard_adapters.workspace.authors.versions import Versions, as_text
+from stateguard_adapters.workspace.authors.others import Others, has_work
 from stateguard_adapters.workspace.files import kinds
-from stateguard_adapters.workspace.files.repository import REMOTES, Commit, State
+from stateguard_adapters.workspace.files.projects import repository_of
+from stateguard_adapters.workspace.files.rebuilt import Classifier
+from stateguard_adapters.workspace.files.repository import Commit, path_in, resolve
 from stateguard_adapters.workspace.guarding import messages
 from stateguard_adapters.workspace.guarding.messages import shell_word
-from stateguard_adapters.workspace.guarding.seen import Knowledge
-from stateguard_adapters.workspace.history.copies import content_of
-from stateguard_adapters.workspace.history.listing import repository_of
-from stateguard_adapters.workspace.history.model import SOMEONE, UNPROVEN, Entry
-from stateguard_adapters.workspace.history.scan import Look
-from stateguard_adapters.workspace.plans.plan import Drop, Plan
+from stateguard_adapters.workspace.guarding.seen import Seen
+from stateguard_adapters.workspace.history.git_state import REMOTES, GitState
+from stateguard_adapters.workspace.history.model import Entry
+from stateguard_adapters.workspace.history.scan import Scan
+from stateguard_adapters.workspace.history.versions import as_text
+from stateguard_adapters.workspace.plans.plan import Access, Drop, Plan
 
 _MOST_FOUND = 30
 _MOST_READS = 5
@@ -35,167 +40,162 @@ _ONCE_AGREED = "If they agree, make the same call again after their answer."
 _BY_HAND = "If they agree, they can run this themselves."
 
 
-class Danger(NamedTuple):
+class AtRisk(NamedTuple):
     """Something that a call would destroy."""
 
     what: str
-    #: The order that shows it to the model. Empty if it is not for the model to look at.
-    look: str = ""
+    #: The order that shows it to the model. It is empty for what the model may not or cannot read.
+    read: str = ""
     #: Why there is no copy.
     unkept: str = ""
     path: str = ""
 
 
-class Foresight:
-    """`advice` gives the order to read a file. Without it, only what cannot be kept stops a call."""
+class RefusalCheck:
+    """The checks of one call. `advice` is as for `Workspace.refuse_losses`."""
 
     def __init__(
         self,
-        versions: Versions,
-        knowledge: Knowledge,
-        look: Look,
-        conversation: str,
+        tool: str,
+        plan: Plan,
+        scan: Scan,
+        others: Others,
+        seen: Seen,
+        classifier: Classifier,
         advice: Callable[[str], str] | None,
     ) -> None:
-        self._versions, self._history, self._knowledge, self._look = versions, versions.history, knowledge, look
-        self._me, self._advice = conversation, advice
+        self._tool, self._plan, self._scan, self._advice = tool, plan, scan, advice
+        self._others, self._seen, self._classifier, self._history = others, seen, classifier, others.history
 
-    def refusal(self, tool: str, plan: Plan, destroys: Sequence[str], prompt: str | None) -> Refusal | None:
-        """`prompt` names the person's latest message. Once they have answered, what is kept may be destroyed."""
-        dangers = [*self._in_files(plan, destroys), *self._in_repositories(destroys)]
-        dangers += [danger for drop in plan.drops for danger in self._in_git(drop)] if self._advice else []
-        uri = next((File(danger.path).uri for danger in dangers if danger.path), None)
-        if unkept := [f"{danger.what}: {danger.unkept}" for danger in dangers if danger.unkept]:
+    def destroying(self, destroys: Sequence[str], prompt: str | None) -> Refusal | None:
+        """The refusal for what would go with these paths or from git. `prompt` is the person's last message."""
+        places = set(destroys)
+        risks = [*self._in_files(places), *self._in_deleted_repositories(places)]
+        risks += [risk for drop in self._plan.drops for risk in self._in_git(drop)] if self._advice else []
+        uris = [File(risk.path).uri for risk in risks if risk.path]
+        refuse = partial(refused, self._tool, uri=next(iter(uris), None))
+        if unkept := [f"{risk.what}: {risk.unkept}" for risk in risks if risk.unkept]:
             reason = "it would destroy work of which no copy could be kept"
-            return refused(
-                tool, reason, code="copy_failed", detail=messages.listed(unkept), advice=TELL_THE_USER, uri=uri
-            )
-        if not dangers or not self._advice:
+            return refuse(reason, code="copy_failed", detail=messages.listed(unkept), advice=TELL_THE_USER)
+        if not risks or not self._advice:
             return None
-        about = {"scope": self._knowledge.guard.scope, "tool": tool}
-        is_blind = not any(danger.path in self._knowledge.known for danger in dangers)
-        if is_blind and self._knowledge.guard.rules.data.get("blind_writes") == "log":
-            uris = [File(danger.path).uri for danger in dangers if danger.path]
-            self._knowledge.guard.referee.note("blind_write", **about, uris=uris)
+        guard = self._seen.guard
+        if guard.rules.data.get("blind_writes") == "log" and not any(risk.path in self._seen.known for risk in risks):
+            guard.referee.note("blind_write", scope=guard.scope, tool=self._tool, uris=uris)
             return None
-        reads, advice = [danger.look for danger in dangers], None
+        reads, advice = [risk.read for risk in risks], None
         if not all(reads) or len(set(reads)) > _MOST_READS:
-            key = "asked " + digest(ascii(sorted(danger.what for danger in dangers)).encode())
-            if prompt and self._history.is_marked(about["scope"], key, before=prompt):
+            # Only the person can decide. Once they have written again, the same call passes.
+            key = "asked " + digest(ascii(sorted(risk.what for risk in risks)).encode())
+            if prompt and self._history.is_marked(guard.scope, key, before=prompt):
                 return None
-            self._history.mark(about["scope"], [key], prompt)
+            self._history.mark(guard.scope, [key], prompt)
             reads, advice = [], f"{_ASK}. {_ONCE_AGREED if prompt else _BY_HAND} Do not try another way."
         reason = "it would destroy work that exists nowhere else, and that you have not seen"
-        detail = messages.listed(danger.what for danger in dangers)
-        return refused(tool, reason, code="unseen_work", detail=detail, reads=reads, advice=advice, uri=uri)
+        detail = messages.listed(risk.what for risk in risks)
+        return refuse(reason, code="unseen_work", detail=detail, reads=reads, advice=advice)
 
-    def commit_refusal(self, tool: str, plan: Plan, since: float) -> Refusal | None:
-        """Once, for a commit that would take in the files of another agent that has been at work since a moment."""
-        active = {call.conversation for call in self._history.calls("began > ?", since)} - {self._me}
-        found, added = {}, [path for listing in plan.stages if active for path in listing()]
-        for folder in plan.commits if active else ():
-            if not (top := repository_of(os.path.realpath(folder))):
-                continue
-            staged = [os.path.join(top, name) for name in self._state(top).staged] if not plan.commits_named else []
-            for entry in filter(None, map(self._history.entry, dict.fromkeys([*staged, *added]))):
-                authors = self._work(entry).authors & active
-                if authors and not self._history.is_marked(
-                    self._me, f"commits {entry.path}", before=self._knowledge.turn
-                ):
-                    found[entry.path] = entry.path + messages.by_whom(authors)
+    def committing(self) -> Refusal | None:
+        """The refusal, given once, for a commit that another agent has taken work from or would have work in."""
+        if not (self._plan.commits and self._advice):
+            return None
+        history, me, turn = self._history, self._others.me, self._seen.turn
+        if notes := "\n\n".join(for_model for for_model, _ in history.take_notes(f"agent {me}")):
+            return refused(self._tool, "it may commit only a part of your work", code="work_taken", detail=notes)
+        active = history.conversations_since(history.first_time_of(me) or time.time()) - {me}
+        found = {}
+        for entry in filter(None, map(history.entry, self._committed_paths() if active else ())):
+            authors = self._work(entry).authors & active
+            if authors and not history.is_marked(me, f"commits {entry.path}", before=turn):
+                found[entry.path] = entry.path + messages.by_whom(authors)
         if not found:
             return None
-        self._history.mark(self._me, [f"commits {path}" for path in found], self._knowledge.turn)
+        history.mark(me, [f"commits {path}" for path in found], turn)
         reason = "it would commit uncommitted work of another agent that is at work here"
         advice = "Stage and commit only your own files. If these belong in your commit, make the same call again."
-        return refused(tool, reason, code="others_work", detail=messages.listed(found.values()), advice=advice)
+        return refused(self._tool, reason, code="others_work", detail=messages.listed(found.values()), advice=advice)
 
-    def _in_files(self, plan: Plan, destroys: Sequence[str]) -> Iterator[Danger]:
-        places, copied = set(destroys), set(plan.copies)
-        entries = {entry.path: entry for place in destroys for entry in self._history.entries_within(place)}
-        at_risk = [entry for entry in entries.values() if entry.version.size and not entry.version.commit]
-        outputs = self._versions.outputs([(entry.top, entry.path) for entry in at_risk])
-        at_risk = [entry for entry in at_risk if entry.path not in outputs and not kinds.is_within(entry.path, copied)]
-        self._versions.fetch((entry.top, self._head(entry.top), entry.path) for entry in at_risk)
+    def _committed_paths(self) -> dict[str, None]:
+        tops = [top for folder in self._plan.commits if (top := repository_of(os.path.realpath(folder)))]
+        staged = [path_in(top, name) for top in tops for name in self._scan.git_state(top).staged]
+        added = [path for listing in self._plan.stages for path in listing()]
+        return dict.fromkeys(added if self._plan.commits_named else staged + added)
+
+    def _in_files(self, places: set[str]) -> Iterator[AtRisk]:
+        entries = {entry.path: entry for place in places for entry in self._history.entries_within(place)}
+        uncommitted = [entry for entry in entries.values() if entry.version.size and not entry.version.commit]
+        outputs = self._classifier.outputs([(entry.top, entry.path) for entry in uncommitted])
+        copied = set(self._plan.copies)
+        exposed = [
+            entry for entry in uncommitted if entry.path not in outputs and not kinds.is_within(entry.path, copied)
+        ]
+        self._others.versions.fetch((entry.top, self._head(entry.top), entry.path) for entry in exposed)
         found = 0
-        for entry in sorted(at_risk, key=lambda entry: (not entry.version.reason, entry.path)):
-            if found < _MOST_FOUND and (danger := self._in_file(plan, entry, places, with_order=found <= _MOST_READS)):
+        for entry in sorted(exposed, key=lambda entry: (not entry.version.reason, entry.path)):
+            if found < _MOST_FOUND and (risk := self._in_file(entry, places, with_read=found <= _MOST_READS)):
                 found += 1
-                yield danger
-        for place in destroys:
-            if place in self._look.unkept and os.path.isdir(place):
-                yield Danger(place, unkept=self._look.unkept[place], path=place)
+                yield risk
+        for place in sorted(places & self._scan.unkept.keys()):
+            if os.path.isdir(place):
+                yield AtRisk(place, unkept=self._scan.unkept[place], path=place)
 
-    def _in_file(self, plan: Plan, entry: Entry, places: set[str], *, with_order: bool) -> Danger | None:
+    def _in_file(self, entry: Entry, places: set[str], *, with_read: bool) -> AtRisk | None:
         path, version = entry.path, entry.version
-        digests = self._knowledge.digests(path)
+        digests = self._seen.digests(path)
         if self._advice and digests and digests[1] != version.digest and not version.reason:
             return None  # the ledger refuses it, with a diff
-        if not (work := self._work(entry)) or self._is_held(plan, entry, work, places):
+        if not (work := self._work(entry)) or self._survives(entry, work, places):
             return None
         what = path + messages.by_whom(work.authors)
         if version.reason:
-            return Danger(what, unkept=version.reason, path=path)
-        if self._knowledge.has_seen(path, version, work):
+            return AtRisk(what, unkept=version.reason, path=path)
+        if self._seen.has_seen(path, version, work):
             return None
         content = content_of(path) or b""
-        is_readable = self._advice and with_order and as_text(content) == content and not File(path).is_private()
+        if not (self._advice and with_read and as_text(content) == content) or File(path).is_private():
+            return AtRisk(what, path=path)
         # A read by the name that the call uses also settles a link on the way that has changed.
-        named = next((access.path for access in plan.accesses if os.path.realpath(access.path) == path), path)
-        return Danger(what, self._advice(named) if self._advice and is_readable else "", path=path)
+        return AtRisk(what, self._advice(next((access.path for access in self._accesses(path)), path)), path=path)
 
-    def _is_held(self, plan: Plan, entry: Entry, work: Work, places: set[str]) -> bool:
+    def _survives(self, entry: Entry, work: Work, places: set[str]) -> bool:
         """Whether the work will still be somewhere: in the file's new text, in another file, or in git."""
         wanted = entry.version.digest
-        for access in plan.accesses:
-            is_rewrite = access.effect == "replace" and os.path.realpath(access.path) == entry.path
-            if is_rewrite and has_work((access.content or "").encode(errors="replace"), wanted, work):
-                return True
-        if any(not kinds.is_within(copy, places) for copy in self._versions.copies(wanted, self._me)):
+        new_texts = [access.content or "" for access in self._accesses(entry.path) if access.effect == "replace"]
+        if any(has_work(text.encode(errors="replace"), wanted, work) for text in new_texts):
+            return True
+        if any(not kinds.is_within(copy, places) for copy in self._others.copies_made(wanted)):
             return True
         if not entry.top or kinds.is_within(os.path.join(entry.top, ".git"), places):
             return False
-        repository = GitWork(self._versions, self._me, entry.top)
-        holders = repository.holders(self._state(entry.top), index=not plan.resets)
+        repository = GitWork(self._others, entry.top)
+        holders = repository.holders(self._scan.git_state(entry.top), index=not self._plan.resets)
         return repository.holds(holders, entry.path, wanted, work)
 
-    def _in_repositories(self, destroys: Sequence[str]) -> Iterator[Danger]:
-        """What would go with the `.git` folders among them."""
-        places = set(destroys)
-        for top in self._look.projects:
-            state, repository = self._state(top), GitWork(self._versions, self._me, top)
+    def _in_deleted_repositories(self, places: set[str]) -> Iterator[AtRisk]:
+        for top in self._scan.projects:
+            state, repository = self._scan.git_state(top), GitWork(self._others, top)
             if not state.common or not kinds.is_within(state.common, places):
                 continue
-            if self._versions.outputs([(os.path.dirname(os.path.dirname(top)), os.path.join(top, ".git"))]):
-                continue
+            if self._classifier.outputs([(os.path.dirname(os.path.dirname(top)), os.path.join(top, ".git"))]):
+                continue  # a clone that a build has made
             unpushed = repository.dropped(state.tips(remotes=False), state.pushed(), "")
-            for danger in [*self._commits(top, unpushed), *self._stashes(repository, state.stashes, keeps_files=False)]:
-                yield danger._replace(unkept=state.reason)
+            for risk in [*self._commits(top, unpushed), *self._stashes(repository, state.stashes, "delete")]:
+                yield risk._replace(unkept=state.reason)
 
-    def _in_git(self, drop: Drop) -> Iterator[Danger]:
-        if not (top := repository_of(os.path.realpath(drop.folder))) or not (state := self._state(top)).common:
+    def _in_git(self, drop: Drop) -> Iterator[AtRisk]:
+        if not (top := repository_of(os.path.realpath(drop.folder))) or not (state := self._scan.git_state(top)).common:
             return
-        repository, names = GitWork(self._versions, self._me, top), drop.names
+        repository = GitWork(self._others, top)
         if drop.kind in ("stash", "pop"):
-            chosen = words(git(top, "rev-parse", *names)) if names else [commit for commit, _ in state.stashes]
-            stashes = [stash for stash in state.stashes if stash[0] in chosen]
-            yield from self._stashes(repository, stashes, keeps_files=True, pops=drop.kind == "pop")
-            return
-        if drop.kind == "push":
+            chosen = [resolve(top, name) for name in drop.names]
+            stashes = [stash for stash in state.stashes if stash[0] in chosen or not drop.names]
+            yield from self._stashes(repository, stashes, drop.kind)
+        elif drop.kind == "push":
             yield from self._in_push(repository, state, drop)
-            return
-        going = [f"refs/heads/{name}" for name in (names if drop.kind == "branch" else [state.branch])]
-        remaining = [commit for name, commit in state.refs.items() if name not in going]
-        if drop.kind == "branch":
-            tips = [state.refs[name] for name in going if name in state.refs]
-            mains = (state.refs.get(f"refs/heads/{name}") for name in ("main", "master"))
-            head = next(filter(None, [state.head * (state.branch not in names), *mains, *remaining]), "")
         else:
-            tips, head = [state.head], "".join(words(git(top, "rev-parse", "-q", "--verify", f"{names[0]}^{{commit}}")))
-        if head:
-            yield from self._commits(top, repository.dropped(tips, [*remaining, head], head))
+            yield from self._commits(top, _left_behind(repository, state, drop))
 
-    def _in_push(self, repository: GitWork, state: State, drop: Drop) -> Iterator[Danger]:
+    def _in_push(self, repository: GitWork, state: GitState, drop: Drop) -> Iterator[AtRisk]:
         """A forced push replaces what the remote has now, which may be more than was last fetched."""
         top, (remote, source, branch) = repository.top, drop.names
         branch = branch.removeprefix("refs/heads/").replace("HEAD", "") or state.branch
@@ -205,45 +205,60 @@ class Foresight:
         if not drop.leased and address:
             if not os.path.isdir(folder := os.path.join(top, address)):
                 what = f"whatever has been pushed to {remote}/{branch} since the last fetch"
-                yield Danger(what, "Push with `--force-with-lease` in place of `--force`, which checks for that")
-            elif words(git(folder, "rev-parse", "-q", "--verify", f"refs/heads/{branch}")) not in ([], [fetched]):
+                yield AtRisk(what, "Push with `--force-with-lease` in place of `--force`, which checks for that")
+            elif resolve(folder, f"refs/heads/{branch}") not in ("", fetched):
                 what = f"the commits on {remote}/{branch} that have not been fetched"
-                yield Danger(what, f"Run `git -C {shell_word(top)} fetch {shell_word(remote)}`")
-        head = "".join(words(git(top, "rev-parse", "-q", "--verify", f"{source}^{{commit}}"))) if source else ""
-        if fetched and head:
+                yield AtRisk(what, f"Run `git -C {shell_word(top)} fetch {shell_word(remote)}`")
+        if fetched and source and (head := resolve(top, source)):
             yield from self._commits(top, repository.dropped([fetched], [head], head))
 
-    def _commits(self, top: str, dropped: Sequence[Commit]) -> Iterator[Danger]:
-        unseen = [commit for commit in dropped[:_MOST_COMMITS] if not self._knowledge.was_shown(commit.hash[:7])]
+    def _commits(self, top: str, dropped: Sequence[Commit]) -> Iterator[AtRisk]:
+        unseen = [commit for commit in dropped[:_MOST_COMMITS] if not self._seen.was_shown(commit.hash[:7])]
         hashes = " ".join(commit.hash[:10] for commit in unseen)
         for commit in unseen:
-            yield Danger(f"{top}: {messages.commit(commit)}", f"Run `git -C {shell_word(top)} show --stat {hashes}`")
+            yield AtRisk(f"{top}: {messages.commit(commit)}", f"Run `git -C {shell_word(top)} show --stat {hashes}`")
 
-    def _stashes(
-        self, repository: GitWork, stashes: Sequence[list[str]], *, keeps_files: bool, pops: bool = False
-    ) -> Iterator[Danger]:
+    def _stashes(self, repository: GitWork, stashes: Sequence[list[str]], fate: str) -> Iterator[AtRisk]:
+        """`fate` is "stash" if they are dropped, "pop" if they are popped, and "delete" if their repository goes."""
         top = repository.top
         for stash, message in stashes[:_MOST_COMMITS]:
-            if self._knowledge.was_shown(stash[:7]) or (pops and repository.is_own(stash)):
+            if self._seen.was_shown(stash[:7]) or (fate == "pop" and repository.is_own(stash)):
                 continue
-            files = list(repository.stashed(stash))
-            if keeps_files and not pops:  # as after `git stash apply`
+            files = [file for file in repository.stashed(stash) if not self._seen.knew(digest(file.content))]
+            if fate == "stash":  # the files may have its work, as after `git stash apply`
                 files = [f for f in files if not has_work(content_of(f.path) or b"", digest(f.content), f.work)]
-            files = [file for file in files if not self._knew(file.content)]
-            if files or pops:
-                authors = {author for file in files for author in file.work.authors} - {SOMEONE, UNPROVEN}
+            if files or fate == "pop":
+                authors = messages.by_whom(author for file in files for author in file.work.authors)
                 order = f"Run `git -C {shell_word(top)} show --stat {stash[:10]}`"
-                yield Danger(f"{top}: {messages.stash(message)}{messages.by_whom(authors)}", order)
+                yield AtRisk(f"{top}: {messages.stash(message)}{authors}", order)
 
-    def _knew(self, content: bytes) -> bool:
-        return self._history.is_marked(self._knowledge.guard.scope, f"knew {digest(content)}")
+    def _accesses(self, path: str) -> list[Access]:
+        return self._accesses_by_real_path.get(path, [])
+
+    @cached_property
+    def _accesses_by_real_path(self) -> dict[str, list[Access]]:
+        found: dict[str, list[Access]] = {}
+        for access in self._plan.accesses:
+            found.setdefault(os.path.realpath(access.path), []).append(access)
+        return found
 
     def _work(self, entry: Entry) -> Work:
-        return self._versions.work(entry.top, entry.path, entry.version, self._head(entry.top), self._me)
+        return self._others.work(entry.top, entry.path, entry.version, self._head(entry.top))
 
     def _head(self, top: str) -> str:
-        """A file tool's look does not ask git, so the commit on record may be out of date."""
-        return "HEAD" if top and self._look.project(top).state else ""
+        """A file tool's scan does not ask git, so the commit on record may be out of date."""
+        return "HEAD" if top and self._scan.project(top).state else ""
 
-    def _state(self, top: str) -> State:
-        return State.load(self._history, self._look.project(top).state)
+
+def _left_behind(repository: GitWork, state: GitState, drop: Drop) -> list[Commit]:
+    """The commits of others that nothing would lead to once branches are deleted, or the present one is reset."""
+    going = [f"refs/heads/{name}" for name in (drop.names if drop.kind == "branch" else [state.branch])]
+    remaining = [commit for name, commit in state.refs.items() if name not in going]
+    if drop.kind == "branch":
+        tips = [state.refs[name] for name in going if name in state.refs]
+        present = "" if state.branch in drop.names else state.head
+        mains = (state.refs.get(f"refs/heads/{name}") for name in ("main", "master"))
+        head = next(filter(None, [present, *mains, *remaining]), "")  # where they may have been squashed into
+    else:
+        tips, head = [state.head], resolve(repository.top, drop.names[0])
+    return repository.dropped(tips, [*remaining, head], head) if head else []

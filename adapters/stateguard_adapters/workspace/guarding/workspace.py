@@ -1,101 +1,100 @@
-"""The history, from the side of one agent. Hooks and frameworks both come through here.
+"""The steps around one call of an agent. Hooks and frameworks both take them, in this order.
 
 ```text
-before a call:  look -> settle earlier calls -> foresee -> begin
-after it:       look -> settle: whose is each change, and what was lost -> enter into the ledger -> tell
+before the call:  review_open_calls -> scan_before -> refuse_losses -> open_call
+after it:         scan_after -> update_ledger -> take_notes
 ```
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
-import re
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import groupby
-from typing import NamedTuple
 
-from stateguard import Refusal
-from stateguard.adapter import refused
+from stateguard.adapter import Copies, Referee, quoted
 from stateguard.tools import ToolGuard
 from stateguard_adapters.fs import File
 from stateguard_adapters.masking import masked
-from stateguard_adapters.workspace.authors.versions import Versions
-from stateguard_adapters.workspace.files.repository import State
+from stateguard_adapters.workspace.authors.evidence import CommandTimes, Evidence
+from stateguard_adapters.workspace.authors.others import Others
+from stateguard_adapters.workspace.files.rebuilt import Classifier
 from stateguard_adapters.workspace.guarding import messages
-from stateguard_adapters.workspace.guarding.assignment import Settlement
-from stateguard_adapters.workspace.guarding.call_scan import Keeper
-from stateguard_adapters.workspace.guarding.seen import Knowledge
+from stateguard_adapters.workspace.guarding.assignment import Assignment
+from stateguard_adapters.workspace.guarding.call_scan import CallScan
+from stateguard_adapters.workspace.guarding.ledger_updates import LedgerUpdates
+from stateguard_adapters.workspace.guarding.seen import Seen
 from stateguard_adapters.workspace.history import retention
-from stateguard_adapters.workspace.history.copies import Kept
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.model import UNPROVEN, Call, CallKind, Change
-from stateguard_adapters.workspace.history.scan import Look, Watch
-from stateguard_adapters.workspace.plans.footprint import Reach
+from stateguard_adapters.workspace.history.model import UNPROVEN, CallKind, CallRecord, Change
+from stateguard_adapters.workspace.history.scan import Scan
+from stateguard_adapters.workspace.history.versions import Versions
+from stateguard_adapters.workspace.plans.footprint import Footprint
 from stateguard_adapters.workspace.plans.plan import Plan
+from stateguard_adapters.workspace.watching.watcher import Watcher
 
 #: No hook says when a background job ends. Without a bound, one dev server would excuse every change from then on.
 BACKGROUND_SECONDS = 60
-#: With more changes than this, the ledger learns of each only when a call relies on its file.
-MOST_ENTERED = 200
 #: How long a call whose end was not seen may have changed things: if it is known to have started, and if not.
 _STARTED_SECONDS, _ASKED_SECONDS = 600, 120
-_MOST_COMPARED = 30
+_MOST_UNKEPT = 200
 _LONGEST_COMMAND = 200
 #: A file can bear a time this much earlier than its save.
 _TICK = 0.005
 
 
-class Note(NamedTuple):
-    """What is told after a call. Either text may be empty."""
-
-    for_model: str = ""
-    for_person: str = ""
+def conversation_lock(guard: ToolGuard, seconds: float) -> contextlib.AbstractContextManager[object]:
+    """Keep the steps of an agent's parallel calls apart. It waits that long, and is not held while a tool runs."""
+    return Referee(guard.referee.store, lock_timeout=seconds).lock(["hooks:" + quoted(guard.scope)])
 
 
 class Workspace:
-    """One hook's use of the history.
+    """One hook's use of the history, for the agent whose ledger the guard has. Close it afterwards.
 
-    `known` are the files in the guard's ledger, `glimpsed` those of them that were seen in part, and `logs` the files
-    that the agent's background jobs write to. `turn` names the model's reply, and `prompt` the person's last message.
+    `conversation` is shared with the agent's sub-agents. `turn` names the model's reply, and `prompt` the person's last
+    message. `logs` are the files that the agent's background jobs write to.
     """
 
     def __init__(
         self,
         guard: ToolGuard,
-        known: Collection[str],
         *,
         conversation: str | None = None,
         turn: str | None = None,
         prompt: str | None = None,
-        glimpsed: Collection[str] = (),
         logs: Collection[str] = (),
-        watch: Watch | None = None,
+        watcher: Watcher | None = None,
     ) -> None:
-        self._guard, self._me, self._turn, self._watch = guard, conversation or guard.scope, turn, watch
-        self._prompt, self._logs, self._moment = prompt, logs, time.time()
-        self.history, self._kept = History(), Kept(copying=guard.referee.keep_content)
-        self._versions = Versions(self.history, self._kept)
-        self._knowledge = Knowledge(self._versions, guard, known, turn, glimpsed)
-        self._look = Look(self.history, self._kept, watch, checking=True)
-        self._settled: list[Change] = []
-        #: What the person is to be told before the call runs.
-        self.warning = ""
+        self._guard, self._me, self._turn, self._prompt = guard, conversation or guard.scope, turn, prompt
+        self._logs, self._watcher, self._moment = logs, watcher, time.time()
+        self.history, self._copies, self._classifier = (
+            History(),
+            Copies(copying=guard.referee.keep_content),
+            Classifier(),
+        )
+        versions = Versions(self.history, self._copies)
+        self._others, self._seen = Others(versions, self._me), Seen(guard, versions, turn)
+        self._updates = LedgerUpdates(self._seen, self._classifier)
+        self._scan = Scan(self.history, self._copies, watcher, repairing=True)
+        #: The changes that the ledger is to learn of.
+        self._accepted: list[Change] = []
+        self.known = self._seen.known
 
     def close(self) -> None:
-        """Whatever is written afterwards bears a later time than this step."""
+        """Close the history. Whatever is written afterwards bears a later time than these steps."""
         self.history.close()
-        if self._watch and self.history.has_failed:
-            self._watch.distrust()
-        if not self._watch:  # a client that has to end takes longer than that
+        if not self._watcher:  # with one, the hook's own process has yet to end, which takes longer
             time.sleep(min(max(self._moment + _TICK - time.time(), 0), _TICK))
+        elif self.history.has_failed:
+            self._watcher.distrust()
 
-    def review(self, still_running: Callable[[str], bool]) -> list[Call]:
+    def review_open_calls(self, still_running: Callable[[str], bool]) -> list[CallRecord]:
         """Deal with the calls of earlier turns whose after-hook never came. Returns those that go on running."""
         running = []
         with self.history:
             for call in self._open_calls():
-                if call.background or call.abandoned or (call.turn, call.prompt) == (self._turn, self._prompt):
+                if call.is_unattended or (call.turn, call.prompt) == (self._turn, self._prompt):
                     continue
                 if still_running(call.name):
                     call.background, call.until = True, call.began + BACKGROUND_SECONDS
@@ -105,209 +104,191 @@ class Workspace:
                 self.history.save_call(call)
         return running
 
-    def before(self, reach: Reach | None, *, is_shell: bool = False, relies_on: Iterable[str] = ()) -> None:
-        """Keep what a call may destroy. Without a `reach` it changes nothing, and only earlier calls are settled."""
+    def scan_before(self, footprint: Footprint | None, *, is_shell: bool, relies_on: Iterable[str] = ()) -> None:
+        """Keep what a call may destroy, and judge what unattended calls have done. A read has no `footprint`."""
         with self.history:
-            unattended = [call for call in self._open_calls() if call.background or call.abandoned]
-            if not reach and not unattended:
+            unattended = [call for call in self._open_calls() if call.is_unattended]
+            if not footprint and not unattended:
                 return
-            # A file tool's look spares git, unless the project is new to the history or there is a watcher to ask.
-            is_whole, tops = is_shell or self._watch, reach.tops if reach else []
-            self._look.at_projects(top for top in tops if is_whole or not self._look.project(top).looked)
-            self._keeper.after(unattended)
-            if reach:
-                self._keeper.before(reach, is_shell)
-            self._settle(unattended)
-            self._enter()
-            self.catch_up(relies_on)
-            retention.trim_if_due(self.history, self._kept)
+            # A file tool is spared `git status`, unless the project is new to the history or there is a watcher to ask.
+            is_whole, tops = is_shell or self._watcher, footprint.tops if footprint else []
+            self._scan.check_projects(top for top in tops if is_whole or not self._scan.project(top).scanned)
+            self._call_scan().after(unattended)
+            if footprint:
+                self._call_scan().before(footprint, is_shell)
+            self._judge(unattended)
+            self._close_calls(unattended)
+            self.update_ledger()
+            self._updates.catch_up(relies_on)
+            retention.trim_if_due(self.history, self._copies)
 
-    def foresee(self, tool: str, plan: Plan, reach: Reach, advice: Callable[[str], str] | None) -> None:
-        """Refuse a call that would destroy unseen work, or commit another agent's. See `Foresight` for `advice`."""
+    def refuse_losses(self, tool: str, plan: Plan, footprint: Footprint, advice: Callable[[str], str] | None) -> None:
+        """Refuse a call that would destroy unseen work or work with no copy, or would commit another agent's.
+
+        `advice` gives the order to read a file. Without it the agent's reads are not known, and only work with no copy
+        stops a call.
+        """
         relied_on = [os.path.realpath(access.path) for access in plan.accesses if access.effect != "read"]
+        refusal = None
         with self.history:
-            private = self._excuse_private(relied_on) if advice else []
-            refusal = self._refusal(tool, plan, reach, advice) if reach.destroys or plan.drops or plan.commits else None
+            private = self._updates.excuse_private(relied_on) if advice else []
+            if footprint.destroys or plan.drops or plan.commits:  # most calls are spared this import
+                from stateguard_adapters.workspace.guarding.refusals import RefusalCheck
+
+                check = RefusalCheck(tool, plan, self._scan, self._others, self._seen, self._classifier, advice)
+                refusal = check.destroying(footprint.destroys, self._prompt) or check.committing()
         if refusal:
             self._guard.referee.refuse(refusal, scope=self._guard.scope, tool=tool)
-        for file in (file for file in private if file.path in reach.destroys):
+        for file in (file for file in private if file.path in footprint.destroys):
             self._guard.accept(file, file.snapshot())
 
-    def _refusal(self, tool: str, plan: Plan, reach: Reach, advice: Callable[[str], str] | None) -> Refusal | None:
-        from stateguard_adapters.workspace.guarding.refusals import Foresight
-
-        foresight = Foresight(self._versions, self._knowledge, self._look, self._me, advice)
-        if (refusal := foresight.refusal(tool, plan, reach.destroys, self._prompt)) or not (plan.commits and advice):
-            return refusal
-        if note := self.take_notes(from_others=True).for_model:
-            return refused(tool, "it may commit only a part of your work", code="work_taken", detail=note)
-        began = min((call.began for call in self.history.calls_of(self._me)), default=self._moment)
-        return foresight.commit_refusal(tool, plan, began)
-
-    def _excuse_private(self, paths: Iterable[str]) -> list[File]:
-        """No read may be asked for of a file for secrets, so its change is only told. Returns those changed unseen."""
-        changed = {}
-        for path in dict.fromkeys(paths):
-            view = self._guard.belief(File(path), turn=self._turn) if path in self._knowledge.known else None
-            entry = self.history.entry(path) if view else None
-            if entry and view and view.seen and view.seen.facets.get("content", "") != entry.version.digest:
-                changed[path] = view.accepted
-        found = [File(path) for path in sorted(self._versions.private(changed))]
-        for file in found:
-            if (accepted := changed[file.path]) and not accepted.matches(now := file.snapshot()):
-                self._guard.absorb(file, accepted, now)
-                self.history.leave_note(self._guard.scope, messages.private_change(file.path))
-        return found
-
-    def begin(self, name: str, tool: str, kind: CallKind, plan: Plan, reach: Reach, command: str) -> None:
-        """A call was let through. It may yet be turned down by the person."""
-        call = Call(name, self._guard.scope, self._me, tool, kind, self._moment, turn=self._turn, prompt=self._prompt)
-        if command and self._kept.copying:
+    def open_call(self, name: str, tool: str, kind: CallKind, footprint: Footprint, command: str) -> str:
+        """Record a call that was let through, though the person may yet turn it down. Returns a warning for them."""
+        call = CallRecord(name, self._guard.scope, self._me, tool, kind, self._moment, **vars(footprint))
+        call.turn, call.prompt, call.tops = self._turn, self._prompt, list(self._scan.projects)
+        if command and self._copies.copying:
             call.command = masked([command[: 2 * _LONGEST_COMMAND]])[0][:_LONGEST_COMMAND]
-        call.tops, call.targets, call.spelled = list(self._look.projects), reach.targets, reach.spelled
-        call.destroys, call.scripts, call.moves, call.merges = reach.destroys, reach.scripts, reach.moves, plan.merges
-        call.named, call.fills, call.tidies = reach.named, plan.fills, plan.tidies
         with self.history:
-            if kind not in ("tool", "edit"):
-                self._tell_of_unkept()
-            self.end(name)
+            warning = "" if call.is_file_tool else self._tell_of_unkept()
+            self.cancel_call(name)
             call.after = self.history.last_number()
             self.history.save_call(call)
+        return warning
 
-    def approved(self, name: str) -> None:
-        """Look again once the person has approved a command. What was saved meanwhile is not its doing."""
+    def scan_after_approval(self, name: str) -> None:
+        """Scan again once the person has approved a command. What was saved meanwhile is not its doing."""
         with self.history:
             for call in self._open_calls(name):
-                self._keeper.after([call])
+                self._call_scan().after([call])
                 call.after, call.since = self.history.last_number(), self._moment
                 self.history.save_call(call)
 
-    def end(self, name: str) -> None:
-        """A call is over without having run."""
+    def cancel_call(self, name: str) -> None:
+        """Record that a call is over without having run."""
         with self.history:
             for call in self._open_calls(name):
                 call.is_open, call.until = False, call.began
                 self.history.save_call(call)
 
-    def after(self, name: str, command: str, *, since: float | None = None, background: bool = False) -> None:
-        """Find what a call has changed and destroyed. Call `enter` once the ledger has its known writes."""
-        self._look = Look(self.history, self._kept, self._watch)
+    def scan_after(self, name: str, command: str, *, since: float | None = None, background: bool = False) -> None:
+        """Find what a call has changed and discarded. `since` is when it really started, if that is known."""
+        self._scan = Scan(self.history, self._copies, self._watcher)
         with self.history:
             calls = self._open_calls()
-            own = next((call for call in calls if call.name == name), None)
-            calls = [call for call in calls if call is own or call.background or call.abandoned]
-            if own:
-                own.since, own.abandoned = own.since or since, False
-                own.background = background and own.kind != "command"
-                own.until = self._moment + BACKGROUND_SECONDS if own.background else None
+            ended = next((call for call in calls if call.name == name), None)
+            calls = [call for call in calls if call is ended or call.is_unattended]
+            if ended:
+                ended.since, ended.abandoned = ended.since or since, False
+                ended.background = background and ended.kind != "command"
+                ended.until = self._moment + BACKGROUND_SECONDS if ended.background else None
             if calls:
-                self._keeper.after(calls)
-                self._settle(calls, own, command)
-                retention.trim_if_due(self.history, self._kept)
+                self._call_scan().after(calls)
+                self._judge(calls, ended, command)
+                self._close_calls(calls)
+                retention.trim_if_due(self.history, self._copies)
 
-    def interrupted(self) -> None:
-        """For a person who asks while calls are open: settle what those have done so far, and leave them open."""
+    def scan_interrupted(self) -> None:
+        """Find what the open calls have done so far, for a person who asks. They stay open."""
         with self.history:
             calls = self._open_calls()
-            self._keeper.after(calls)
+            self._call_scan().after(calls)
             for call in calls:
                 _abandon(call)
-            self._settle(calls, ends=False)
+            self._judge(calls)
 
-    def enter(self, command: str, output: str, *, showing: bool) -> None:
-        """Let the ledger learn of the call's changes. With `showing`, a note will reach the model with its result."""
+    def update_ledger(self, command: str = "", output: str = "", *, showing: bool = False, now: bool = False) -> None:
+        """Let the ledger learn of the changes that a scan has found, once it has the call's known writes.
+
+        With `showing`, a note will reach the model with the result. With `now`, no change waits for a later call.
+        """
         with self.history:
-            self._enter(command, showing=showing)
+            accepted, self._accepted = self._accepted, []
+            self._updates.enter(accepted, command, showing=showing, now=now)
             if output and "git" in command:
-                self._learn_from(command, output)
+                self._seen.learn_from_git(command, output, self._others, self._scan.projects.values())
 
-    def catch_up(self, places: Iterable[str]) -> None:
-        """Enter the changes that wait, of these files and of those in these folders."""
+    def take_notes(self) -> messages.Note:
+        """Take all that waits to be told."""
         with self.history:
-            if self.history.run("SELECT 1 FROM change WHERE waiting LIMIT 1"):
-                own = {call.number for call in self.history.calls_of(self._me) if call.scope == self._guard.scope}
-                waiting = {c.number: c for place in places for c in self.history.changes_within(place, "waiting")}
-                self._settled = [change for change in waiting.values() if change.call in own]
-                self._enter(most=len(waiting))
+            notes = [*self.history.take_notes(f"agent {self._me}"), *self.history.take_notes(self._guard.scope)]
+        notes.append([self._updates.note, ""])
+        return messages.Note(*("\n\n".join(filter(None, texts)) for texts in zip(*notes, strict=True)))
 
-    def writers(self, path: str) -> str:
-        """The other agent that has last changed a file. Empty if none has."""
+    def take_as_shown(self, path: str) -> None:
+        """From the next turn on, let the work in a file count as seen, since no few reads could show all of it."""
+        with self.history:
+            if entry := self.history.entry(os.path.realpath(path)):
+                self._seen.mark_shown([entry.version.digest])
+
+    def last_writer(self, path: str) -> str:
+        """The other agent that has last changed a file, in words. It is empty if none has."""
         with self.history:
             author = next((change.author for change in reversed(self.history.changes_of(os.path.realpath(path)))), None)
         return messages.agent(author) if author and author not in (self._me, UNPROVEN) else ""
 
-    def take_notes(self, *, from_others: bool = False) -> Note:
-        """Take all that waits to be told, or only what other agents' calls have left."""
-        with self.history:
-            owners = [f"agent {self._me}", *[self._guard.scope] * (not from_others)]
-            notes = [note for owner in owners for note in self.history.take_notes(owner)]
-        notes.append(["" if from_others else self._knowledge.note, ""])
-        return Note(*("\n\n".join(filter(None, texts)) for texts in zip(*notes, strict=True)))
-
-    def _open_calls(self, name: str | None = None) -> list[Call]:
+    def _open_calls(self, name: str | None = None) -> list[CallRecord]:
         calls = self.history.calls("open")
         return [call for call in calls if call.scope == self._guard.scope and name in (None, call.name)]
 
-    @property
-    def _keeper(self) -> Keeper:
-        return Keeper(self._look, self._versions, self._me, self._knowledge.known)
-
-    def _settle(self, calls: Sequence[Call], own: Call | None = None, command: str = "", *, ends: bool = True) -> None:
-        """With `ends`, the calls are closed, unless one goes on in the background."""
-        settlement = Settlement(self._look, self._versions, self._knowledge, self._me, self._logs)
-        self._settled += settlement.settle(calls, own, command)
-        for call in calls if ends else ():
+    def _close_calls(self, calls: Sequence[CallRecord]) -> None:
+        """Only one that goes on in the background stays open."""
+        for call in calls:
             call.is_open = call.background and (call.until or 0) > self._moment
             call.until = call.until or self._moment
             self.history.save_call(call)
 
-    def _enter(self, command: str = "", *, showing: bool = False, most: int | None = None) -> None:
-        changes, self._settled = sorted(self._settled, key=lambda change: (change.path, change.number)), []
-        if _MOST_COMPARED < len(changes) <= (most or MOST_ENTERED):
-            self._versions.private({change.path for change in changes})  # git is asked once, and not for each
-        for _, group in groupby(changes, key=lambda change: change.path):
-            own = list(group)
-            if len(changes) <= (MOST_ENTERED if most is None else most) or any(change.verdict for change in own):
-                earlier = [c for c in self.history.changes_within(own[0].path, "waiting") if c.number < own[0].number]
-                self._knowledge.enter([*earlier, *own], command, showing=showing)
-                for change in (*earlier, *own):
-                    change.waiting = False
-                    self.history.save(change)
+    def _call_scan(self) -> CallScan:
+        return CallScan(self._scan, self.history, self._classifier, self.known, CommandTimes(self.history, self._me))
 
-    def _learn_from(self, command: str, output: str) -> None:
-        """Note the commits that a command's output names, and the uncommitted work that it shows whole."""
-        shown = {name[:7] for name in re.findall(r"\b[0-9a-f]{7,64}\b", output)[:500]}
-        printed = re.sub(rb"(?m)^[+-]", b"", output.encode(errors="replace"))
-        for top, project in self._look.projects.items():
-            if "stash show" in command and (stashes := State.load(self.history, project.state).stashes):
-                numbers = map(int, re.findall(r"stash@\{(\d{1,4})\}", command) or [0])
-                shown |= {stashes[number][0][:7] for number in numbers if number < len(stashes)}
-            entries = self.history.entries(top).values() if "diff" in command else ()
-            named = [entry for entry in entries if f" b/{entry.path[len(top) + 1 :]}\n" in output]
-            for entry in named[:_MOST_COMPARED]:
-                work = self._versions.work(top, entry.path, entry.version, project.head, self._me)
-                if not (work.whole or work.missing_from(printed).lines):
-                    shown.add(entry.version.digest)
-        self._knowledge.mark_shown(shown)
+    def _judge(self, calls: Sequence[CallRecord], ended: CallRecord | None = None, command: str = "") -> None:
+        """Give the new changes their calls and authors, and report what these calls have discarded."""
+        assigned = Assignment(self._scan, self._seen, self._me, self._logs).assign(calls, ended)
+        for call in (call for call in calls if call.number in assigned):
+            from stateguard_adapters.workspace.guarding.discards import DiscardCheck  # most calls are spared it
 
-    def _tell_of_unkept(self) -> None:
-        """Say once which work has no copy."""
+            changes = assigned[call.number]
+            evidence = Evidence(
+                self._others, self._classifier, call, changes, command if call is ended else call.command
+            )
+            evidence.set_authors()
+            for change in changes:
+                self.history.save(change)
+            DiscardCheck(evidence, self._others, self._seen, self._classifier).report()
+            for change in changes:
+                if change.path in self.known and (change.verdict or _is_accepted(call, change)):
+                    change.waiting = True
+                    self._accepted.append(self.history.save(change))
+
+    def _tell_of_unkept(self) -> str:
+        """Say once which work has no copy. The model is left a note, and the text for the person is returned."""
         scope, news = self._guard.scope, {}
-        for path, reason in list(self._look.unkept.items())[:MOST_ENTERED]:
-            if self.history.is_marked(scope, f"unkept {path}"):
-                continue
-            self.history.mark(scope, [f"unkept {path}"])
-            entry = self.history.entry(path)
-            is_output = entry and self._versions.outputs([(entry.top, path)])
-            if not entry or not (is_output or not self._versions.work(entry.top, path, entry.version, "", self._me)):
-                news[path] = reason
-        if news:
-            for_model, self.warning = messages.unkept(news)
-            self.history.leave_note(scope, for_model)
-            self._guard.referee.note("unkept", "warning", scope=scope, uris=[File(p).uri for p in sorted(news)[:100]])
+        for path, reason in list(self._scan.unkept.items())[:_MOST_UNKEPT]:
+            if not self.history.is_marked(scope, f"unkept {path}"):
+                self.history.mark(scope, [f"unkept {path}"])
+                if self._may_hold_work(path):
+                    news[path] = reason
+        if not news:
+            return ""
+        note = messages.unkept(news)
+        self.history.leave_note(scope, note.for_model)
+        self._guard.referee.note("unkept", "warning", scope=scope, uris=[File(path).uri for path in sorted(news)[:100]])
+        return note.for_person
+
+    def _may_hold_work(self, path: str) -> bool:
+        if not (entry := self.history.entry(path)):  # a folder, or git's own state
+            return True
+        is_output = self._classifier.outputs([(entry.top, path)])
+        return not is_output and bool(self._others.work(entry.top, path, entry.version, ""))
 
 
-def _abandon(call: Call) -> None:
-    """It has stopped at some time, or never ran. What a person does long afterwards is not laid at its door."""
+def _is_accepted(call: CallRecord, change: Change) -> bool:
+    """Whether a change that the ledger does not know of is likely enough the agent's not to make it stale."""
+    if call.abandoned:
+        return False
+    return call.kind == "program" or (call.kind == "check" and change.author == call.conversation)
+
+
+def _abandon(call: CallRecord) -> None:
+    """The call has stopped at some time, or never ran. What a person does long afterwards is not laid at its door."""
     call.abandoned = True
     call.until = call.until or (call.since + _STARTED_SECONDS if call.since else call.began + _ASKED_SECONDS)

@@ -1,6 +1,6 @@
 """The history, in one SQLite file beside the copies: the present versions, each change, and each call.
 
-It is shared by all the agents of a machine, and holds paths and digests. The content is in `Kept`.
+It is shared by all the agents of a machine, and holds paths and digests. The content is in `Copies`.
 """
 
 from __future__ import annotations
@@ -11,17 +11,18 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, asdict, fields, replace
 from typing import Any
 
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import digest, home, make_private_folder
-from stateguard_adapters.workspace.history.model import Call, Change, Entry, Version
+from stateguard_adapters.workspace.history.model import CallRecord, Change, Entry, Project, Version
+from stateguard_adapters.workspace.history.upgrade import earlier_losses
 
 VERSION = 1
 _BUSY_SECONDS = 30
 _SCHEMA = """
-CREATE TABLE project (top BLOB PRIMARY KEY, looked REAL, data TEXT);
+CREATE TABLE project (top BLOB PRIMARY KEY, scanned REAL, data TEXT);
 CREATE TABLE file (path BLOB PRIMARY KEY, top BLOB, stamp TEXT, mode INTEGER, digest TEXT, size INTEGER,
     "commit" TEXT, reason TEXT, named REAL) WITHOUT ROWID;
 CREATE INDEX file_top ON file (top);
@@ -76,7 +77,7 @@ class History:
     def run(self, statement: str, *parameters: object) -> list[Any]:
         """The rows of a statement. Raises `Unverifiable` if the file cannot be used."""
         try:
-            self._connection = self._connection or _connect()
+            self._connection = self._connection or self._open()
             return self._connection.execute(statement, parameters).fetchall()
         except (sqlite3.Error, OSError) as error:
             self.has_failed = True
@@ -86,16 +87,17 @@ class History:
                     os.replace(history_file(), history_file() + ".damaged")
             raise Unverifiable(f"store {history_file()}: {error}", code="store_unavailable") from error
 
-    def project(self, top: str) -> tuple[float, dict[str, Any]] | None:
-        """When a project was last looked at as a whole, and what was found."""
-        rows = self.run("SELECT looked, data FROM project WHERE top = ?", os.fsencode(top))
-        return (rows[0][0], json.loads(rows[0][1])) if rows else None
+    def project(self, top: str) -> Project:
+        """What the last whole scan of a project found. `scanned` is 0 if there was none."""
+        rows = self.run("SELECT data FROM project WHERE top = ?", os.fsencode(top))
+        return Project(**json.loads(rows[0][0])) if rows else Project(top)
 
-    def set_project(self, top: str, looked: float, data: dict[str, Any]) -> None:
-        self.run("REPLACE INTO project VALUES (?, ?, ?)", os.fsencode(top), looked, json.dumps(data))
+    def set_project(self, project: Project) -> None:
+        row = os.fsencode(project.top), project.scanned, json.dumps(asdict(project))
+        self.run("REPLACE INTO project VALUES (?, ?, ?)", *row)
 
     def entries(self, top: str, most: int = -1) -> dict[str, Entry]:
-        """The present versions in a project."""
+        """The present versions in a project, by path."""
         rows = self.run("SELECT * FROM file WHERE top = ? LIMIT ?", os.fsencode(top), most)
         return {entry.path: entry for entry in map(_entry, rows)}
 
@@ -131,15 +133,18 @@ class History:
         return list(map(_change, self.run(f"SELECT * FROM change WHERE {condition} ORDER BY number", *parameters)))
 
     def changes_of(self, path: str) -> list[Change]:
+        """The changes of one path, oldest first."""
         return self.changes("path = ?", os.fsencode(path))
 
     def changes_within(self, place: str, condition: str = "1") -> list[Change]:
+        """The changes of a file, or of the files in a folder, that meet a condition."""
         return self.changes(f"{condition} AND {_WITHIN}", *_bounds(place))
 
     def last_number(self) -> int:
+        """The number of the latest change. Later ones get higher numbers."""
         return int(self.run("SELECT coalesce(max(number), 0) FROM change")[0][0])
 
-    def save_call(self, call: Call) -> Call:
+    def save_call(self, call: CallRecord) -> CallRecord:
         """Add a call, or store what has been learnt of it."""
         data = _json(
             {f.name: getattr(call, f.name) for f in fields(call) if getattr(call, f.name) or f.default is MISSING}
@@ -149,15 +154,33 @@ class History:
         call.number = call.number or self.run("SELECT last_insert_rowid()")[0][0]
         return call
 
-    def calls(self, condition: str = "1", *parameters: object) -> list[Call]:
+    def calls(self, condition: str = "1", *parameters: object) -> list[CallRecord]:
         """The calls that meet a condition, oldest first."""
         rows = self.run(f"SELECT number, open, data FROM call WHERE {condition} ORDER BY number", *parameters)
-        return [Call(**json.loads(data) | {"number": number, "is_open": bool(open)}) for number, open, data in rows]
+        return [
+            CallRecord(**json.loads(data) | {"number": number, "is_open": bool(open)}) for number, open, data in rows
+        ]
 
-    def calls_of(self, conversation: str, since: float = 0) -> list[Call]:
+    def call(self, number: int) -> CallRecord | None:
+        """The call with a number, if it is still on record."""
+        return next(iter(self.calls("number = ?", number)), None)
+
+    def calls_of(self, conversation: str, since: float = 0) -> list[CallRecord]:
+        """The calls of a conversation that began at a time or later."""
         return self.calls("conversation = ? AND began >= ?", _json(conversation), since)
 
-    def last_call_of(self, conversation: str) -> Call | None:
+    def first_time_of(self, conversation: str) -> float | None:
+        """When a conversation made its first call."""
+        began: float | None = self.run("SELECT min(began) FROM call WHERE conversation = ?", _json(conversation))[0][0]
+        return began
+
+    def conversations_since(self, moment: float) -> set[str]:
+        """The conversations that have made a call after a moment."""
+        return {
+            json.loads(name) for (name,) in self.run("SELECT DISTINCT conversation FROM call WHERE began > ?", moment)
+        }
+
+    def last_call_of(self, conversation: str) -> CallRecord | None:
         latest = "number = (SELECT number FROM call WHERE conversation = ? ORDER BY began DESC LIMIT 1)"
         return next(iter(self.calls(latest, _json(conversation))), None)
 
@@ -194,17 +217,32 @@ class History:
             self.run("DELETE FROM note WHERE rowid = ?", number)
             yield json.loads(data)
 
+    def _open(self) -> sqlite3.Connection:
+        """Connect, and take in what release 0.2 has left. The mark keeps a crash from taking a record in twice."""
+        self._connection = connection = _connect()
+        for file, call, changes in earlier_losses():
+            with self:
+                if not self.is_marked("earlier", name := os.path.basename(file)):
+                    self.mark("earlier", [name])
+                    self.save_call(call)
+                    for change in changes:
+                        self.save(replace(change, call=call.number))
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(file)
+        return connection
+
 
 _WITHIN = "(path = ?1 OR (path > ?2 AND path < ?3))"
 
 
 def _bounds(place: str) -> tuple[bytes, bytes, bytes]:
+    """The parameters of `_WITHIN`: a path, and the range in which the paths inside it are sorted."""
     inside = os.fsencode(os.path.join(place, ""))
     return os.fsencode(place), inside, inside[:-1] + bytes([inside[-1] + 1])
 
 
 def _json(value: object) -> str:
-    """As ASCII, since a name that is not valid Unicode could not be stored as text."""
+    """Encode as ASCII, since a name that is not valid Unicode could not be stored as text."""
     return json.dumps(value, separators=(",", ":"))
 
 
@@ -238,6 +276,7 @@ def _connect() -> sqlite3.Connection:
 
 
 def _emptied() -> sqlite3.Error:
+    """The error for a file that has been emptied, which SQLite itself takes for a new database."""
     error = sqlite3.DatabaseError("file is not a history")
     error.sqlite_errorname = "SQLITE_NOTADB"
     return error

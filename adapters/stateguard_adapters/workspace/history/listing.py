@@ -1,4 +1,4 @@
-"""Which files of a project exist nowhere else."""
+"""List the files of a project that exist nowhere else."""
 
 from __future__ import annotations
 
@@ -8,48 +8,16 @@ from collections.abc import Iterable
 
 from stateguard import limits
 from stateguard.adapter import home
-from stateguard_adapters.fs.git import top_of
 from stateguard_adapters.workspace.files import kinds
-from stateguard_adapters.workspace.files.databases import database_of
-from stateguard_adapters.workspace.files.repository import Status
+from stateguard_adapters.workspace.files.projects import is_ours
+from stateguard_adapters.workspace.files.rebuilt import has_tag
+from stateguard_adapters.workspace.history.git_status import GitStatus
+from stateguard_adapters.workspace.history.sqlite_files import database_of
 
 MOST_FILES = limits.UNCOMMITTED_FILES
 _MOST_VISITED = 5 * MOST_FILES
 _CROWD = 1000
 _SMALL_BYTES = 1 << 20
-_SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr/bin", "/usr/lib")
-_SHARED = ("/tmp", "/var", "/var/tmp", "/usr", "/opt", "/mnt", "/srv", "/private/tmp")
-
-
-def is_too_wide(folder: str) -> bool:
-    """Whether a folder is no project: the home folder, one above it, or one of the system's."""
-    user = os.path.realpath(os.path.expanduser("~"))
-    is_system = folder in _SHARED or kinds.is_within(folder, _SYSTEM)
-    return is_system or kinds.is_within(user, [folder])
-
-
-def repository_of(path: str) -> str | None:
-    """The project that a real path is in, if that is a repository."""
-    top = top_of(path)
-    return top if top and not is_too_wide(top) else None
-
-
-def project_of(folder: str) -> str | None:
-    """The project of an agent that works in a folder: its repository, or else the folder."""
-    if top := repository_of(folder):
-        return top
-    is_settings = folder.startswith(os.path.join(os.path.realpath(os.path.expanduser("~")), "."))
-    return None if is_settings or is_too_wide(folder) or not os.path.isdir(folder) else folder
-
-
-def has_tag(folder: str) -> bool:
-    """Whether a tool has marked a folder as one that it can make again."""
-    return any(os.path.lexists(os.path.join(folder, tag)) for tag in kinds.TAGS)
-
-
-def is_ours(path: str, state_folder: str) -> bool:
-    """Whether a path is in the state folder, which is given as a real path."""
-    return (path + os.sep).startswith(state_folder + os.sep)
 
 
 class Listing:
@@ -65,7 +33,7 @@ class Listing:
         #: False if there were too many files, and only the most precious are listed.
         self.complete = True
 
-    def add_status(self, status: Status) -> None:
+    def add_status(self, status: GitStatus) -> None:
         """Take what git does not have, apart from what it ignores because tools rebuild it."""
         self.files |= dict.fromkeys(status.modified)
         self.nested += [top for top in status.nested if not kinds.is_scratch(top[self._start :])]
@@ -83,7 +51,8 @@ class Listing:
         while waiting and self.complete:
             present = waiting.popleft()
             is_start = is_top and present == folder
-            if is_ours(present, self._ours) or (not is_start and self._is_rebuilt(present, outputs)):
+            is_rebuilt = not is_start and (self._is_left_out(present + os.sep, outputs) or has_tag(present))
+            if is_rebuilt or is_ours(present, self._ours):
                 self.skipped.append(present)
             elif not is_start and os.path.lexists(os.path.join(present, ".git")):
                 self.nested.append(present)
@@ -97,7 +66,7 @@ class Listing:
             self.files, self.complete = dict.fromkeys(self.by_worth(self.files)[:MOST_FILES]), False
 
     def by_worth(self, paths: Iterable[str]) -> list[str]:
-        """Small and lately edited files first, and those in a crowded folder or a build's last."""
+        """Sort files so that small and lately edited ones come first, and those of a crowd or a build last."""
         names = {path: path[self._start :] for path in paths}
         crowds = Counter(name.partition(os.sep)[0] for name in names.values())
 
@@ -112,6 +81,7 @@ class Listing:
         return sorted(names, key=worth)
 
     def _visit(self, folder: str, outputs: bool) -> list[str]:
+        """Take the files that lie directly in a folder, and return the folders in it."""
         try:
             with os.scandir(folder) as found:
                 entries = [entry for entry in found if entry.name != ".git"]
@@ -128,12 +98,9 @@ class Listing:
         return inner
 
     def _add(self, path: str, *, outputs: bool) -> None:
-        name = path[self._start :]
-        is_rebuilt = kinds.is_scratch(name) if outputs else kinds.is_output(name)
-        if not is_rebuilt and not is_ours(path, self._ours):
+        if not self._is_left_out(path, outputs) and not is_ours(path, self._ours):
             self.files[database_of(path)] = None
 
-    def _is_rebuilt(self, folder: str, outputs: bool) -> bool:
-        name = os.path.join(folder[self._start :], "")
-        by_name = kinds.is_scratch(name) if outputs else kinds.is_output(name)
-        return by_name or has_tag(folder)
+    def _is_left_out(self, path: str, outputs: bool) -> bool:
+        """Whether the name of a file, or of a folder with a separator at its end, says that tools rebuild it."""
+        return (kinds.is_scratch if outputs else kinds.is_output)(path[self._start :])

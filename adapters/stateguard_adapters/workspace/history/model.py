@@ -1,4 +1,4 @@
-"""What the history is made of. No I/O."""
+"""The rows of the history: the versions of a path, the changes between them, and the calls that made those."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-#: The author of a change that no agent's call made, and of one that was made during a call, by nobody knows whom.
-#: Any other author is a conversation.
-SOMEONE, UNPROVEN = "", "?"
+from stateguard_adapters.workspace.files import kinds
+from stateguard_adapters.workspace.plans.footprint import Footprint
+
+#: The author of a change that no agent's call made. An agent's own change has its conversation as the author.
+SOMEONE = ""
+#: The author of a change that was made during a call, with no evidence that the call made it.
+UNPROVEN = "?"
 
 
 def new_id() -> str:
-    """What a person types to choose a version or a call."""
+    """Make the id that a person types to choose a version or a call."""
     return os.urandom(5).hex()
 
 
@@ -41,15 +45,41 @@ class Entry(NamedTuple):
     path: str
     #: The project that it is in. Empty for a file outside any.
     top: str
+    #: The file's stamp when it had this version. It ends in `?` if the file may have changed without changing it.
     stamp: str
     version: Version
-    #: It stays on the list while git has it too.
+    #: An agent has read or named it, so it keeps its entry while git has it too.
     named: bool = False
+
+
+@dataclass
+class Project:
+    """What the last whole scan of a project found."""
+
+    top: str
+    #: When that scan began.
+    scanned: float = 0
+    head: str = ""
+    #: The digest of its `GitState`.
+    state: str = ""
+    #: The repositories inside it, and the folders that were left out as tools rebuild them.
+    nested: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    #: The tracked files that git has been told not to look at, and the stamp of the index that they were read from.
+    hidden: list[str] = field(default_factory=list)
+    index: str = ""
+    #: Why some of the files that git lacks have no entry.
+    trouble: str = ""
+
+    @cached_property
+    def left_out(self) -> set[str]:
+        """The folders that the scan did not go into."""
+        return {*self.skipped, *self.nested}
 
 
 @dataclass(slots=True)
 class Change:
-    """A path went from one version to another. For `TOP/.git`, each digest names a `repository.State`."""
+    """A path went from one version to another. For `TOP/.git`, each digest names a `GitState`."""
 
     path: str
     top: str
@@ -58,7 +88,7 @@ class Change:
     new: Version
     #: The project's commit when the old version was last seen.
     head: str = ""
-    #: None until it is settled.
+    #: None until the change has been assigned to a call, or to none.
     author: str | None = None
     #: The number of the call during which it happened.
     call: int = 0
@@ -76,23 +106,32 @@ class Change:
     number: int = 0
 
     @property
-    def is_of_git(self) -> bool:
+    def is_git_state(self) -> bool:
         """Whether it is a change of branches, stashes or the index."""
         return self.path == os.path.join(self.top, ".git")
 
+    @property
+    def was_lost(self) -> bool:
+        """Whether it was reported as a loss, brought back since or not."""
+        return self.verdict in ("lost", "recovered")
 
-#: Besides its targets, a `program` may change any file, and a `check`, such as a test run, its own reports.
-#: A `command` is understood, and changes nothing else. Nor does a file `tool`, or an `edit`, which also spells out
-#: what it replaces. The rest are a person's, or were stored by an earlier release.
+
+#: What a call can change besides its targets:
+#: - `program`: any file.
+#: - `check`: only its own reports, as a test run does.
+#: - `command`: nothing, as all of it is understood.
+#: - `tool`: nothing, as it is a file tool. An `edit` is one that also spells out what it replaces.
+#: `undo` and `restore` are the person's commands, and `earlier` is a call that release 0.2 stored.
 CallKind = Literal["program", "check", "command", "tool", "edit", "undo", "restore", "earlier"]
 
 
 @dataclass
-class Call:
-    """An agent's call that may change files."""
+class CallRecord(Footprint):
+    """A call that may change files, with its footprint."""
 
     #: The agent's own id for it.
     name: str
+    #: The agent's ledger, and the conversation that it shares with its sub-agents. Both are empty for a person.
     scope: str
     conversation: str
     tool: str
@@ -111,28 +150,41 @@ class Call:
     background: bool = False
     #: Its after-hook never came: it was turned down or interrupted.
     abandoned: bool = False
-    tops: list[str] = field(default_factory=list)
-    #: The files that it is known to write, once for each write, and those whose whole new text it spells out.
-    targets: list[str] = field(default_factory=list)
-    spelled: list[str] = field(default_factory=list)
-    #: The files and folders whose content it is known to destroy, the scripts that it runs, and what it renames.
-    destroys: list[str] = field(default_factory=list)
-    scripts: list[str] = field(default_factory=list)
-    moves: dict[str, str] = field(default_factory=dict)
-    #: The other files that it gives to a program.
-    named: list[str] = field(default_factory=list)
-    #: The folders that it copies others to.
-    fills: list[str] = field(default_factory=list)
-    #: It has git put other commits' lines into files, and it runs a formatter or a linter that fixes.
-    merges: bool = False
-    tidies: bool = False
-    #: The call that has taken it back.
+    #: The number of the call that has taken it back.
     undone_by: int = 0
     id: str = field(default_factory=new_id)
     number: int = 0
     is_open: bool = True
 
+    @property
+    def is_file_tool(self) -> bool:
+        return self.kind in ("tool", "edit")
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether no hook marks its end, so that a person may have worked for much of its time."""
+        return self.background or self.abandoned
+
+    def aims_at(self, path: str) -> bool:
+        """Whether it is known to write, move or destroy a path."""
+        return kinds.is_within(path, self._aims)
+
+    def writes_to(self, path: str) -> bool:
+        """Whether it is known to write this very file."""
+        return path in self._targets
+
+    def is_moved_here(self, path: str) -> bool:
+        """Whether a path is, or lies in, the destination of one of its moves."""
+        return kinds.is_within(path, self._destinations)
+
     @cached_property
-    def aims(self) -> set[str]:
-        """The files and folders that it is known to write, move or destroy."""
-        return {*self.targets, *self.destroys, *self.moves.values()}
+    def _targets(self) -> set[str]:
+        return set(self.targets)
+
+    @cached_property
+    def _destinations(self) -> set[str]:
+        return set(self.moves.values())
+
+    @cached_property
+    def _aims(self) -> set[str]:
+        return {*self.targets, *self.destroys, *self._destinations}

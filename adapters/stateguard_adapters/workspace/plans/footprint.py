@@ -1,14 +1,14 @@
-"""What a call may touch, as real paths."""
+"""The files and projects that a call may touch, as real paths."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from stateguard_adapters.fs.privacy import is_secret_like
+from stateguard_adapters.workspace.files.projects import native_path, project_of, repository_of
 from stateguard_adapters.workspace.files.repository import work_trees
-from stateguard_adapters.workspace.history.listing import project_of, repository_of
 from stateguard_adapters.workspace.plans.plan import Plan
 
 _MOST_FOLDERS = 4
@@ -18,39 +18,60 @@ _SYSTEM = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/us
 _SEPARATORS = str.maketrans(dict.fromkeys("\"'`;|&<>(){}[],=$@", " "))
 
 
-class Reach:
-    """Taken from a plan before that is narrowed. A file tool has no `command`."""
+@dataclass(kw_only=True)
+class Footprint:
+    """The part of a plan that the history stores with a call, since the files are different once it has run."""
 
-    def __init__(self, plan: Plan, folder: str, command: str | None) -> None:
-        changing = [access for access in plan.accesses if access.effect not in ("read", "use")]
-        #: The files that it is known to write, once for each write, and those whose new text it spells out.
-        self.targets = [_real(path) for access in changing for path in (access.path, access.to) if path]
-        self.spelled = [_real(a.path) for a in changing if a.effect == "replace" and a.content is not None]
-        #: The files and folders whose content it is known to destroy.
-        self.destroys = [_real(a.to or a.path) for a in changing if a.effect in ("replace", "delete") or a.to]
-        self.destroys = [path for path in [*self.destroys, *plan.discards] if path]
-        self.moves = {_real(access.path): _real(access.to) for access in changing if access.to}
-        used = [_real(access.path) for access in plan.accesses if access.effect == "use"]
-        self.scripts = [path for path in used if path not in self.destroys]
-        places = list(dict.fromkeys([folder, *plan.folders]))[:_MOST_FOLDERS]
-        named = [path for place in places for path in named_paths(command, place)] if command and plan.opaque else []
-        #: The other files that a program is given.
-        self.named = [path for path in named if path not in used and os.path.isfile(path) and not is_secret_like(path)]
-        self.scripts += [path for path in self.named if path.endswith((".patch", ".diff", ".sed", ".awk"))]
-        may_change = plan.opaque or changing or plan.drops
-        touched = [*map(_real, places), *self.targets, *self.destroys, *filter(os.path.isdir, named)]
-        #: The projects to look at.
-        self.tops = _projects(folder, touched if may_change else [], plan.opaque and "worktree" in (command or ""))
+    #: The projects to scan.
+    tops: list[str] = field(default_factory=list)
+    #: The files that it is known to write, once for each write, and those whose whole new text it spells out.
+    targets: list[str] = field(default_factory=list)
+    spelled: list[str] = field(default_factory=list)
+    #: The files and folders whose content it is known to destroy.
+    destroys: list[str] = field(default_factory=list)
+    #: For each path that it renames, the new one.
+    moves: dict[str, str] = field(default_factory=dict)
+    #: The scripts that it runs, and the other files that it gives to a program.
+    scripts: list[str] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)
+    #: These three are as in `Plan`.
+    fills: list[str] = field(default_factory=list)
+    merges: bool = False
+    tidies: bool = False
+
+
+def footprint_of(plan: Plan, folder: str, command: str = "") -> Footprint:
+    """Work out the footprint of a plan that runs in a folder. A file tool has no `command`."""
+    found, changing = Footprint(fills=plan.fills, merges=plan.merges, tidies=plan.tidies), plan.changing
+    found.targets = [_real(path) for access in changing for path in access.paths]
+    found.spelled = [_real(a.path) for a in changing if a.effect == "replace" and a.content is not None]
+    replaced = [_real(a.to or a.path) for a in changing if a.effect in ("replace", "delete") or a.to]
+    found.destroys = [path for path in [*replaced, *plan.discards] if path]
+    found.moves = {_real(access.path): _real(access.to) for access in changing if access.to}
+
+    used = dict.fromkeys(_real(access.path) for access in plan.accesses if access.effect == "use")
+    folders = list(dict.fromkeys([folder, *plan.folders]))[:_MOST_FOLDERS]
+    named = [path for start in folders for path in _named_paths(command, start)] if plan.opaque else []
+    found.named = [path for path in named if path not in used and os.path.isfile(path) and not is_secret_like(path)]
+    destroyed = set(found.destroys)
+    found.scripts = [path for path in used if path not in destroyed]
+    found.scripts += [path for path in found.named if path.endswith((".patch", ".diff", ".sed", ".awk"))]
+
+    touched = [*map(_real, folders), *found.targets, *found.destroys, *filter(os.path.isdir, named)]
+    may_change = plan.opaque or changing or plan.drops
+    found.tops = _projects(folder, touched if may_change else [], plan.opaque and "worktree" in command)
+    return found
 
 
 def _projects(folder: str, touched: list[str], with_work_trees: bool) -> list[str]:
+    """The project of the working folder, and the repositories that the touched paths are in."""
     folders = {path if os.path.isdir(path) else os.path.dirname(path): None for path in touched if path}
     tops = {top: None for top in [project_of(_real(folder)), *map(repository_of, folders)] if top}
     trees = [tree for top in tops if with_work_trees for tree in work_trees(top) if repository_of(tree)]
     return list(dict.fromkeys([*tops, *trees]))
 
 
-def named_paths(command: str, folder: str) -> list[str]:
+def _named_paths(command: str, folder: str) -> list[str]:
     """The real paths of the existing files and folders that stand in a command, in whatever language it is."""
     words = dict.fromkeys(command.translate(_SEPARATORS).split())
     for quote in "'\"":
@@ -68,17 +89,16 @@ def _is_program(path: str) -> bool:
 
 
 def _spellings(name: str) -> Iterator[str]:
-    """PowerShell takes either slash on every system, and Git Bash has `/c/` for `C:\\`."""
+    """The paths that a word may mean. PowerShell takes either slash on every system."""
     if os.name == "nt" and name.replace("/", "\\").startswith("\\\\"):
         return  # to look at a share that a command only mentions would send credentials to its host
-    yield os.path.expanduser(name) if name.startswith("~/") else name
+    yield os.path.expanduser(name) if name.startswith("~/") else native_path(name)
     if "\\" in name:
         yield name.replace("\\", "/").replace("//", "/")
-    if os.name == "nt" and (drive := re.match(r"/(?:mnt/|cygdrive/)?([a-zA-Z])/(.*)", name)):
-        yield f"{drive[1]}:/{drive[2]}"
 
 
 def _real(path: str) -> str:
+    """The real path. It is empty for a device, and for a name that no file can have."""
     try:
         real = os.path.realpath(path)
     except ValueError:  # the tool rejects it too

@@ -34,6 +34,7 @@ def patch_accesses(patch: str, folder: str) -> list[Access]:
 
 
 def _sections(patch: str) -> Iterator[tuple[str, str, list[str]]]:
+    """The action, the file's name and the lines of each section of a patch."""
     action, name = "", ""
     body: list[str] = []
     for line in patch.replace("\r\n", "\n").rstrip().split("\n"):
@@ -68,7 +69,7 @@ def _edits(body: list[str]) -> list[tuple[str, str, bool]]:
 
 
 def _patched(body: list[str], text: str) -> str | None:
-    """Codex looks for each hunk after the one before it, and after its heading. One without old lines is appended."""
+    """Apply an update as Codex does: each hunk after the last one and its heading, or at the end if it only adds."""
     lines = text.removesuffix("\n").split("\n") if text else []
     place: int | None = 0
     appended: list[str] = []
@@ -86,6 +87,7 @@ def _patched(body: list[str], text: str) -> str | None:
 
 
 def _seek(lines: list[str], wanted: list[str], start: int | None) -> int | None:
+    """Where some lines first stand from `start` on: exactly, or else with other spacing at their ends."""
     for form in (str, str.rstrip, str.strip) if start is not None else ():
         loose, first = [form(line) for line in wanted], form(wanted[0])
         for place in range(start or 0, len(lines)):

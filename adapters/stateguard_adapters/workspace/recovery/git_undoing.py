@@ -7,9 +7,10 @@ import os
 from collections.abc import Collection, Mapping
 
 from stateguard import Misuse
+from stateguard.adapter import Copies
 from stateguard_adapters.fs.git import fields, git, lines
-from stateguard_adapters.workspace.files.repository import REMOTES, State, commits
-from stateguard_adapters.workspace.history.copies import Kept
+from stateguard_adapters.workspace.files.repository import commits, path_in
+from stateguard_adapters.workspace.history.git_state import REMOTES, GitState
 
 Index = dict[str, list[str]]
 _MESSAGE = "stateguard undo"
@@ -19,7 +20,7 @@ _NO_HOOKS = {"core.hooksPath": os.devnull}
 class GitUndo:
     """Works out the state to go to from the present one, a call at a time, and then brings it about."""
 
-    def __init__(self, top: str, present: State) -> None:
+    def __init__(self, top: str, present: GitState) -> None:
         self.top, self.present, self._wanted = top, present, copy.deepcopy(present)
         #: The index entries to set, by name.
         self._entries: Index = {}
@@ -30,7 +31,7 @@ class GitUndo:
     def __bool__(self) -> bool:
         return bool(self.steps())
 
-    def take_back(self, before: State, after: State, *, is_loss: bool) -> list[str]:
+    def take_back(self, before: GitState, after: GitState, *, is_loss: bool) -> list[str]:
         """Add one call's changes, the latest call first. Returns the conflicts."""
         if not before.common:
             self.remarks.append(f"{self.top}: the repository that it made stays")
@@ -44,16 +45,16 @@ class GitUndo:
             return [f"{self.top}: the repository has been deleted since"]
         if not self._is_deleted:
             self._unpack(before)
-        conflicts = self._references(before, after, is_loss) + self._head(before, after)
-        self._stashes(before, after)
+        conflicts = self._take_back_references(before, after, is_loss) + self._take_back_head(before, after)
+        self._take_back_stashes(before, after)
         if self._wanted.operation == after.operation and not before.operation:
             self._wanted.operation = ""
         elif before.operation != after.operation:
             self.remarks.append(f"{self.top}: the {before.operation} that was under way is not taken up again")
-        return [f"{self.top}: {conflict}" for conflict in conflicts + self._index(before, after)]
+        return [f"{self.top}: {conflict}" for conflict in conflicts + self._take_back_index(before, after)]
 
     def steps(self) -> list[str]:
-        """What it would do, for the person."""
+        """What it would do, in words for the person."""
         present, wanted = self.present, self._wanted
         if self._is_deleted:
             return ["make the repository again"] if wanted.common else []
@@ -66,11 +67,13 @@ class GitUndo:
         steps += [f'bring back the stash "{stash[1]}"' for stash in wanted.stashes if stash not in present.stashes]
         steps += [f'drop the stash "{stash[1]}"' for stash in present.stashes if stash not in wanted.stashes]
         if self._entries:
-            steps.append(f"put {len(self._entries)} file{'s' * (len(self._entries) > 1)} back in the index")
-        return steps + [f"give up the {present.operation}"] * (present.operation != wanted.operation)
+            steps.append(f"put {len(self._entries)} file{'s' if len(self._entries) > 1 else ''} back in the index")
+        if present.operation != wanted.operation:
+            steps.append(f"give up the {present.operation}")
+        return steps
 
     def apply(self, spared: Collection[str]) -> None:
-        """`spared` are the files that the caller sees to."""
+        """Bring the wanted state about. If the repository is made again, the caller writes the `spared` files."""
         if self._is_deleted:
             if self._wanted.common:
                 self._make_again(spared)
@@ -82,7 +85,7 @@ class GitUndo:
         self._set_index(self._entries)
         self._set_stashes(present.stashes)
 
-    def _references(self, before: State, after: State, is_loss: bool) -> list[str]:
+    def _take_back_references(self, before: GitState, after: GitState, is_loss: bool) -> list[str]:
         conflicts, refs = [], self._wanted.refs
         for name in sorted(before.refs.keys() | after.refs.keys()):
             old, new = before.refs.get(name), after.refs.get(name)
@@ -100,7 +103,7 @@ class GitUndo:
                 del refs[name]
         return conflicts
 
-    def _head(self, before: State, after: State) -> list[str]:
+    def _take_back_head(self, before: GitState, after: GitState) -> list[str]:
         wanted = self._wanted
         old, new, now = (state.branch or state.head for state in (before, after, wanted))
         if now != new and (before.head, old) != (after.head, new) and (now != old or old != new):
@@ -111,14 +114,13 @@ class GitUndo:
         wanted.head = wanted.refs.get(f"refs/heads/{wanted.branch}", "") if wanted.branch else wanted.head
         return [] if old == new or wanted.head == before.head else [f"branch {before.branch} has moved since"]
 
-    def _stashes(self, before: State, after: State) -> None:
+    def _take_back_stashes(self, before: GitState, after: GitState) -> None:
         kept = [stash for stash in self._wanted.stashes if stash in before.stashes or stash not in after.stashes]
         newer = [stash for stash in kept if stash not in before.stashes]
-        self._wanted.stashes = newer + [
-            stash for stash in before.stashes if stash in kept or stash not in after.stashes
-        ]
+        older = [stash for stash in before.stashes if stash in kept or stash not in after.stashes]
+        self._wanted.stashes = newer + older
 
-    def _index(self, before: State, after: State) -> list[str]:
+    def _take_back_index(self, before: GitState, after: GitState) -> list[str]:
         if (before.head, before.staged) == (after.head, after.staged):
             return []
         if self._is_deleted:
@@ -135,7 +137,7 @@ class GitUndo:
         self._entries = {name: entries for name, entries in self._entries.items() if entries != actual.get(name, [])}
         return conflicts
 
-    def _index_of(self, state: State) -> Index:
+    def _index_of(self, state: GitState) -> Index:
         index = {}
         for line in fields(self._run("ls-tree", "-r", "-z", state.head) if state.head else b""):
             about, name = line.split("\t", 1)
@@ -143,24 +145,25 @@ class GitUndo:
             index[name] = [f"{mode} {blob} 0"]
         return index | state.staged
 
-    def _unpack(self, state: State) -> None:
+    def _unpack(self, state: GitState) -> None:
         """Give git the objects back that it has pruned. That adds to its store, and changes nothing else."""
         blobs = [entry.split()[1] for entries in state.staged.values() for entry in entries if entry[:2] != "16"]
         needed = lines([*state.tips(remotes=False), *(commit for commit, _ in state.stashes), *blobs])
         if b" missing" in self._run("cat-file", "--batch-check", stdin=needed):
-            for pack in filter(None, map(Kept().read, state.packs)):
+            for pack in filter(None, map(Copies().read, state.packs)):
                 self._run("index-pack", "--stdin", stdin=pack)
             if b" missing" in self._run("cat-file", "--batch-check", stdin=needed):
                 raise Misuse(f"{self.top}: git no longer has all that it had, and {state.reason or 'the copy is gone'}")
 
     def _make_again(self, spared: Collection[str]) -> None:
+        """Make a deleted repository or work tree again, with its committed files."""
         wanted = self._wanted
         if os.path.isdir(os.path.join(wanted.common, "objects")):
             self._link_work_tree()
         else:
             os.makedirs(self.top, exist_ok=True)
             self._run("init", "-q", "--object-format=" + ("sha256" if len(wanted.head) > 40 else "sha1"))
-            if (config := Kept().read(wanted.config)) is not None and wanted.common == os.path.join(self.top, ".git"):
+            if (config := Copies().read(wanted.config)) is not None and wanted.common == os.path.join(self.top, ".git"):
                 with open(os.path.join(wanted.common, "config"), "wb") as stream:
                     stream.write(config)
             if wanted.pushed() and git(self.top, "fetch", "-q", "--all", settings={"protocol.allow": "user"}) is None:
@@ -172,13 +175,11 @@ class GitUndo:
         if wanted.head:
             self._run("read-tree", wanted.head)
         self._set_index(wanted.staged)
-        names = [
-            name for name in fields(self._run("ls-files", "-z", "-d")) if os.path.join(self.top, name) not in spared
-        ]
+        names = [name for name in fields(self._run("ls-files", "-z", "-d")) if path_in(self.top, name) not in spared]
         self._run("checkout-index", "-u", "-q", "-z", "--stdin", stdin=lines(names, b"\0"))
 
     def _link_work_tree(self) -> None:
-        """For a work tree or a submodule whose objects are still there."""
+        """Join a work tree or a submodule to its objects, which are still there."""
         wanted, link = self._wanted, os.path.join(self.top, ".git")
         os.makedirs(self.top, exist_ok=True)
         if git(wanted.common, "config", "core.worktree"):
@@ -197,16 +198,12 @@ class GitUndo:
     def _set_references(self, present: Mapping[str, str]) -> None:
         wanted = self._wanted
         # Another work tree of the same repository may have been seen to first.
-        done = set(os.fsdecode(self._run("for-each-ref", "--format=%(refname) %(objectname)")).split("\n"))
-        existing = {line.partition(" ")[0] for line in done}
-        changed = [name for name in present.keys() | wanted.refs.keys() if present.get(name) != wanted.refs.get(name)]
-        orders = [
-            f"update {name} {wanted.refs[name]} {present.get(name, '')}".strip()
-            if name in wanted.refs
-            else f"delete {name} {present[name]}"
-            for name in changed
-            if (f"{name} {wanted.refs[name]}" not in done if name in wanted.refs else name in existing)
-        ]
+        listed = os.fsdecode(self._run("for-each-ref", "--format=%(refname) %(objectname)"))
+        actual, orders = dict(line.split(" ") for line in listed.split("\n") if line), []
+        for name in present.keys() | wanted.refs.keys():
+            old, new = present.get(name, ""), wanted.refs.get(name, "")
+            if new not in (old, actual.get(name, "")):
+                orders.append(f"update {name} {new} {old}".strip() if new else f"delete {name} {old}")
         self._run("update-ref", "-m", _MESSAGE, "--stdin", stdin=lines(orders))
         if wanted.branch:
             self._run("symbolic-ref", "HEAD", f"refs/heads/{wanted.branch}")

@@ -1,4 +1,4 @@
-"""What `restore` and `undo` share: bring the history up to date, and put what they write on record like any call."""
+"""What `restore` and `undo` share: they bring the history up to date, and put what they write on record as a call."""
 
 from __future__ import annotations
 
@@ -7,57 +7,55 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
+from stateguard.adapter import Copies
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.workspace.guarding.seen import known_files
 from stateguard_adapters.workspace.guarding.workspace import Workspace
-from stateguard_adapters.workspace.history import retention
-from stateguard_adapters.workspace.history.copies import Kept
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.model import SOMEONE, Call, CallKind
-from stateguard_adapters.workspace.history.scan import Look
+from stateguard_adapters.workspace.history.model import SOMEONE, CallKind, CallRecord
+from stateguard_adapters.workspace.history.scan import Scan
 
 
 @contextlib.contextmanager
 def opened(rules: Rules) -> Iterator[History]:
-    """The history, with what has been done by the calls whose end no hook has seen, as after an interrupt."""
+    """Open the history, and add what has been done by the calls whose end no hook has seen, as after an interrupt."""
     with contextlib.closing(History()) as history:
-        with history:
-            retention.take_in_earlier(history, Kept())
-            calls = {call.scope: call for call in history.calls("open")}
-        for scope, call in calls.items():
-            guard = ToolGuard(rules, scope=scope)
-            workspace = Workspace(guard, known_files(guard), conversation=call.conversation, turn=call.turn)
+        for scope, call in {call.scope: call for call in history.calls("open")}.items():
+            workspace = Workspace(ToolGuard(rules, scope=scope), conversation=call.conversation, turn=call.turn)
             with contextlib.closing(workspace):
-                workspace.interrupted()
+                workspace.scan_interrupted()
         yield history
 
 
-def look_now(history: History, tops: Collection[str], paths: Collection[str]) -> Look:
+def scan_now(history: History, tops: Collection[str], paths: Collection[str]) -> Scan:
     """Keep the present versions. They are kept whatever the rules say, as they are about to be replaced."""
-    look = Look(history, Kept(), checking=True)
+    scan = Scan(history, Copies(), repairing=True)
     with history:
-        look.at_projects(tops)
-        look.at_files([path for path in paths if not os.path.isdir(path) or os.path.islink(path)], urgent=True)
-    return look
+        scan.check_projects(tops)
+        scan.check_files([path for path in paths if not os.path.isdir(path) or os.path.islink(path)], urgent=True)
+    return scan
 
 
 @contextlib.contextmanager
-def recorded(history: History, kind: CallKind, tops: Collection[str], paths: Collection[str]) -> Iterator[Call]:
+def recorded(history: History, kind: CallKind, tops: Collection[str], paths: Collection[str]) -> Iterator[CallRecord]:
     """Make the block's changes a call of the person's, which can be undone. Hooks wait meanwhile."""
     failure: BaseException | None = None
     with history:
-        look_now(history, tops, paths)  # a database may have been written to while the person decided
-        call = Call("", "", "", kind, kind, time.time(), after=history.last_number(), tops=list(tops), is_open=False)
+        scan_now(history, tops, paths)  # a database may have been written to while the person decided
+        call = CallRecord(
+            "", "", "", kind, kind, time.time(), after=history.last_number(), tops=list(tops), is_open=False
+        )
         history.save_call(call)
         try:
             yield call
         except BaseException as error:  # what has been written by now must stay on record
             failure = error
-        look_now(history, tops, paths)
+        scan_now(history, tops, paths)
         for change in history.changes("number > ?", call.after):
-            if change.path in paths or change.is_of_git or change.new.commit:
+            if change.path in paths or change.is_git_state or change.new.commit:
                 change.author, change.call, change.carried = SOMEONE, call.number, True
-                change.verdict = "replaced" if kind == "restore" and change.old.digest and not change.is_of_git else ""
+                change.verdict = (
+                    "replaced" if kind == "restore" and change.old.digest and not change.is_git_state else ""
+                )
                 history.save(change)
     if failure:
         raise failure

@@ -8,41 +8,36 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from stateguard import Misuse, StateChanged
-from stateguard.adapter import digest
+from stateguard import Misuse
+from stateguard.adapter import Copies, digest
 from stateguard_adapters.fs.git import fields, git
 from stateguard_adapters.fs.stamps import stamp
-from stateguard_adapters.workspace.authors.versions import Versions
 from stateguard_adapters.workspace.files import kinds
-from stateguard_adapters.workspace.files.repository import State, name_in
-from stateguard_adapters.workspace.history.copies import Kept
+from stateguard_adapters.workspace.files.repository import checked_out, name_in
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.model import UNPROVEN, Call, Change, Version
-from stateguard_adapters.workspace.history.scan import Look
+from stateguard_adapters.workspace.history.git_state import GitState
+from stateguard_adapters.workspace.history.model import UNPROVEN, CallRecord, Change, Version
+from stateguard_adapters.workspace.history.versions import Versions
 from stateguard_adapters.workspace.recovery import writing
 from stateguard_adapters.workspace.recovery.git_undoing import GitUndo
-from stateguard_adapters.workspace.recovery.recording import look_now, recorded
-from stateguard_adapters.workspace.recovery.restoring import checked_out
-from stateguard_adapters.workspace.recovery.writing import Conflict, Write
-
-#: A file's content and mode. None stands for no file.
-Content = tuple[bytes, int] | None
+from stateguard_adapters.workspace.recovery.recording import recorded, scan_now
+from stateguard_adapters.workspace.recovery.writing import Conflict, Content, Write
 
 
-def effects(history: History, call: Call) -> list[Change]:
+def effects(history: History, call: CallRecord) -> list[Change]:
     """What a call did, as one change for each path. A person's save during a test run is not part of that."""
     by_path: dict[str, list[Change]] = {}
     for change in history.changes("call = ?", call.number):
         if change.old != change.new:
             by_path.setdefault(change.path, []).append(change)
-    may_be_its = call.kind == "program" and not (call.abandoned or call.is_open)
+    is_finished_program = call.kind == "program" and not (call.abandoned or call.is_open)
     has_committed = any(change.new.commit for changes in by_path.values() for change in changes)
-    found = [
-        effect
-        for changes in by_path.values()
-        if (effect := _effect(changes, may_be_its and (has_committed or not changes[0].is_of_git)))
-    ]
-    return _real(Versions(history, Kept()), found)
+    found = []
+    for changes in by_path.values():
+        with_unproven = is_finished_program and (has_committed or not changes[0].is_git_state)
+        if effect := _effect(changes, with_unproven):
+            found.append(effect)
+    return _without_idle(Versions(history, Copies()), found)
 
 
 def _effect(changes: Sequence[Change], with_unproven: bool) -> Change | None:
@@ -50,18 +45,18 @@ def _effect(changes: Sequence[Change], with_unproven: bool) -> Change | None:
     taken = [change for change in changes if change.author != UNPROVEN or change.verdict or with_unproven]
     if not taken:
         return None
-    first, last = changes[0] if changes[0].is_of_git else taken[0], taken[-1]
-    lost = [change for change in taken if change.verdict in ("lost", "recovered")]
-    saves = [c for c in changes if lost and c.number < lost[-1].number and c.author == UNPROVEN and not c.is_of_git]
+    first, last = changes[0] if changes[0].is_git_state else taken[0], taken[-1]
+    lost = [change for change in taken if change.was_lost]
+    saves = [c for c in changes if lost and c.number < lost[-1].number and c.author == UNPROVEN and not c.is_git_state]
     author = UNPROVEN if not lost and any(change.author == UNPROVEN for change in taken) else ""
     effect = Change(first.path, first.top, last.time, saves[-1].new if saves else first.old, last.new, author=author)
     effect.verdict = "lost" if lost else ""
     return effect
 
 
-def _real(versions: Versions, changes: Sequence[Change]) -> list[Change]:
-    """Without those that left the path as it was."""
-    files = [change for change in changes if not change.is_of_git and not (change.old.digest and change.new.digest)]
+def _without_idle(versions: Versions, changes: Sequence[Change]) -> list[Change]:
+    """Leave out the changes after which a path is as it was, such as a commit of a modified file."""
+    files = [change for change in changes if not change.is_git_state and not (change.old.digest and change.new.digest)]
     versions.fetch((change.top, side.commit, change.path) for change in files for side in (change.old, change.new))
 
     @cache
@@ -74,19 +69,18 @@ def _real(versions: Versions, changes: Sequence[Change]) -> list[Change]:
         return digest(blob), name_in(change.top, change.path) in executables(change.top, version.commit)
 
     def is_real(change: Change) -> bool:
-        if change.is_of_git:
-            old, new = (State.load(versions.history, side.digest) for side in (change.old, change.new))
+        if change.is_git_state:
+            old, new = (GitState.load(versions.history, side.digest) for side in (change.old, change.new))
             return old.local() != new.local() or bool(change.verdict)
         if change.old.digest and change.new.digest:
             return change.old[:2] != change.new[:2]
-        return bool(change.old.commit and change.new.commit) or content(change, change.old) != content(
-            change, change.new
-        )
+        is_between_commits = bool(change.old.commit and change.new.commit)
+        return is_between_commits or content(change, change.old) != content(change, change.new)
 
     return list(filter(is_real, changes))
 
 
-def undoable(history: History, folder: str) -> Iterator[tuple[Call, list[Change]]]:
+def undoable(history: History, folder: str) -> Iterator[tuple[CallRecord, list[Change]]]:
     """The calls that have changed something in or around a folder, newest first, each with its effects."""
     for call in reversed(history.calls("number IN (SELECT call FROM change)")):
         is_near = any(_is_near(folder, place) for place in (*call.tops, *call.targets))
@@ -99,7 +93,7 @@ def _is_near(folder: str, path: str) -> bool:
     return kinds.is_within(folder, [path]) or kinds.is_within(path, [folder])
 
 
-def chosen(history: History, folder: str, name: str | None, *, turn: bool) -> list[Call]:
+def chosen(history: History, folder: str, name: str | None, *, turn: bool) -> list[CallRecord]:
     """The call with this id, or the last one of an agent's that is not yet undone. With `turn`, all of its turn."""
     with history:
         if name:
@@ -121,8 +115,9 @@ def chosen(history: History, folder: str, name: str | None, *, turn: bool) -> li
 class Undo:
     """All that an undo would do, worked out before anything is touched."""
 
-    calls: Sequence[Call]
+    calls: Sequence[CallRecord]
     writes: dict[str, Write] = field(default_factory=dict)
+    #: The project of each file that the calls have changed.
     tops: dict[str, str] = field(default_factory=dict)
     repositories: dict[str, GitUndo] = field(default_factory=dict)
     #: The files whose change is not known to be the agent's.
@@ -133,28 +128,27 @@ class Undo:
         return bool(self.writes or any(self.repositories.values()))
 
 
-def prepare(history: History, calls: Sequence[Call]) -> Undo:
+def prepare(history: History, calls: Sequence[CallRecord]) -> Undo:
     """Work out the undo of calls, given oldest first."""
     with history:
         done = [(call, effects(history, call)) for call in calls]
-        undo = Undo([call for call, changes in done if changes] or calls)
         changes = [change for _, changes in reversed(done) for change in changes]
-        undo.tops = {change.path: change.top for change in changes if not change.is_of_git}
-        look = look_now(history, {change.top for change in changes if change.is_of_git}, undo.tops)
-        for change in changes:
-            if change.is_of_git:
-                present = State.load(history, look.projects[change.top].state)
-                repository = undo.repositories.setdefault(change.top, GitUndo(change.top, present))
-                before, after = (State.load(history, side.digest) for side in (change.old, change.new))
-                undo.conflicts += repository.take_back(before, after, is_loss=bool(change.verdict))
+        of_git, of_files = [c for c in changes if c.is_git_state], [c for c in changes if not c.is_git_state]
+        undo = Undo([call for call, changes in done if changes] or calls)
+        undo.tops = {change.path: change.top for change in of_files}
+        undo.unproven = {change.path for change in of_files if change.author == UNPROVEN}
+        scan = scan_now(history, {change.top for change in of_git}, undo.tops)
+        for change in of_git:
+            repository = undo.repositories.setdefault(change.top, GitUndo(change.top, scan.git_state(change.top)))
+            before, after = (GitState.load(history, side.digest) for side in (change.old, change.new))
+            undo.conflicts += repository.take_back(before, after, is_loss=bool(change.verdict))
         wanted: dict[str, Content] = {}
-        for change in (change for change in changes if not change.is_of_git):
+        for change in of_files:
             try:
                 now = wanted[change.path] if change.path in wanted else _present(history, change.path)
                 wanted[change.path] = _taken_back(change, now)
             except Conflict as conflict:
                 undo.conflicts.append(f"{change.path}: {str(conflict) or 'the same lines have been changed since'}")
-            undo.unproven |= {change.path} if change.author == UNPROVEN else set()
         for path, content in wanted.items():
             _plan_write(history, undo, path, content, wanted)
     return undo
@@ -172,16 +166,16 @@ def _plan_write(history: History, undo: Undo, path: str, content: Content, wante
 
 
 def _present(history: History, path: str) -> Content:
-    """From its copy, so that only what is kept is ever replaced."""
+    """A file's present content. It is read from the copy, so that only what is kept is ever replaced."""
     if not (entry := history.entry(path)) or not entry.version.digest:
         return None
-    if (content := Kept().read(entry.version.digest)) is None:
+    if (content := Copies().read(entry.version.digest)) is None:
         raise Conflict(f"its present version cannot be kept: {entry.version.reason}")
     return content, entry.version.mode
 
 
 def _content(change: Change, version: Version) -> Content:
-    if version.digest and (content := Kept().read(version.digest)) is not None:
+    if version.digest and (content := Copies().read(version.digest)) is not None:
         return content, version.mode
     if version.digest and not version.commit:
         raise Conflict(f"there is no copy: {version.reason or 'it has expired, or was never kept'}")
@@ -189,35 +183,28 @@ def _content(change: Change, version: Version) -> Content:
 
 
 def _taken_back(change: Change, now: Content) -> Content:
+    """What a file that has the content `now` is without a change. Raises `Conflict`."""
     before = _content(change, change.old)
     if now and digest(now[0]) == change.new.digest:
         return before
     after = _content(change, change.new)
-    if _is_same(now, before) or _is_same(before, after):
+    if writing.is_same(now, before) or writing.is_same(before, after):
         return now
-    if _is_same(now, after):
+    if writing.is_same(now, after):
         return before
     if not (before and after and now) or any(stat.S_ISLNK(mode) for _, mode in (before, after, now)):
         raise Conflict("it has been " + ("deleted" if not now else "made again" if not after else "changed") + " since")
     return writing.merge(now[0], after[0], before[0]), before[1] if now[1] == after[1] else now[1]
 
 
-def _is_same(first: Content, second: Content) -> bool:
-    if first is None or second is None:
-        return first is second
-    is_same_kind = (stat.S_IFMT(first[1]), first[1] & 0o100) == (stat.S_IFMT(second[1]), second[1] & 0o100)
-    return is_same_kind and first[0] == second[0]
-
-
-def apply(history: History, undo: Undo) -> Call:
+def apply(history: History, undo: Undo) -> CallRecord:
     """Carry an undo out, and return it as a call that can be undone in turn."""
     for write in undo.writes.values():
-        if stamp(write.path, follow=False) != write.stamp:
-            writing.apply(write)  # which refuses
+        writing.require_unchanged(write)
     with recorded(history, "undo", list(undo.repositories), undo.writes) as record:
         for top, repository in undo.repositories.items():
-            if State.load(history, Look(history, Kept()).project(top).state).local() != repository.present.local():
-                raise StateChanged([], f"{top} has changed since it was compared, and was left alone; try again")
+            if GitState.load(history, history.project(top).state).local() != repository.present.local():
+                raise writing.changed_meanwhile(top)
         record.command = " ".join(call.id for call in undo.calls[-1:])
         record.targets = list(undo.writes)[:100]
         history.save_call(record)
@@ -231,7 +218,7 @@ def apply(history: History, undo: Undo) -> Call:
     return record
 
 
-def _mark_undone(history: History, calls: Sequence[Call], record: Call) -> None:
+def _mark_undone(history: History, calls: Sequence[CallRecord], record: CallRecord) -> None:
     for call in calls:
         call.undone_by = record.number
         history.save_call(call)

@@ -9,13 +9,16 @@ import tempfile
 from typing import NamedTuple
 
 from stateguard import Guard, Misuse, StateChanged
-from stateguard.adapter import visible
+from stateguard.adapter import Copies, visible
 from stateguard_adapters.fs import File
 from stateguard_adapters.fs.git import git
+from stateguard_adapters.fs.observing.reading import content_of
 from stateguard_adapters.fs.stamps import stamp
-from stateguard_adapters.workspace.files import databases
 from stateguard_adapters.workspace.files.layout import is_text
-from stateguard_adapters.workspace.history.copies import Kept, content_of
+from stateguard_adapters.workspace.history import sqlite_files
+
+#: A file's content and mode. None stands for no file.
+Content = tuple[bytes, int] | None
 
 
 class Conflict(Exception):
@@ -31,13 +34,14 @@ class Write(NamedTuple):
     mode: int
     #: The path's stamp when the write was worked out.
     stamp: str
+    #: The content is the present one with the lost work merged in.
     merged: bool = False
     #: Where what has the name now is moved to, since it cannot be copied.
     aside: str = ""
 
 
 def merge(present: bytes, base: bytes, other: bytes) -> bytes:
-    """`present` with the changes from `base` to `other`. Raises `Conflict`."""
+    """Apply to `present` the changes from `base` to `other`. Raises `Conflict`."""
     if not all(map(is_text, (present, base, other))):
         raise Conflict
     with tempfile.TemporaryDirectory() as folder:
@@ -52,12 +56,30 @@ def merge(present: bytes, base: bytes, other: bytes) -> bytes:
     return merged
 
 
+def is_same(first: Content, second: Content) -> bool:
+    """Whether two files are the same to git: in their bytes, their type and whether they can be run."""
+    if first is None or second is None:
+        return first is second
+    is_same_kind = (stat.S_IFMT(first[1]), first[1] & 0o100) == (stat.S_IFMT(second[1]), second[1] & 0o100)
+    return is_same_kind and first[0] == second[0]
+
+
+def changed_meanwhile(path: str) -> StateChanged:
+    """The error for a path that has changed while the person decided."""
+    return StateChanged([], f"{visible(path)} has changed since it was compared, and was left alone; try again")
+
+
+def require_unchanged(write: Write) -> None:
+    """Raise that error if the path is no longer as it was when the write was worked out."""
+    if stamp(write.path, follow=False) != write.stamp:
+        raise changed_meanwhile(write.path)
+
+
 def apply(write: Write) -> None:
-    """Raises `StateChanged` if the path is no longer as it was, and leaves it alone."""
+    """Carry a write out. If the path has changed, it raises `StateChanged` and leaves it alone."""
     path = write.path
     present = content_of(path)
-    if stamp(path, follow=False) != write.stamp:
-        raise StateChanged([], f"{visible(path)} has changed since it was compared, and was left alone; try again")
+    require_unchanged(write)
     if write.aside:
         if os.path.lexists(write.aside):
             raise Misuse(f"{path} cannot be moved aside, as {write.aside} exists")
@@ -71,32 +93,30 @@ def apply(write: Write) -> None:
     if write.content is not None and stat.S_ISLNK(write.mode):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.symlink(os.fsdecode(write.content), path)
-    elif write.content is not None and write.content.startswith(databases.MAGIC):
+    elif write.content is not None and write.content.startswith(sqlite_files.MAGIC):
         _write_database(write, write.content, present)
     else:
-        _swap(write, present)
+        _write_file(write, present)
 
 
 def _write_database(write: Write, content: bytes, present: bytes | None) -> None:
-    sides = [side for side in (write.path + suffix for suffix in databases.SIDE_FILES) if os.path.lexists(side)]
-    if present is not None and present.startswith(databases.MAGIC) and sides:
-        databases.write_into(write.path, content, Kept().folder)
+    sides = [side for side in (write.path + suffix for suffix in sqlite_files.SIDE_FILES) if os.path.lexists(side)]
+    if present is not None and present.startswith(sqlite_files.MAGIC) and sides:
+        sqlite_files.write_into(write.path, content, Copies().folder)
         return
     for side in sides:  # SQLite would apply another database's journal to this one
         os.rename(side, f"{side}.replaced-{os.urandom(4).hex()}")
-    _swap(write, present, in_place=True)  # a program may have it open
+    _write_file(write, present, in_place=True)  # a program may have it open
 
 
-def _swap(write: Write, present: bytes | None, *, in_place: bool = False) -> None:
-    """Through a handle, which does not destroy a save that comes at the last moment."""
+def _write_file(write: Write, present: bytes | None, *, in_place: bool = False) -> None:
+    """Write through a file handle, which does not destroy a save that comes at the last moment."""
     if write.content is None and present is None:
         return
     guard, file, mode = Guard(), File(write.path), stat.S_IMODE(write.mode) & 0o777
     ticket = guard.check(file)
     if content_of(write.path) != present:
-        raise StateChanged(
-            [], f"{visible(write.path)} has changed since it was compared, and was left alone; try again"
-        )
+        raise changed_meanwhile(write.path)
     if present is not None and not os.access(write.path, os.W_OK):
         os.chmod(write.path, 0o600)
     with guard.use(ticket) as held:

@@ -9,12 +9,12 @@ from collections.abc import Collection
 
 from stateguard_adapters.workspace.plans.plan import Plan
 from stateguard_adapters.workspace.shell.state import Shell, TooComplex
-from stateguard_adapters.workspace.shell.walk import Walker
+from stateguard_adapters.workspace.shell.walk import StatementWalker
 
 
 def analyse(command: str, folder: str, known: Collection[str] = ()) -> Plan:
-    """`known` holds the real paths that the agent has read. A command on a whole folder concerns only those."""
-    shell = Shell(folder, known, Walker())
+    """Make the plan of a command. Of the files in a folder that it acts on as a whole, only `known` ones are named."""
+    shell = Shell(folder, known, StatementWalker())
     try:
         shell.show(shell.script(command))
     except (TooComplex, RecursionError):

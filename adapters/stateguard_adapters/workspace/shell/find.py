@@ -5,18 +5,13 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, table, values
 
 _TESTS = ("-name", "-iname", "-path", "-type", "-maxdepth", "-mindepth")
 _ACTIONS = ("-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0")
 
 
-def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow one of these programs."""
-    return _find(shell, arguments) if program == "find" else _xargs(shell, arguments, stdin)
-
-
-def _find(shell: Shell, arguments: list[Word]) -> Stream:
+def _find(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     """Only files that the agent has read are searched, and only with plain tests that must all hold."""
     start = next((i for i, word in enumerate(arguments) if word and word[0] in "-(!"), len(arguments))
     end = next((i for i, word in enumerate(arguments) if word in _ACTIONS), len(arguments))
@@ -39,7 +34,7 @@ def _find(shell: Shell, arguments: list[Word]) -> Stream:
 
 
 def _plain_tests(words: list[Word]) -> list[tuple[bool, str, str]] | None:
-    """Each test with its value, and before them whether it must hold or fail."""
+    """Each test with its value, after whether it must hold or fail. None if a test is not understood."""
     tests = []
     rest = iter(words)
     for word in rest:
@@ -72,7 +67,7 @@ def _holds(test: str, value: str, root: str, name: str) -> bool:
     return fnmatchcase(os.path.basename(name) if test == "-name" else os.path.join(root, name), value)
 
 
-def _xargs(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+def _xargs(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, command = split_options(arguments, "-I -n -P -L -d -a -E -s --max-args --max-procs", leading=True)
     source = "".join(piece for piece in stdin if isinstance(piece, str))
     marks = values(options, "-I")
@@ -96,3 +91,6 @@ def _for_each(shell: Shell, command: list[Word], mark: str, items: list[Word]) -
         words = [item and word.replace(mark, item) if word and mark in word else word for word in command]
         output += shell.fork().run(words, [])
     return output
+
+
+PROGRAMS = table({"find": _find, "xargs": _xargs})

@@ -7,16 +7,14 @@ from functools import partial
 
 from stateguard_adapters.fs.git import fields, git, top_of, without_filters
 from stateguard_adapters.workspace.files.kinds import CACHES
-from stateguard_adapters.workspace.files.repository import work_trees
-from stateguard_adapters.workspace.plans.plan import Drop, Plan
+from stateguard_adapters.workspace.files.repository import path_in, work_trees
+from stateguard_adapters.workspace.plans.plan import Drop
 from stateguard_adapters.workspace.shell import writers
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, values
+from stateguard_adapters.workspace.shell.state import Options, Shell, Stream, Word, split_options, values
 
-Options = dict[str, list[Word]]
-
-_INERT = (
-    "add blame branch cat-file describe diff fetch grep log ls-files remote rev-list rev-parse shortlog show status"
-)
+#: These change no file in the work tree.
+_INERT = """add blame branch cat-file describe diff fetch grep log ls-files remote rev-list rev-parse shortlog show
+    status"""
 _VALUED = {
     "checkout": "-b -B --orphan",
     "switch": "-c -C",
@@ -32,13 +30,10 @@ _UNDER_WAY = "--abort --continue --skip --quit --dry-run"
 
 
 def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow git."""
+    """Follow a git command."""
     general, rest = split_options(arguments, "-C -c --git-dir --work-tree", leading=True)
-    shell = shell.fork()
-    for folder in values(general, "-C"):
-        shell.folder = shell.path(folder)
+    shell = shell.inside(values(general, "-C"))
     command = (rest[0] if rest else "status") or ""
-    output: Stream = [None]
     if shell.folder and not values(general, "--git-dir --work-tree"):
         if rest == ["rev-parse", "--show-toplevel"]:
             return [top_of(os.path.realpath(shell.folder)), "\n"]
@@ -47,15 +42,17 @@ def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
         if command == "mv" and not values(options, "-n --dry-run"):
             for source, destination in writers.destinations(shell, {}, operands):
                 writers.move(shell, source, destination)
-            return output
-        if not values(options, "--dry-run --cached -p --patch" + " -n" * (command != "commit")):
+            return [None]
+        is_dry_run = values(options, "--dry-run") or ("-n" in options and command != "commit")
+        if not is_dry_run and not values(options, "--cached -p --patch"):
             _follow_files(shell, command, options, operands, rest)
-            _follow_commits(shell.plan, shell.folder, command, options, operands)
-        shell.plan.earlier_git.append((command, [*options, *filter(None, operands)]))
-    return output if command in _INERT.split() else shell.unknown()
+            shell.plan.drops += _drops(shell, shell.folder, command, options, operands)
+        shell.earlier_git.commands.append((command, [*options, *filter(None, operands)]))
+    return [None] if command in _INERT.split() else shell.unknown()
 
 
 def _follow_branch(shell: Shell, folder: str, command: str, arguments: list[Word], options: Options) -> None:
+    """Note whether a command relies on the branch, shows it or switches it."""
     plan = shell.plan
     plan.folders.append(folder)
     plan.merges |= command in (*_MERGES, "apply", "checkout", "restore")
@@ -64,20 +61,20 @@ def _follow_branch(shell: Shell, folder: str, command: str, arguments: list[Word
     if command in ("checkout", "switch") and "--" not in arguments:
         names = [word for word in arguments if word == "-" or not (word or "").startswith("-")]
         is_file = command == "checkout" and "-b" not in arguments and os.path.lexists(shell.path([*names, ""][0]) or "")
-        plan.switches |= bool(names) and not is_file
+        shell.earlier_git.has_switched |= bool(names) and not is_file
     moves_it = command in ("commit", "push", *_MERGES) or (command == "reset" and values(options, "--hard --soft"))
-    if moves_it and not plan.switches and not values(options, _UNDER_WAY):
+    if moves_it and not shell.earlier_git.has_switched and not values(options, _UNDER_WAY):
         plan.on_branch.append(folder)
 
 
 def _follow_files(shell: Shell, command: str, options: Options, operands: list[Word], words: list[Word]) -> None:
+    """Note the files whose uncommitted work a command throws away, or commits."""
     forced = values(options, "-f --force --discard-changes")
     named = words[words.index("--") + 1 :] if "--" in words else operands
+    is_forced_switch = command in ("checkout", "switch") and forced and "--" not in words
     if command == "clean" and "-i" not in options:
         _clean(shell, options, operands)
-    elif (command == "reset" and "--hard" in options) or (
-        command in ("checkout", "switch") and forced and "--" not in words
-    ):
+    elif is_forced_switch or (command == "reset" and "--hard" in options):
         _discard_tracked(shell, [":/"], staged=True)
     elif command == "restore" and (values(options, "-W --worktree") or not values(options, "-S --staged")):
         _discard_tracked(shell, named, staged=bool(values(options, "-S --staged")))
@@ -98,7 +95,7 @@ def _commit(shell: Shell, folder: str, options: Options, named: list[str]) -> No
     plan = shell.plan
     plan.commits.append(folder)
     plan.commits_named = bool(named) and not values(options, "-i --include")
-    adds = [given for earlier, given in plan.earlier_git if earlier == "add"]
+    adds = [given for earlier, given in shell.earlier_git.commands if earlier == "add"]
     if named or values(options, "-a --all"):
         adds.append(["-u", *named])
     for given in adds:
@@ -107,44 +104,45 @@ def _commit(shell: Shell, folder: str, options: Options, named: list[str]) -> No
         plan.stages.append(partial(_listed, shell, "ls-files", "--modified", *untracked, "--", *pathspecs))
 
 
-def _follow_commits(plan: Plan, folder: str, command: str, options: Options, operands: list[Word]) -> None:
-    """Note the commits and stashes that would go. After a part that may have saved them, that cannot be foreseen."""
+def _drops(shell: Shell, folder: str, command: str, options: Options, operands: list[Word]) -> list[Drop]:
+    """The commits and stashes that would go. After a part that may have saved them, that cannot be foreseen."""
     names = [word for word in operands if word]
     if len(names) < len(operands):
-        return
-    is_first = not any(
-        earlier in ("branch", "commit", "push", "stash", "tag", *_MERGES) for earlier, _ in plan.earlier_git
-    )
+        return []
+    is_first = not shell.earlier_git.has_run("branch", "commit", "push", "stash", "tag", *_MERGES)
     if command == "push":
-        _push(plan, folder, options, names, is_first)
-    elif not is_first:
-        return
-    elif command == "branch" and (
-        "-D" in options or (values(options, "-d --delete") and values(options, "-f --force"))
-    ):
-        plan.drops += [] if values(options, "-r --remotes") else [Drop(folder, "branch", names)]
-    elif command == "reset" and "--hard" in options and names and not plan.switches:
-        plan.drops.append(Drop(folder, "reset", names))
-    elif command == "stash" and names[:1] == ["clear"]:
-        plan.drops.append(Drop(folder, "stash", []))
-    elif command == "stash" and names[:1] in (["drop"], ["pop"]):
+        return _forced_pushes(folder, options, names, is_first)
+    if not is_first:
+        return []
+    is_forced_deletion = "-D" in options or (values(options, "-d --delete") and values(options, "-f --force"))
+    if command == "branch" and is_forced_deletion and not values(options, "-r --remotes"):
+        return [Drop(folder, "branch", names)]
+    if command == "reset" and "--hard" in options and names and not shell.earlier_git.has_switched:
+        return [Drop(folder, "reset", names)]
+    if command == "stash" and names[:1] == ["clear"]:
+        return [Drop(folder, "stash", [])]
+    if command == "stash" and names[:1] in (["drop"], ["pop"]):
         which = [*names[1:], "0"][0]
         which = f"stash@{{{which}}}" if which.isdecimal() else which
-        plan.drops.append(Drop(folder, "stash" if names[0] == "drop" else "pop", [which]))
+        return [Drop(folder, "stash" if names[0] == "drop" else "pop", [which])]
+    return []
 
 
-def _push(plan: Plan, folder: str, options: Options, names: list[str], is_first: bool) -> None:
+def _forced_pushes(folder: str, options: Options, names: list[str], is_first: bool) -> list[Drop]:
     remote, *specifications = names or [""]
-    is_leased = "--force-with-lease" in options and not values(options, "-f --force")
+    is_forced, drops = bool(values(options, "-f --force")), []
+    is_leased = "--force-with-lease" in options and not is_forced
     for specification in specifications or ["HEAD"]:
         source, _, branch = specification.removeprefix("+").partition(":")
-        if source and (is_leased or specification.startswith("+") or values(options, "-f --force")):
-            plan.drops.append(Drop(folder, "push", [remote, source * is_first, branch or source], is_leased))
+        if source and (is_leased or is_forced or specification.startswith("+")):
+            drops.append(Drop(folder, "push", [remote, source if is_first else "", branch or source], is_leased))
+    return drops
 
 
 def _clean(shell: Shell, options: Options, operands: list[Word]) -> None:
+    """Follow `git clean`, by having `git ls-files` list the same files."""
     ignored = "-x" in options or "-X" in options
-    earlier = [(command, set(given)) for command, given in shell.plan.earlier_git]
+    earlier = [(command, set(given)) for command, given in shell.earlier_git.commands]
     is_saved = any(c == "add" or (c == "stash" and given & {"-u", "--include-untracked"}) for c, given in earlier)
     if is_saved and not ignored:
         return
@@ -160,15 +158,15 @@ def _clean(shell: Shell, options: Options, operands: list[Word]) -> None:
 
 
 def _discard_tracked(shell: Shell, words: list[Word], *, staged: bool) -> None:
-    """Only git can tell a branch from a path, and a changed file from a clean one."""
+    """Note the changed files that are put back. Only git can tell those from clean ones, and a branch from a path."""
     pathspecs = _pathspecs(shell, words)
     shell.plan.resets |= staged
-    if not pathspecs or any(command in ("commit", "stash") for command, _ in shell.plan.earlier_git):
+    if not pathspecs or shell.earlier_git.has_run("commit", "stash"):
         return
     paths = _listed(shell, "ls-files", "--modified", "--", *pathspecs)
     if staged and (top := top_of(os.path.realpath(shell.folder or ""))):
         names = fields(git(shell.folder or "", "diff-index", "-z", "--cached", "--name-only", "HEAD", "--", *pathspecs))
-        paths += [os.path.join(top, name) for name in names]
+        paths += [path_in(top, name) for name in names]
     _discard(shell, list(dict.fromkeys(paths)))
 
 
@@ -180,6 +178,7 @@ def _pathspecs(shell: Shell, words: list[Word]) -> list[str]:
 
 
 def _listed(shell: Shell, command: str, *arguments: str) -> list[str]:
+    """The absolute paths that a git command lists."""
     folder = os.path.realpath(shell.folder or "")
     settings = without_filters(folder) if "--modified" in arguments else {}
     names = fields(git(folder, command, "-z", *arguments, settings=settings))

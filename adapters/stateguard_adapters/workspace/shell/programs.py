@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from importlib import import_module
 
+from stateguard_adapters.workspace.shell import find, git, readers, runners, writers
 from stateguard_adapters.workspace.shell.state import Shell, Stream, Word
-
-Follow = Callable[[Shell, str, list[Word], Stream], Stream]
 
 # These change no file, and what they print is no read of one.
 _INERT = """: [ basename cksum cmp date df diff dirname du exit false file free hostname id ls md5sum mktemp pgrep
@@ -25,14 +22,9 @@ _CHECKS = """ava, cargo check, cargo clippy, cargo test, ctest, dotnet test, esl
 _REWRITING = ("fix", "update", "write", "bless", "accept", "regen", "snapshot", "noqa")
 _FORMATTERS = "autoflake autopep8 biome black clang-format gofmt goimports isort pre-commit prettier rustfmt shfmt yapf"
 _TIDYING = ("fmt", "format", "fix")
-# The module that follows each program. Only the one that is needed is imported.
-_MODULES = {
-    "readers": "awk bat batcat cat echo gawk head less mawk more nl printf pwd sed gsed tail",
-    "writers": "apply_patch applypatch chgrp chmod chown cp curl dd install ln mkdir mv rm rsync shred sort sponge tee "
-    "touch truncate unlink wget",
-    "git": "git",
-    "find": "find xargs",
-}
+#: The programs that are followed and run no other, so that their arguments name no formatter.
+_PLAIN = readers.PROGRAMS | writers.PROGRAMS | find.PROGRAMS | {"git": git.follow}
+_FOLLOWED = _PLAIN | runners.PROGRAMS
 
 
 def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Stream:
@@ -45,17 +37,15 @@ def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Str
     if _only_checks(program, arguments) and not (path and os.path.realpath(path) in shell.known):
         shell.plan.checks = True
         return [None]
-    # A project's own ./test or bin/install is not the system's.
     if path and not path.startswith(("/bin/", "/usr/", "/opt/homebrew/")):
-        shell.plan.opaque = True
-    elif program in _INERT.split():
+        shell.plan.opaque = True  # a project's own ./test or bin/install is not the system's
+        return runners.PROGRAMS.get(program, runners.follow_other)(shell, program, arguments, stdin)
+    if program in _INERT.split():
         return [] if program in (":", "true") else [None]
-    elif program in _FILTERS.split():
+    if program in _FILTERS.split():
         shell.take(arguments)
         return [None]
-    elif module := next((module for module, names in _MODULES.items() if program in names.split()), None):
-        return _follower(module)(shell, program, arguments, stdin)
-    return _follower("runners")(shell, program, arguments, stdin)
+    return _FOLLOWED.get(program, runners.follow_other)(shell, program, arguments, stdin)
 
 
 def _only_checks(program: str, arguments: list[Word]) -> bool:
@@ -69,22 +59,16 @@ def _only_checks(program: str, arguments: list[Word]) -> bool:
 
 
 def _tidies(program: str, arguments: list[Word]) -> bool:
-    """As `black`, `python -m black`, `cargo fmt`, `npm run lint:fix` and `eslint . --fix` do."""
-    if program in (*_INERT.split(), *_FILTERS.split(), "git") or any(
-        program in names.split() for names in _MODULES.values()
-    ):
+    """Whether a command tidies files, as `python -m black`, `cargo fmt`, `npm run lint:fix` and `eslint --fix` do."""
+    if program in _PLAIN or program in _INERT.split() or program in _FILTERS.split():
         return False
     words = [os.path.basename(word).removesuffix(".cjs") for word in (program, *arguments[:2]) if word]
     is_named = any(word in _FORMATTERS.split() or word.rpartition(":")[2] in _TIDYING for word in words)
     return is_named or "--fix" in arguments
 
 
-def _follower(module: str) -> Follow:
-    follower: Follow = import_module(f"stateguard_adapters.workspace.shell.{module}").follow
-    return follower
-
-
 def _known_on_path(shell: Shell, name: str) -> str | None:
+    """The script that a bare name runs from `PATH`, if the agent has read it."""
     if not any(path.endswith(os.sep + name) for path in shell.known):
         return None
     for folder in shell.variables.get("PATH", "").split(os.pathsep):

@@ -5,32 +5,20 @@ from __future__ import annotations
 import re
 
 from stateguard_adapters.workspace.plans.plan import Access, Cut
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, text_of, values
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, table, text_of, values
 from stateguard_adapters.workspace.shell.words import c_escapes
 
 _VALUED = {"nl": "-b -d -f -h -i -l -n -s -v -w", "bat": "-l -r -H --language --line-range --style --theme"}
 
 
-def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow one of these programs."""
-    if program in ("head", "tail"):
-        return _ends(shell, program, arguments, stdin)
-    if program.endswith("sed"):
-        return _sed(shell, arguments, stdin)
-    if program.endswith("awk"):
-        return _awk(shell, arguments, stdin)
-    if program == "echo":
-        return _echo(arguments)
-    if program == "printf":
-        return _printf(shell, arguments)
-    if program == "pwd":
-        return [shell.folder, "\n"]
+def _cat(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, files = split_options(arguments, _VALUED.get(program.replace("batcat", "bat"), ""))
     lines = shell.open(files, stdin)
     return lines if program == "cat" and not options else _cut(lines, [(None, None)])
 
 
 def _cut(stream: Stream, cuts: list[Cut]) -> Stream:
+    """The output of a program that prints these slices of its input, perhaps with something added."""
     reads = [piece for piece in stream if isinstance(piece, Access)]
     return [
         *(Access(read.path, "read", cuts=[*read.cuts, cut], late=read.late) for cut in cuts for read in reads),
@@ -43,7 +31,7 @@ def _number(word: Word) -> int | None:
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 18 else None
 
 
-def _ends(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+def _head_or_tail(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     if arguments and (first := arguments[0]) and first[0] == "-" and first[1:].isdigit():
         arguments = ["-n", first[1:], *arguments[1:]]
     options, files = split_options(arguments, "-n --lines -c --bytes -s --pid")
@@ -61,7 +49,7 @@ def _ends(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> S
     return _cut(shell.open(files, stdin), [cut])
 
 
-def _sed(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+def _sed(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     # A backup suffix is part of the option, and on macOS an empty one is an argument of its own.
     spelled = ["-i" if word and word.startswith("-i") else word for word in arguments if word != ""]
     options, files = split_options(spelled, "-e --expression -f --file -l")
@@ -82,6 +70,7 @@ def _sed(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
 
 
 def _sed_cuts(script: str, *, quiet: bool) -> list[Cut]:
+    """The lines that a script prints by number, as `1,40p` and `20q` do."""
     commands = [command for command in "".join(script.split()).split(";") if command]
     if not quiet:
         count = _number(commands[0][:-1]) if len(commands) == 1 and commands[0].endswith("q") else None
@@ -97,7 +86,7 @@ def _sed_cuts(script: str, *, quiet: bool) -> list[Cut]:
     return cuts
 
 
-def _awk(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+def _awk(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, operands = split_options(arguments, "-F -v -f -i", leading=True)
     for file in values(options, "-f"):
         shell.access(file, "use")
@@ -114,7 +103,7 @@ def _awk(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
     return _cut(lines, [(max((_number(ends[1]) or 1) - 1, 0), _number(ends[2] or ends[3]))])
 
 
-def _echo(arguments: list[Word]) -> Stream:
+def _echo(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     flags = ""
     while arguments and arguments[0] in ("-n", "-e", "-ne", "-en"):
         flags, arguments = f"{flags}{arguments[0]}", arguments[1:]
@@ -122,7 +111,7 @@ def _echo(arguments: list[Word]) -> Stream:
     return [c_escapes(line) if line and "e" in flags else line, "" if "n" in flags else "\n"]
 
 
-def _printf(shell: Shell, arguments: list[Word]) -> Stream:
+def _printf(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     if arguments[:1] == ["-v"]:
         shell.variables.clear()
     template = c_escapes(arguments[0]) if arguments and arguments[0] else None
@@ -137,3 +126,16 @@ def _printf(shell: Shell, arguments: list[Word]) -> Stream:
         output.append(end)
         if not (rest and leads):
             return output
+
+
+PROGRAMS = table(
+    {
+        "bat batcat cat less more nl": _cat,
+        "head tail": _head_or_tail,
+        "sed gsed": _sed,
+        "awk gawk mawk": _awk,
+        "echo": _echo,
+        "printf": _printf,
+        "pwd": lambda shell, *_: [shell.folder, "\n"],
+    }
+)

@@ -38,50 +38,66 @@ def respell(script: str, documents: dict[str, Document]) -> str:
     """The same script for the grammar. Its here-documents are added to `documents`, under their names."""
     if "<<" not in script and "\\ " not in script and "\n\\" not in script:
         return script
-    pieces: list[str] = []
-    waiting: list[Document] = []
-    open_marks = [""]  # quotes and parentheses; "((" stands for one of the parentheses of arithmetic
-    place = 0
+    reader, pieces, place = _Reader(script, documents), [], 0
     while place < len(script):
-        mark, within = script[place], open_marks[-1]
-        end, piece = place + 1, None
-        starts_word = within != '"' and (not place or script[place - 1] in _WORD_ENDS)
-        if mark == "\\":
-            end += 1
-            escaped = script[place + 1 : end]
-            if (escaped == " " and within != '"') or (escaped.isalpha() and starts_word):
-                piece = f"'{escaped}'"
-        elif mark == '"':
-            open_marks.pop() if within == '"' else open_marks.append('"')
-        elif mark == "`":
-            end = _closing(script, mark, end)
-        elif script.startswith("$(", place) or (mark == "(" and within != '"'):
-            end += mark == "$"
-            open_marks.append("((" if within == "((" or script.startswith("(", end) else "(")
-        elif within == '"':
-            pass
-        elif mark == ")" and within:
-            open_marks.pop()
-        elif mark == "'":
-            end = _find(script, mark, end) + 1
-        elif script.startswith("$'", place):
-            end = _closing(script, "'", end + 1)
-        elif mark == "#" and starts_word:
-            end = _find(script, "\n", end)
-        elif script.startswith("<<<", place):
-            end, piece = place + 3, f"<{HERE} "
-        elif script.startswith("<<", place) and within != "((":
-            document, end = _announced(script, place + 2)
-            name = f"{HERE}{len(documents)}"
-            documents[name], piece = document, "<" + name
-            waiting.append(document)
-        elif mark == "\n":
-            piece = mark
-            while waiting:
-                end = waiting.pop(0).fill(script, end)
+        end, piece = reader.take(place)
         pieces.append(piece or script[place:end])
         place = end
     return "".join(pieces)
+
+
+class _Reader:
+    """Goes through a script a piece at a time, and keeps track of the quotes and parentheses that are open."""
+
+    def __init__(self, script: str, documents: dict[str, Document]) -> None:
+        self._script, self._documents = script, documents
+        #: The here-documents whose text starts on the next line.
+        self._waiting: list[Document] = []
+        #: "((" stands for one of the parentheses of arithmetic, in which `<<` is a shift.
+        self._open = [""]
+
+    def take(self, place: int) -> tuple[int, str | None]:
+        """Where the piece that starts at a place ends, and its new spelling if it has one."""
+        script, mark, is_quoted = self._script, self._script[place], self._open[-1] == '"'
+        if mark == "\\":
+            escaped = script[place + 1 : place + 2]
+            is_misread = not is_quoted and (escaped == " " or (escaped.isalpha() and self._starts_word(place)))
+            return place + 2, f"'{escaped}'" if is_misread else None
+        if mark == "`":
+            return _closing(script, mark, place + 1), None
+        if script.startswith("$(", place) or (mark == "(" and not is_quoted):
+            end = script.index("(", place) + 1
+            self._open.append("((" if self._open[-1] == "((" or script.startswith("(", end) else "(")
+            return end, None
+        if mark == ('"' if is_quoted else ")") and self._open[-1]:
+            self._open.pop()
+        elif mark == '"':
+            self._open.append(mark)
+        elif not is_quoted:
+            return self._take_unquoted(place)
+        return place + 1, None
+
+    def _take_unquoted(self, place: int) -> tuple[int, str | None]:
+        script, mark, end = self._script, self._script[place], place + 1
+        if mark == "'":
+            return _find(script, mark, end) + 1, None
+        if script.startswith("$'", place):
+            return _closing(script, "'", end + 1), None
+        if mark == "#" and self._starts_word(place):
+            return _find(script, "\n", end), None
+        if script.startswith("<<<", place):
+            return place + 3, f"<{HERE} "
+        if script.startswith("<<", place) and self._open[-1] != "((":
+            document, end = _announced(script, place + 2)
+            self._documents[name := f"{HERE}{len(self._documents)}"] = document
+            self._waiting.append(document)
+            return end, "<" + name
+        while mark == "\n" and self._waiting:
+            end = self._waiting.pop(0).fill(script, end)
+        return end, mark
+
+    def _starts_word(self, place: int) -> bool:
+        return not place or self._script[place - 1] in _WORD_ENDS
 
 
 def _announced(script: str, start: int) -> tuple[Document, int]:

@@ -5,9 +5,17 @@ from __future__ import annotations
 import os
 
 from stateguard_adapters.workspace.plans.plan import Access
-from stateguard_adapters.workspace.shell.state import INHERITED, Shell, Stream, Word, split_options, text_of, values
+from stateguard_adapters.workspace.shell.state import (
+    INHERITED,
+    Shell,
+    Stream,
+    Word,
+    split_options,
+    table,
+    text_of,
+    values,
+)
 
-_SHELLS = ("bash", "sh", "zsh", "dash", "ksh", "ash")
 # For each: the options that take a value, and those that mean that no script file is run.
 _INTERPRETERS = {
     "python": ("-c -m -W -X", "-c -m"),
@@ -46,43 +54,38 @@ _SUBCOMMANDS = {
 }
 
 
-def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow one of these programs, or one of which nothing is known."""
-    if program in ("cd", "pushd", "popd"):
-        return _change_folder(shell, program, arguments)
-    if program in ("read", "mapfile", "readarray", "getopts", "shift"):
-        shell.variables = {name: value for name, value in shell.variables.items() if name not in arguments}
-        shell.arguments = [None]
-        return []
-    if program == "wait":
-        shell.plan.background &= bool(arguments)
-        return []
-    if program == "eval":
-        source = text_of([piece for word in arguments for piece in (word, " ")])
-        return shell.unknown() if source is None else shell.script(source, stdin)
-    if program in _SHELLS:
-        return _shell(shell, arguments, stdin)
-    if program in _WRAPPERS:
-        return _wrapper(shell, program, arguments, stdin)
-    if program in _SUBCOMMANDS and arguments[:1] == [_SUBCOMMANDS[program]]:
-        return _project_runner(shell, arguments[1:], stdin)
-    if program in ("source", "."):
-        _run_file(shell, arguments[:1] or [None], stdin)
-    elif program in ("stateguard", "stateguard-runtime"):
-        shell.plan.own_commands.append([word or "" for word in arguments])
-    elif (language := program.rstrip("0123456789.").replace("nodejs", "node")) in _INTERPRETERS:
+def follow_other(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """Follow a program that may change any file. Of some it is known which script they run."""
+    if (language := program.rstrip("0123456789.").replace("nodejs", "node")) in _INTERPRETERS:
         _interpreter(shell, language, arguments, stdin)
-    elif program in ("make", "gmake"):
-        if _make(shell, arguments) in (["test"], ["tests"]):
-            shell.plan.checks = True
-            return [None]
+    elif program in ("source", "."):
+        _run_file(shell, arguments[:1] or [None], stdin)
     elif program == "go" and arguments[:1] == ["run"]:
         _run_file(shell, [word for word in arguments if word and word.endswith(".go")] or [None], [])
+    elif program in ("stateguard", "stateguard-runtime"):
+        shell.plan.own_commands.append([word or "" for word in arguments])
     shell.take(arguments)
     return shell.unknown()
 
 
-def _change_folder(shell: Shell, program: str, arguments: list[Word]) -> Stream:
+def _read(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """These give variables and arguments values that are not known."""
+    shell.variables = {name: value for name, value in shell.variables.items() if name not in arguments}
+    shell.arguments = [None]
+    return []
+
+
+def _wait(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    shell.plan.background &= bool(arguments)
+    return []
+
+
+def _eval(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    source = text_of([piece for word in arguments for piece in (word, " ")])
+    return shell.unknown() if source is None else shell.script(source, stdin)
+
+
+def _change_folder(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     operands = split_options(arguments)[1]
     if program == "popd":
         shell.folder = shell.earlier_folders.pop() if shell.earlier_folders and not arguments else None
@@ -103,13 +106,14 @@ def _change_folder(shell: Shell, program: str, arguments: list[Word]) -> Stream:
 
 
 def _run_file(shell: Shell, words: list[Word], stdin: Stream) -> None:
+    """Note that files are run as scripts. With none, it is those that are piped in."""
     if not words or words[0] in ("-", "/dev/stdin"):
         words = [piece.path for piece in stdin if isinstance(piece, Access)]
     for word in words:
         shell.access(word, "use")
 
 
-def _shell(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
+def _shell(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     while arguments and arguments[0] in ("+e", "+u", "+x"):
         arguments = arguments[1:]
     options, operands = split_options(arguments, "-o -O --rcfile --init-file", leading=True)
@@ -137,9 +141,8 @@ def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -
     options, command = split_options(arguments, valued, leading=True)
     if program == "command" and values(options, "-v -V"):
         return [None]
-    inner = shell if program in ("command", "builtin", "time") else shell.fork()
-    for folder in values(options, {"env": "-C --chdir", "sudo": "-D --chdir"}.get(program, "")):
-        inner.folder = inner.path(folder)
+    folders = values(options, {"env": "-C --chdir", "sudo": "-D --chdir"}.get(program, ""))
+    inner = shell if program in ("command", "builtin", "time") else shell.inside(folders)
     if program == "env" and "-S" in options:
         return shell.unknown()
     command = command[skipped:]
@@ -148,14 +151,14 @@ def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -
     return (inner.detach() if program == "setsid" else inner).run(command, stdin)
 
 
-def _project_runner(shell: Shell, arguments: list[Word], stdin: Stream) -> Stream:
-    options, command = split_options(arguments, _RUN_VALUED, leading=True)
-    inner = shell.fork()
-    for folder in values(options, "--directory"):
-        inner.folder = inner.path(folder)
+def _project_runner(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """These run a command in a project's environment, which they may bring up to date first."""
+    if arguments[:1] != [_SUBCOMMANDS[program]]:
+        return follow_other(shell, program, arguments, stdin)
+    options, command = split_options(arguments[1:], _RUN_VALUED, leading=True)
     if "-m" in options or (command and (command[0] or "").endswith(".py")):
         command = ["python", *(["-m"] if "-m" in options else []), *command]
-    output = inner.run(command, stdin)
+    output = shell.inside(values(options, "--directory")).run(command, stdin)
     return output if shell.plan.checks and not shell.plan.opaque else output + shell.unknown()
 
 
@@ -164,9 +167,7 @@ def _interpreter(shell: Shell, language: str, arguments: list[Word], stdin: Stre
     if language in ("deno", "bun") and arguments[:1] == ["run"]:
         arguments = arguments[1:]
     if language in ("perl", "ruby"):  # a backup suffix is part of the option: -pi.bak
-        arguments = [
-            word.partition(".")[0] if word and word[0] == "-" and "i." in word[:6] else word for word in arguments
-        ]
+        arguments = [w.partition(".")[0] if w and w[0] == "-" and "i." in w[:6] else w for w in arguments]
     if language in ("python", "pypy") and "-m" in arguments:
         position = arguments.index("-m")
         if not split_options(arguments[:position], valued)[1]:
@@ -182,6 +183,7 @@ def _interpreter(shell: Shell, language: str, arguments: list[Word], stdin: Stre
 
 
 def _module(shell: Shell, arguments: list[Word]) -> None:
+    """Follow `python -m`."""
     if not arguments or not (name := arguments[0]):
         return
     if name == "stateguard":
@@ -191,13 +193,27 @@ def _module(shell: Shell, arguments: list[Word]) -> None:
             shell.access(path, "use")
 
 
-def _make(shell: Shell, arguments: list[Word]) -> list[Word]:
-    """Returns the targets."""
+def _make(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, targets = split_options(arguments, "-C --directory -f --file --makefile -I -o -W")
-    inner = shell.fork()
-    for folder in values(options, "-C --directory"):
-        inner.folder = inner.path(folder)
+    inner = shell.inside(values(options, "-C --directory"))
     usual = [path for path in map(inner.path, ("GNUmakefile", "makefile", "Makefile")) if path and os.path.isfile(path)]
     for file in values(options, "-f --file --makefile") or usual[:1]:
         inner.access(file, "use")
-    return targets
+    if targets not in (["test"], ["tests"]):
+        return follow_other(shell, program, arguments, stdin)
+    shell.plan.checks = True
+    return [None]
+
+
+PROGRAMS = table(
+    {
+        "cd popd pushd": _change_folder,
+        "getopts mapfile read readarray shift": _read,
+        "wait": _wait,
+        "eval": _eval,
+        "ash bash dash ksh sh zsh": _shell,
+        "gmake make": _make,
+        " ".join(_WRAPPERS): _wrapper,
+        " ".join(_SUBCOMMANDS): _project_runner,
+    }
+)

@@ -1,12 +1,14 @@
-"""The shell that a command is followed in, and what flows through its pipes."""
+"""The state of the shell that a command is followed in, and what flows through its pipes."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from stateguard import limits
+from stateguard_adapters.workspace.files.projects import native_path
 from stateguard_adapters.workspace.plans.plan import Access, Effect, Plan
 
 if TYPE_CHECKING:
@@ -16,8 +18,11 @@ if TYPE_CHECKING:
 Word = str | None
 #: Output, piece by piece: a known text, lines of a file (a `read`), or None for anything else.
 Stream = list[str | Access | None]
+#: Options with their values. An option without a value has an empty one.
+Options = dict[str, list[Word]]
+#: Follows one program, given the shell, its name, its arguments and its input, and returns its output.
+Follow = Callable[["Shell", str, list[Word], Stream], Stream]
 
-_MOST_COMMANDS = limits.SHELL_COMMANDS
 INHERITED = ("HOME", "PATH", "STATEGUARD_HOME")
 
 
@@ -25,8 +30,8 @@ class TooComplex(Exception):
     """Following the command any further would keep the agent waiting."""
 
 
-class Follower(Protocol):
-    """What follows shell source. Each method takes the input of what it follows, and returns the output."""
+class Walker(Protocol):
+    """What follows shell source, as `walk.py` does. Each method takes an input, and returns the output."""
 
     def script(self, shell: Shell, source: str, stdin: Stream) -> Stream: ...
 
@@ -35,10 +40,23 @@ class Follower(Protocol):
     def command(self, shell: Shell, arguments: Sequence[Word], stdin: Stream) -> Stream: ...
 
 
+@dataclass
+class EarlierGit:
+    """What git has done so far in a command line, which can change what a later git command will do."""
+
+    #: Each command, with its options and operands.
+    commands: list[tuple[str, list[str]]] = field(default_factory=list)
+    #: It has switched to a branch that it names.
+    has_switched: bool = False
+
+    def has_run(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.commands)
+
+
 class Shell:
     """A working folder and variables, either of which may be unknown, and the plan that is being filled in."""
 
-    def __init__(self, folder: str | None, known: Collection[str], walker: Follower) -> None:
+    def __init__(self, folder: str | None, known: Collection[str], walker: Walker) -> None:
         self.folder = folder
         self.known = known
         self.walker = walker
@@ -56,14 +74,22 @@ class Shell:
         #: Whether it may go on after the command has returned, and the shells so far that may.
         self.detached = False
         self.jobs: list[Shell] = []
-        self._budget = iter(range(_MOST_COMMANDS))
+        self.earlier_git = EarlierGit()
+        self._budget = iter(range(limits.SHELL_COMMANDS))
 
     def fork(self) -> Shell:
-        """A subshell."""
+        """A subshell. It has variables, functions and folders of its own, and shares the rest."""
         child = object.__new__(Shell)
         vars(child).update(vars(self))
         child.variables, child.functions = dict(self.variables), dict(self.functions)
         child.earlier_folders = list(self.earlier_folders)
+        return child
+
+    def inside(self, folders: Iterable[Word]) -> Shell:
+        """A subshell that has changed into each of the folders in turn, as `git -C` and `make -C` do."""
+        child = self.fork()
+        for folder in folders:
+            child.folder = child.path(folder)
         return child
 
     def detach(self) -> Shell:
@@ -96,7 +122,7 @@ class Shell:
         """The absolute path that an argument names, if that is known."""
         if not word or "\0" in word or (self.folder is None and not os.path.isabs(word)):
             return None
-        return os.path.join(self.folder or "", word)
+        return os.path.join(self.folder or "", native_path(word))
 
     def access(self, word: Word, effect: Effect, **details: Any) -> None:
         """Note an effect on the file that an argument names."""
@@ -147,15 +173,13 @@ def text_of(stream: Sequence[str | Access | None]) -> str | None:
     return "".join(texts) if len(texts) == len(stream) else None
 
 
-def split_options(
-    words: Sequence[Word], valued: str = "", *, leading: bool = False
-) -> tuple[dict[str, list[Word]], list[Word]]:
+def split_options(words: Sequence[Word], valued: str = "", *, leading: bool = False) -> tuple[Options, list[Word]]:
     """Options with their values, and operands. `valued` lists the options that take a value, as in "-n --lines".
 
     With `leading`, the options end at the first operand, as they do for a program that runs another.
     """
     takes_value = valued.split()
-    options: dict[str, list[Word]] = {}
+    options: Options = {}
     operands: list[Word] = []
     rest = iter(words)
     for word in rest:
@@ -175,6 +199,11 @@ def split_options(
     return options, operands
 
 
-def values(options: dict[str, list[Word]], names: str) -> list[Word]:
-    """The values given for any spelling of an option. An option without a value has an empty one."""
+def values(options: Options, names: str) -> list[Word]:
+    """The values given for any spelling of an option, as in "-f --force"."""
     return [value for name in names.split() for value in options.get(name, ())]
+
+
+def table(followers: Mapping[str, Follow]) -> dict[str, Follow]:
+    """Each program's function, given the programs of each function as one text."""
+    return {program: follow for programs, follow in followers.items() for program in programs.split()}

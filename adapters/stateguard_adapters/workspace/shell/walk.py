@@ -17,7 +17,7 @@ _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_statement", "ca
 _TERMINAL = ("/dev/stderr", "/dev/tty")
 
 
-class Walker:
+class StatementWalker:
     """Each method takes the input of what it follows, and returns the output."""
 
     def __init__(self) -> None:
@@ -55,6 +55,7 @@ class Walker:
         return programs.follow(shell, name, rest, stdin)
 
     def _chain(self, shell: Shell, chain: list[Step], stdin: Stream) -> Stream:
+        """Follow commands that are joined by `&&`, `||` and pipes."""
         output: Stream = []
         flowing, before = stdin, ";"
         for step in chain:
@@ -113,14 +114,14 @@ class Walker:
         return stdin
 
     def _write(self, shell: Shell, operator: str, target: Word, output: Stream) -> Stream:
-        """Return what is left of the output."""
+        """Send output to one redirection's target, and return what is left of it."""
         takes_output = operator.partition(">")[0] in ("", "1", "&")
         duplicates = operator.endswith("&") and (target is None or target.isdigit() or target == "-")
         if target == "/dev/stdout" or (duplicates and target == "1"):
             return output
         if takes_output and (target in _TERMINAL or (duplicates and target == "2")):
             shell.show(output)
-        elif not duplicates and not operator.endswith("&-") and target != os.devnull:
+        elif not duplicates and not operator.endswith("&-") and target not in ("/dev/null", os.devnull):
             content = text_of(output) if takes_output else None
             effect: Effect = "incidental" if operator.endswith(">>") else "replace"
             shell.access(target, effect, content=content, streamed=content is None)

@@ -86,7 +86,7 @@ def c_escapes(source: str) -> Word:
 
 
 def _adjoining(nodes: Iterable[Node]) -> list[list[Node]]:
-    """The grammar breaks some words in two, as at an escaped line feed."""
+    """Group the nodes of each word. The grammar breaks some words in two, as at an escaped line feed."""
     groups: list[list[Node]] = []
     for node in nodes:
         gap = node.start_byte - groups[-1][-1].end_byte if groups else 1
@@ -105,6 +105,7 @@ def _before(node: Node, count: int) -> bytes:
 
 
 def _joined(shell: Shell, nodes: Iterable[Node], split: bool) -> Word:
+    """The pattern of a word that is made of several parts."""
     parts = [part for node in nodes for part in (node.children if node.type == "concatenation" else [node])]
     pattern = text_of([_pattern(shell, part, split) for part in parts])
     # Braces and joined lines come first, and can make a longer name: $v{x,y} is $vx $vy.
@@ -117,6 +118,7 @@ def _joined(shell: Shell, nodes: Iterable[Node], split: bool) -> Word:
 
 
 def _pattern(shell: Shell, node: Node, split: bool) -> Word:
+    """The pattern of one node. With `split`, an unquoted variable is split into fields."""
     kind = node.type
     if kind in ("concatenation", "command_name"):
         return _joined(shell, node.children, split)
@@ -137,6 +139,8 @@ def _pattern(shell: Shell, node: Node, split: bool) -> Word:
 
 
 def _interpolated(shell: Shell, node: Node) -> Word:
+    """The text of a string in double quotes."""
+
     def literal(data: bytes) -> str:
         source = data.decode(errors="replace")
         if "\\" not in source:
@@ -154,6 +158,7 @@ def _interpolated(shell: Shell, node: Node) -> Word:
 
 
 def _substituted(shell: Shell, node: Node) -> Word:
+    """The text that an expansion stands for. A command inside it is followed."""
     source = text(node).strip()
     if node.type == "process_substitution":
         shell.walker.statements(shell.fork(), node.children, [None])
@@ -166,6 +171,7 @@ def _substituted(shell: Shell, node: Node) -> Word:
 
 
 def _parameter(shell: Shell, source: str) -> Word:
+    """The value of `$name`, or of `${name}` with one of the simple operators."""
     name = source.removeprefix("$").removeprefix("{").removesuffix("}")
     shell.plan.opaque |= "$(" in name or "`" in name  # a command inside it
     if name == "PWD":
@@ -180,7 +186,7 @@ def _parameter(shell: Shell, source: str) -> Word:
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> Word:
-    """As in `${name%.txt}` and `${path##*/}`."""
+    """Cut a pattern off one end of a value, as `${name%.txt}` and `${path##*/}` do."""
     from fnmatch import fnmatchcase
 
     if len(value) > _LONGEST_PATH:
@@ -194,6 +200,7 @@ def _trimmed(value: str, operator: str, pattern: str) -> Word:
 
 
 def _braces(pattern: str) -> list[str]:
+    """The patterns that `{a,b}` and `{1..3}` turn a pattern into."""
     if "{" not in pattern:
         return [pattern]
     done: list[str] = []
@@ -211,6 +218,7 @@ def _braces(pattern: str) -> list[str]:
 
 
 def _first_braces(word: str) -> tuple[int, int, list[str]] | None:
+    """The start, the end and the choices of the first pair of braces that expands."""
     groups: list[list[int]] = []
     found = None
     for mark in re.finditer(r"(?s)\\.|[{,}]", word):
@@ -252,6 +260,7 @@ def _plain(pattern: str) -> str:
 
 
 def _matches(shell: Shell, pattern: Word) -> list[Word]:
+    """The files that a glob matches, or else the pattern as a plain word."""
     if pattern is None or not ("*" in pattern or "?" in pattern or "[" in pattern):
         return [pattern and _plain(pattern)]
     if not set("*?[") & set(re.sub(r"(?s)\\.", "", pattern)):

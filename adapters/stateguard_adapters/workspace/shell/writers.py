@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import os
 
+from stateguard_adapters.workspace.plans.patch import patch_accesses
 from stateguard_adapters.workspace.plans.plan import Effect
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, text_of, values
+from stateguard_adapters.workspace.shell.state import (
+    Options,
+    Shell,
+    Stream,
+    Word,
+    split_options,
+    table,
+    text_of,
+    values,
+)
 
-_COPY_VALUED = "-t --target-directory -S --suffix"
+#: The options of each program that take a value.
 _VALUED = {
-    "install": _COPY_VALUED + " -m --mode -o --owner -g --group",
+    **dict.fromkeys(("cp", "mv", "ln"), "-t --target-directory -S --suffix"),
+    "install": "-t --target-directory -S --suffix -m --mode -o --owner -g --group",
     "rsync": "-e --rsh --exclude --include -f --filter",
     "truncate": "-s --size -r --reference",
     "shred": "-n -s",
@@ -18,46 +29,62 @@ _VALUED = {
     "curl": "-o --output -H -d -X -u -A -F -b -c -w -m -e -x -T",
     "wget": "-O --output-document",
 }
-_OUTPUT = {"sort": "-o --output", "curl": "-o --output", "wget": "-O --output-document"}
 
 
-def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow one of these programs."""
-    copies = program in ("cp", "mv", "ln", "install", "rsync")
-    options, operands = split_options(arguments, _VALUED.get(program, _COPY_VALUED if copies else ""))
-    if copies:
-        _copy(shell, program, options, operands)
-    elif program in ("rm", "unlink", "shred"):
-        for word in operands:
-            remove(shell, word, recursive=bool(values(options, "-r -R --recursive")))
-    elif program in ("tee", "sponge"):
-        content = text_of(stdin)
-        for word in operands:
-            effect: Effect = "incidental" if values(options, "-a --append") else "replace"
-            shell.access(word, effect, content=content, streamed=content is None)
-        return stdin if program == "tee" else []
-    elif program in _OUTPUT:
-        shell.take(operands)
-        shell.plan.opaque |= program != "sort"
-        for word in values(options, _OUTPUT[program]):
-            if word != "-":
-                shell.access(word, "replace")
-    elif program == "mkdir":
-        shell.made.update(os.path.normpath(path) for path in map(shell.path, operands) if path)
-    elif program == "truncate":
-        for word in operands:
-            shell.access(word, "update")
-    elif program == "dd":
-        for word in operands:
-            if word is None or word.startswith("of="):
-                shell.access(word and word[3:], "replace")
-    elif program in ("apply_patch", "applypatch"):
-        _patch(shell, arguments[0] if arguments else text_of(stdin))
-    else:
-        shell.plan.opaque |= bool(values(options, "-R --recursive"))
-        # The first operand is a mode or an owner, unless that was written like an option, as in `chmod -x`.
-        for word in operands[1:] if program != "touch" and len(operands) > 1 and not options else operands:
-            shell.access(word, "incidental", content="")
+def _split(program: str, arguments: list[Word]) -> tuple[Options, list[Word]]:
+    return split_options(arguments, _VALUED.get(program, ""))
+
+
+def _rm(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    options, operands = _split(program, arguments)
+    for word in operands:
+        remove(shell, word, recursive=bool(values(options, "-r -R --recursive")))
+    return [None]
+
+
+def _tee(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    (options, operands), content = _split(program, arguments), text_of(stdin)
+    effect: Effect = "incidental" if values(options, "-a --append") else "replace"
+    for word in operands:
+        shell.access(word, effect, content=content, streamed=content is None)
+    return stdin if program == "tee" else []
+
+
+def _output_option(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    """These write to the file that an option names. The two that download may also choose a name themselves."""
+    options, operands = _split(program, arguments)
+    shell.take(operands)
+    shell.plan.opaque |= program != "sort"
+    for word in values(options, "-O --output-document" if program == "wget" else "-o --output"):
+        if word != "-":
+            shell.access(word, "replace")
+    return [None]
+
+
+def _mkdir(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    shell.made.update(os.path.normpath(path) for path in map(shell.path, _split(program, arguments)[1]) if path)
+    return [None]
+
+
+def _truncate(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    for word in _split(program, arguments)[1]:
+        shell.access(word, "update")
+    return [None]
+
+
+def _dd(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    for word in arguments:
+        if word is None or word.startswith("of="):
+            shell.access(word and word.removeprefix("of="), "replace")
+    return [None]
+
+
+def _attributes(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    options, operands = _split(program, arguments)
+    shell.plan.opaque |= bool(values(options, "-R --recursive"))
+    # The first operand is a mode or an owner, unless that was written like an option, as in `chmod -x`.
+    for word in operands[1:] if program != "touch" and len(operands) > 1 and not options else operands:
+        shell.access(word, "incidental", content="")
     return [None]
 
 
@@ -82,21 +109,16 @@ def endanger(shell: Shell, paths: list[str]) -> None:
 
 
 def move(shell: Shell, source: Word, destination: str) -> None:
-    """Note a rename."""
+    """Note a rename. If what the agent knows of the source cannot go along, it is a deletion and a write."""
     path = shell.path(source)
-    if (
-        path is None
-        or os.path.islink(path)
-        or not os.path.exists(path)
-        or os.path.realpath(destination) in shell.inputs
-    ):
+    if path and os.path.exists(path) and not os.path.islink(path) and os.path.realpath(destination) not in shell.inputs:
+        shell.access(path, "move", to=destination)
+    else:
         remove(shell, source, recursive=False)
         shell.access(destination, "replace")
-    else:
-        shell.access(path, "move", to=destination)
 
 
-def destinations(shell: Shell, options: dict[str, list[Word]], operands: list[Word]) -> list[tuple[Word, str]]:
+def destinations(shell: Shell, options: Options, operands: list[Word]) -> list[tuple[Word, str]]:
     """Each source of a copy or a move, with the path that it arrives at."""
     folders = values(options, "-t --target-directory")
     sources, last = (operands, folders[-1]) if folders else (operands[:-1], operands[-1] if operands else None)
@@ -111,43 +133,64 @@ def destinations(shell: Shell, options: dict[str, list[Word]], operands: list[Wo
     return [(source, os.path.join(target, os.path.basename(source.rstrip("/")))) for source in sources if source]
 
 
-def _may_spare(program: str, options: dict[str, list[Word]], operands: list[Word]) -> bool:
+def _may_spare(program: str, options: Options, operands: list[Word]) -> bool:
     """Whether a copy may leave its destination as it is."""
     if program == "ln":
         return not values(options, "-f --force")
     if program == "rsync" and any(word is None or ":" in word or word.endswith("/") for word in operands[:-1]):
         return True
-    filters = "-f --filter --exclude --include --ignore-existing --dry-run" if program == "rsync" else ""
-    return bool(values(options, f"-n --no-clobber -u --update --parents {filters} {'-d' * (program == 'install')}"))
+    own = {"rsync": "-f --filter --exclude --include --ignore-existing --dry-run", "install": "-d"}.get(program, "")
+    return bool(values(options, f"-n --no-clobber -u --update --parents {own}"))
 
 
-def _copy(shell: Shell, program: str, options: dict[str, list[Word]], operands: list[Word]) -> None:
+def _copy(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    options, operands = _split(program, arguments)
     if program == "ln" and values(options, "-n") and os.path.islink(shell.path([None, *operands][-1]) or ""):
-        options = {**options, "-T": [""]}
+        options["-T"] = [""]
+    may_spare = _may_spare(program, options, operands)
+    is_backup = program in ("cp", "rsync") and not any(access.effect == "delete" for access in shell.plan.accesses)
     for source, destination in destinations(shell, options, operands):
         path = shell.path(source)
-        if path and program in ("cp", "rsync") and not any(access.effect == "delete" for access in shell.plan.accesses):
+        if path and is_backup:
             shell.plan.copies.append(os.path.realpath(path))
-        if _may_spare(program, options, operands) or (program == "ln" and os.path.islink(destination)):
+        if may_spare or (program == "ln" and os.path.islink(destination)):
             shell.access(destination, "incidental")
             shell.plan.opaque |= program != "ln"
         elif program == "mv":
             move(shell, source, destination)
         elif path and os.path.isdir(path) and program != "ln":
-            root = os.path.realpath(destination)
-            shell.plan.fills.append(root)
-            inside = shell.below(root)
-            shell.plan.discards += (known := [f for f in inside if os.path.isfile(path + f.removeprefix(root))])
-            endanger(shell, known)
-            shell.plan.opaque = True
+            _copy_folder(shell, path, os.path.realpath(destination))
         else:
             shell.access(destination, "replace")
+    return [None]
 
 
-def _patch(shell: Shell, patch: str | None) -> None:
-    from stateguard_adapters.workspace.plans.patch import patch_accesses
+def _copy_folder(shell: Shell, source: str, destination: str) -> None:
+    replaced = [path for path in shell.below(destination) if os.path.isfile(source + path.removeprefix(destination))]
+    shell.plan.fills.append(destination)
+    shell.plan.discards += replaced
+    shell.plan.opaque = True
+    endanger(shell, replaced)
 
+
+def _apply_patch(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    patch = arguments[0] if arguments else text_of(stdin)
     if patch is None or shell.folder is None:
-        shell.plan.opaque = True
-    else:
-        shell.plan.accesses += patch_accesses(patch, shell.folder)
+        return shell.unknown()
+    shell.plan.accesses += patch_accesses(patch, shell.folder)
+    return [None]
+
+
+PROGRAMS = table(
+    {
+        "cp install ln mv rsync": _copy,
+        "rm shred unlink": _rm,
+        "sponge tee": _tee,
+        "curl sort wget": _output_option,
+        "mkdir": _mkdir,
+        "truncate": _truncate,
+        "dd": _dd,
+        "chgrp chmod chown touch": _attributes,
+        "apply_patch applypatch": _apply_patch,
+    }
+)

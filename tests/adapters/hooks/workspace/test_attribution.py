@@ -4,7 +4,7 @@ import pytest
 
 from stateguard_adapters.workspace.authors.lines import Authorship, Difference, discarded
 from stateguard_adapters.workspace.files import layout
-from stateguard_adapters.workspace.guarding import workspace
+from stateguard_adapters.workspace.guarding import ledger_updates
 from tests.support.agent_scenarios import FORMATTER, REFUSED
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, git, losses, restore
@@ -140,7 +140,7 @@ def test_a_linter_that_fixes_is_not_taken_to_leave_sources_alone(claude, app):
 
 
 def test_changes_too_many_to_enter_at_once_are_entered_when_a_call_relies_on_them(codex, monkeypatch):
-    monkeypatch.setattr(workspace, "MOST_ENTERED", 2)
+    monkeypatch.setattr(ledger_updates, "MOST_ENTERED", 2)
     files = [read(codex, f"{number}.sh", f"echo  {number}\n") for number in range(4)]
     passes(codex, *['perl -e \'for (<*.sh>) { open F, ">>$_"; print F ": \\n" }\''] * 2)
     files[0].write_text("echo by a person\n")
@@ -222,7 +222,7 @@ def test_only_a_change_of_layout_is_the_same_code(name, old, new, same):
 )
 def test_work_is_discarded_if_its_words_are_gone_or_the_lines_that_it_removed_are_back(work, now, kept):
     (followed := Authorship()).change(base := b"a\nb\n", work, "person")
-    theirs = followed.work(work, base, but="agent")
+    theirs = followed.work(work, base, besides="agent")
     assert theirs and bool(discarded(theirs, Difference(work, now))) is not kept
 
 

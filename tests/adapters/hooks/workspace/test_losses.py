@@ -7,8 +7,9 @@ import stat
 
 import pytest
 
-from stateguard_adapters.workspace.guarding import workspace
-from stateguard_adapters.workspace.history import copies, listing, retention, scan
+from stateguard import limits
+from stateguard_adapters.workspace.guarding import ledger_updates, workspace
+from stateguard_adapters.workspace.history import listing, retention, scan
 from tests.support.agent_scenarios import REFUSED, named_reads, wait_for
 from tests.support.agent_steps import TEN, do, passes, read, refused
 from tests.support.repositories import LOST, command, events, git, losses, repository, restore, state
@@ -303,7 +304,7 @@ def test_without_content_a_loss_is_told_from_digests_and_nothing_is_copied(claud
 def test_what_is_too_large_to_keep_is_said_once_and_again_when_it_goes(claude, app):
     app(claude)
     with (claude.folder / "film.bin").open("wb") as film:
-        film.truncate(copies.LARGEST + 1)
+        film.truncate(limits.COPIED_FILE_BYTES + 1)
     assert "film.bin: it is larger than 64 MiB" in do(claude, "ls") and "film.bin" in claude.told[0]
     assert "stateguard" not in do(claude, "true")
     assert "no copy could be kept" in refused(claude, "rm film.bin")
@@ -374,7 +375,9 @@ def test_a_damaged_history_refuses_one_write_and_is_then_begun_anew(claude, edit
 
 
 def test_one_persons_edit_is_found_among_hundreds_of_files_that_a_command_rewrites(codex):
-    repository(codex.folder, {f"{number}.txt": f"file {number}\n" for number in range(workspace.MOST_ENTERED + 20)})
+    repository(
+        codex.folder, {f"{number}.txt": f"file {number}\n" for number in range(ledger_updates.MOST_ENTERED + 20)}
+    )
     quiet(codex, "cat *.txt")
     (codex.folder / "7.txt").write_text("by a person\n")
     assert LOST in do(codex, "perl -e 'truncate $_, 0 for <*.txt>'")

@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
+from stateguard import limits
 from stateguard_adapters.workspace.guarding import discards
-from stateguard_adapters.workspace.history import scan
 from tests.support.agent_steps import TEN, do, passes
 from tests.support.programs import stateguard
 from tests.support.repositories import LOST, command, git
@@ -108,7 +108,7 @@ def test_a_call_with_too_many_changes_to_judge_is_told_and_can_be_undone(claude,
 
 def test_it_does_not_replace_what_it_cannot_keep(claude, app, monkeypatch):
     passes(claude, "echo x > new")
-    monkeypatch.setattr(scan, "LARGEST", 100)
+    monkeypatch.setattr(limits, "COPIED_FILE_BYTES", 100)
     (claude.folder / "new").write_text(TEN * 10)
     status, printed = command(claude, "undo", "--yes")
     assert status == 1 and "cannot be kept" in printed and (claude.folder / "new").read_text() == TEN * 10

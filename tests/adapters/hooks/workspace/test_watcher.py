@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 
+from stateguard.adapter import Copies
 from stateguard_adapters.hooks import client, watcher
-from stateguard_adapters.workspace.history import watch
-from stateguard_adapters.workspace.history.copies import Kept
+from stateguard_adapters.workspace.files.times import CLOCK_TICK
 from stateguard_adapters.workspace.history.database import History
-from stateguard_adapters.workspace.history.scan import CLOCK_TICK, Look
+from stateguard_adapters.workspace.history.scan import Scan
+from stateguard_adapters.workspace.watching.watchdog_watcher import WatchdogWatcher
 from tests.support import agent_scenarios as scenarios
 from tests.support.agent_steps import do, passes, saving_during
 from tests.support.programs import program
@@ -181,15 +182,16 @@ def test_status_says_when_there_is_none(codex):
 
 def test_on_other_systems_saves_are_kept_through_watchdog_and_nothing_counts_as_unchanged(tmp_path):
     repository(tmp_path, {"app.py": APP})
-    observer, history = watch.WatchdogWatcher(), History()
+    observer, history = WatchdogWatcher(), History()
     with history:
-        Look(history, Kept(), observer).at_projects([str(tmp_path)])
+        Scan(history, Copies(), observer).check_projects([str(tmp_path)])
     (tmp_path / "app.py").write_text(SAVED)
     while not observer.has_saves:
         assert select.select([observer.fd], [], [], 60)[0]
         observer.receive()
-    observer.keep_saves(history)
+    with history:
+        Scan(history, Copies()).check_saves(observer.take_saves())
     observer.close()
-    assert Kept().read(history.entry(str(tmp_path / "app.py")).version.digest) == SAVED.encode()
-    assert observer.take(str(tmp_path)) is None
+    assert Copies().read(history.entry(str(tmp_path / "app.py")).version.digest) == SAVED.encode()
+    assert observer.take_changed(str(tmp_path)) is None
     history.close()

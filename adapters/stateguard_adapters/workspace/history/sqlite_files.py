@@ -1,4 +1,4 @@
-"""SQLite files. Their latest rows may lie in a journal beside them, so a copy of the file alone would lack those."""
+"""Copy, compare and restore SQLite files. Their latest rows may lie in a journal, which a plain copy would lack."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import os
 import sqlite3
 from collections.abc import Iterator
 
-from stateguard.adapter import make_private_folder, quoted
-from stateguard_adapters.workspace.history.copies import parts_of
+from stateguard.adapter import open_private, quoted
+from stateguard_adapters.fs.observing.reading import parts_of
 
 MAGIC = b"SQLite format 3\0"
 SIDE_FILES = ("-wal", "-shm", "-journal")
@@ -29,31 +29,20 @@ def journals(path: str) -> list[str]:
 
 
 def backed_up(path: str, scratch: str) -> Iterator[bytes]:
-    """A database with all that was committed to it, a part at a time. It is only read. Raises `OSError`."""
-    image = os.path.join(make_private_folder(scratch), os.urandom(8).hex() + ".new")
-    os.close(os.open(image, os.O_CREAT | os.O_WRONLY, 0o600))
-    try:
+    """Yield a database with all that was committed to it, a part at a time. It is only read. Raises `OSError`."""
+    with _image(scratch, b"") as image:
         _copy(f"file:{quoted(path)}?mode=ro", f"file:{quoted(image)}")
         yield from parts_of(image)
-    finally:
-        for leftover in (image, *(image + side for side in SIDE_FILES)):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(leftover)
 
 
 def write_into(path: str, content: bytes, scratch: str) -> None:
     """Replace a database's content under SQLite's own locks, so that a program that has it open sees that."""
-    image = os.path.join(make_private_folder(scratch), os.urandom(8).hex() + ".new")
-    with open(os.open(image, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as stream:
-        stream.write(content)
-    try:
+    with _image(scratch, content) as image:
         _copy(f"file:{quoted(image)}?immutable=1", f"file:{quoted(path)}")
-    finally:
-        os.unlink(image)
 
 
-def as_text(content: bytes) -> bytes | None:
-    """A line for each row, so that databases can be compared as texts are. None if that cannot be done."""
+def rows_as_lines(content: bytes) -> bytes | None:
+    """Turn each row into a line, so that databases can be compared as texts are. None if that cannot be done."""
     lines = []
     try:
         with contextlib.closing(sqlite3.connect(":memory:")) as database:
@@ -71,6 +60,20 @@ def as_text(content: bytes) -> bytes | None:
     except sqlite3.Error:
         return None
     return b"\n".join(lines)
+
+
+@contextlib.contextmanager
+def _image(folder: str, content: bytes) -> Iterator[str]:
+    """A private file for the length of the block, which goes with any journal that SQLite leaves beside it."""
+    image = os.path.join(folder, os.urandom(8).hex() + ".new")
+    try:
+        with open(open_private(image, os.O_WRONLY), "wb") as stream:
+            stream.write(content)
+        yield image
+    finally:
+        for leftover in (image, *(image + side for side in SIDE_FILES)):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(leftover)
 
 
 def _copy(source: str, target: str) -> None:
