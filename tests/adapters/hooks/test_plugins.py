@@ -83,6 +83,32 @@ def test_a_refusal_reaches_the_model_and_stops_the_call(name, tmp_path):
     assert result.startswith("stateguard refused bash") and "+é" in result and "Call read with" in result
     assert (tmp_path / "a").read_text() == "é\n"
 
+@pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "control"])
+def test_two_patches_that_opencode_runs_at_once_do_not_overwrite_each_other(guarded, tmp_path):
+    """Each reads the file, waits until the other has too or is held up, and then writes. One in between fails."""
+    (tmp_path / "a").write_text("one\ntwo\n")
+    steps = """
+        const fs = await import("node:fs");
+        const step = (name, ...given) => GUARDED && hooks[name](...given);
+        async function patch(word, mayWrite) {
+          const patchText = `*** Begin Patch\\n*** Update File: a\\n@@\\n-${word}\\n+${word}!\\n*** End Patch`;
+          const call = { tool: "apply_patch", sessionID: "s", callID: word, args: { patchText } };
+          await step("tool.execute.before", call, call);
+          const text = fs.readFileSync("a", "utf8");
+          await mayWrite;
+          if (!text.includes(word)) {
+            const part = { ...call, state: { status: "error", input: call.args, error: "no such line" } };
+            return step("event", { event: { type: "message.part.updated", properties: { part } } });
+          }
+          fs.writeFileSync("a", text.replace(word, word + "!"));
+          await step("tool.execute.after", call, { output: "done" });
+        }
+        const later = run("true").then(() => run("true"));
+        await Promise.all(["one", "three", "two"].map((word) => patch(word, later)));
+        const result = fs.readFileSync("a", "utf8");"""
+    result, _ = drive("opencode", steps.replace("GUARDED", json.dumps(guarded)))
+    assert result == ("one!\ntwo!\n" if guarded else "one\ntwo!\n")
+
 
 @each_agent
 def test_a_note_goes_to_the_model_with_the_result_and_to_the_person(name, fake_hook):

@@ -1,5 +1,10 @@
+// OpenCode runs the calls of a reply at once. Two that read and write one file would overwrite each other, so a
+// session's file tools take turns, and each is checked once the one before it has ended.
+const WRITING_TOOLS = new Set(["write", "edit", "apply_patch"]);
+
 export const Stateguard = async ({ client, directory }) => {
-  const running = new Set();
+  const running = new Map(); // by call: the function that lets the next write start
+  const lastWrite = new Map(); // by session: a promise of the end of its latest write
   const unsaid = new Map(); // by session: notes for the model that wait for a result to go with
   let failures = Promise.resolve();
 
@@ -14,21 +19,37 @@ export const Stateguard = async ({ client, directory }) => {
   }
   const call = (tool, id, input) => ({ tool_name: tool, tool_use_id: id, tool_input: input });
 
+  async function waitForTurn(tool, session) {
+    if (!WRITING_TOOLS.has(tool)) return () => {};
+    let end;
+    const earlier = lastWrite.get(session);
+    lastWrite.set(session, new Promise((resolve) => (end = resolve)));
+    await earlier;
+    return end;
+  }
+  function finish(id) {
+    running.get(id)?.();
+    running.delete(id);
+  }
+
   return {
     "chat.params": async ({ sessionID, agent }) => {
       if (agent === "title") return; // asked beside the conversation
       await failures;
+      lastWrite.delete(sessionID); // a call whose end was not reported holds up no later reply
       await hook("BeforeModel", sessionID);
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      running.set(callID, await waitForTurn(tool, sessionID));
       const { refusal } = await hook("PreToolUse", sessionID, call(tool, callID, args));
-      if (refusal) throw new Error(refusal);
-      running.add(callID);
+      if (!refusal) return;
+      finish(callID);
+      throw new Error(refusal);
     },
     "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
-      running.delete(callID);
       const shown = { tool_response: result?.output, has_attachment: Boolean(result?.attachments?.length) };
       await hook("PostToolUse", sessionID, { ...call(tool, callID, args), ...shown });
+      finish(callID);
       if (typeof result?.output === "string" && unsaid.has(sessionID)) {
         result.output = [result.output, ...unsaid.get(sessionID)].join("\n\n");
         unsaid.delete(sessionID);
@@ -37,9 +58,11 @@ export const Stateguard = async ({ client, directory }) => {
     // A tool that throws gets no after-hook, and nothing waits for this one.
     event: async ({ event }) => {
       const part = event.type === "message.part.updated" ? event.properties.part : undefined;
-      if (part?.state?.status !== "error" || !running.delete(part.callID)) return;
+      if (part?.state?.status !== "error" || !running.has(part.callID)) return;
+      const end = running.get(part.callID);
+      running.delete(part.callID);
       const fields = { ...call(part.tool, part.callID, part.state.input), error: part.state.error };
-      failures = failures.then(() => hook("PostToolUseFailure", part.sessionID, fields));
+      failures = failures.then(() => hook("PostToolUseFailure", part.sessionID, fields)).then(end);
     },
   };
 };
