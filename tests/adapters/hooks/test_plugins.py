@@ -83,6 +83,7 @@ def test_a_refusal_reaches_the_model_and_stops_the_call(name, tmp_path):
     assert result.startswith("stateguard refused bash") and "+é" in result and "Call read with" in result
     assert (tmp_path / "a").read_text() == "é\n"
 
+
 @pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "control"])
 def test_two_patches_that_opencode_runs_at_once_do_not_overwrite_each_other(guarded, tmp_path):
     """Each reads the file, waits until the other has too or is held up, and then writes. One in between fails."""
