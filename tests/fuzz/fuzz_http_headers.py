@@ -6,7 +6,7 @@ from stateguard import Misuse
 from stateguard_adapters.mcp.http import routing
 from stateguard_adapters.mcp.http.client.address import Address
 from stateguard_adapters.mcp.http.replies import Rejected
-from stateguard_adapters.mcp.http.server.front import Admission
+from stateguard_adapters.mcp.http.server.app import Admission
 from stateguard_adapters.mcp.http.server.identity import Identifier
 from stateguard_adapters.mcp.http.server.listener import parse_listen
 from stateguard_adapters.mcp.wire.messages import Message

@@ -21,7 +21,7 @@ from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
 from stateguard_adapters.frameworks.releases import internals_of, require_release, unsupported
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
-from stateguard_adapters.mcp.session.kinship import pools_of
+from stateguard_adapters.mcp.session.families import pools_of
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.state_seam import StateGuard as ServerState

@@ -20,7 +20,7 @@ from stateguard.cli import demo_recovery as recovery
 from stateguard.cli.output import console, print_diff
 from stateguard.cli.servers.target import server_log
 from stateguard.core.errors import Misuse, Unverifiable
-from stateguard_adapters.mcp.pins.survey import visit
+from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.mcp.stdio.child import Child
 from stateguard_adapters.mcp.wire.messages import Ask
 

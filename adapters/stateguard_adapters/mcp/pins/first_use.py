@@ -108,7 +108,7 @@ def _due_to_client(drift: Drift, profile: Profile, pins: Pins) -> bool:
 
 
 def _unchanged(server: PinnedServer, pins: Pins) -> bool:
-    from stateguard_adapters.mcp.pins.survey import visit
+    from stateguard_adapters.mcp.pins.visit import visit
 
     try:
         with visit(server.connect, pins.clients[0], server.timeout, pins.main(TOOLS.name).keys()) as control:
@@ -121,7 +121,7 @@ def _unchanged(server: PinnedServer, pins: Pins) -> bool:
 
 def survey(server: PinnedServer, *, pin: bool) -> Forms:
     """All that the server shows to its pinned clients. With `pin`, to the surveyed ones too, pinning what may be."""
-    from stateguard_adapters.mcp.pins.survey import Unwelcome, visit
+    from stateguard_adapters.mcp.pins.visit import Unwelcome, visit
 
     known = server.pins().clients
     started = time.monotonic()

@@ -18,7 +18,7 @@ from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, asker, carry, result_of
 from stateguard_adapters.mcp.session.call import TASK_QUERIES, Call, TaskUpdate
 from stateguard_adapters.mcp.session.exchange import Context, Exchange, OpenState
-from stateguard_adapters.mcp.session.kinship import CREDENTIALS, pools_of
+from stateguard_adapters.mcp.session.families import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.state import check_rules
 from stateguard_adapters.mcp.state.guard import ServerState
 from stateguard_adapters.mcp.state_seam import Setting, StateGuard

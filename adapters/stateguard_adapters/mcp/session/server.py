@@ -48,7 +48,7 @@ class GuardedServer(PinnedServer):
         pins = self.pins()
         tools, info = pins.main(TOOLS.name), pins.info
         if TOOLS.name not in pins.record and self._connect and not self.frozen:
-            from stateguard_adapters.mcp.pins.survey import visit
+            from stateguard_adapters.mcp.pins.visit import visit
 
             # A server may admit only its real client. If it is simply broken, that client is about to hear so.
             with contextlib.suppress(Unverifiable), visit(self.connect, None, self.timeout, None) as first:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
+from stateguard.cli.servers import http_flags
 from stateguard.cli.servers.target import add_places, places
 from stateguard.core.errors import Misuse
 from stateguard.core.system.home import home
@@ -12,7 +13,6 @@ from stateguard.core.text import visible
 from stateguard_adapters.clients.entry import ServerEntry
 from stateguard_adapters.clients.listing import entries_in, known_configs
 from stateguard_adapters.clients.proxy_call import ProxyCall
-from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.http.client.address import Address
 from stateguard_adapters.mcp.http.sign_in.account import Account
 from stateguard_adapters.mcp.pins.launch import pinned_launch
@@ -22,7 +22,7 @@ def add_account(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (NAME | --url URL)"
     parser.add_argument("name", metavar="NAME", nargs="?", help="a server in a client's config, or a pinned one")
     parser.add_argument("--url", help="the server's URL, exactly as its proxy is given it")
-    http.add_url_variable(parser)
+    http_flags.add_url_variable(parser)
     add_places(parser, rules=False)
 
 
@@ -34,7 +34,7 @@ def account(args: argparse.Namespace) -> tuple[Account, str]:
     if args.home:
         os.environ["STATEGUARD_HOME"] = os.path.abspath(os.path.expanduser(args.home))
     address = Address(url, {})
-    return http.account(address, args), visible(args.name or address.origin)
+    return http_flags.account(address, args), visible(args.name or address.origin)
 
 
 def _configured_url(args: argparse.Namespace) -> str | None:

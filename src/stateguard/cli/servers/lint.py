@@ -19,7 +19,7 @@ from stateguard.cli.servers.target import (
     with_state_options,
 )
 from stateguard.core.text import visible
-from stateguard_adapters.mcp.pins.survey import visit
+from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.presets import NO_PRESET
 from stateguard_adapters.records.calls.repeating import kind_of

@@ -8,9 +8,9 @@ import asyncio
 
 from stateguard.cli.dispatch import HOLDS
 from stateguard.cli.servers.accounts import account, add_account
+from stateguard.cli.servers.http_flags import variable
 from stateguard.cli.servers.target import seconds
 from stateguard.core.errors import Misuse
-from stateguard_adapters.mcp.http.options import variable
 from stateguard_adapters.mcp.http.sign_in.account import require_sdk
 
 

@@ -8,6 +8,7 @@ import contextlib
 import os
 
 from stateguard.cli.dispatch import CHANGED, HOLDS
+from stateguard.cli.servers import http_flags
 from stateguard.cli.servers.target import (
     add_places,
     add_state_options,
@@ -19,7 +20,6 @@ from stateguard.cli.servers.target import (
     with_state_options,
 )
 from stateguard.core.errors import Misuse, StateChanged
-from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.wire.upstream import tell
 
 TAKES_COMMAND = True
@@ -54,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "they match. A read-only tool that has silently changed then runs once; a write always waits",
     )
     add("--restore", metavar="NOTE", help="written by wrap and read by unwrap: what the client's entry looked like")
-    http.add_listen_options(parser)
+    http_flags.add_listen_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     server.check_rules()
     if args.listen:
         server.check_launch()
-        http.serve(server, args)
+        http_flags.serve(server, args)
         return HOLDS
     try:
         upstream = server.connect()

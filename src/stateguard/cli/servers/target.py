@@ -11,12 +11,12 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from stateguard import limits
+from stateguard.cli.servers import http_flags
 from stateguard.core.errors import Misuse, Unverifiable
 from stateguard.core.system.home import home
 from stateguard.rules import FILE_NAME as RULES_NAME
 from stateguard.rules import Rules
 from stateguard_adapters.masking import masked
-from stateguard_adapters.mcp.http import options as http
 from stateguard_adapters.mcp.pins.launch import default_name
 from stateguard_adapters.mcp.pins.lockfile import FILE_NAME as LOCK_NAME
 from stateguard_adapters.mcp.pins.lockfile import Lockfile, check_name
@@ -64,7 +64,7 @@ def add_target(parser: argparse.ArgumentParser, *, name: bool = True) -> None:
     if name:
         parser.add_argument("--name", help="the server's name (default: that of its script, package or host)")
     parser.add_argument("--url", help="reach the server over Streamable HTTP, instead of starting a command")
-    http.add_upstream_options(parser)
+    http_flags.add_upstream_options(parser)
     parser.add_argument(
         "--unpinned-arg",
         metavar="INDEX[=PATTERN]",
@@ -126,7 +126,7 @@ def target(args: argparse.Namespace, lockfile: Lockfile | None = None, stderr: I
         raise Misuse("give the server's command after `--`, or its --url, but not both")
     if not args.url and (args.header_env or args.bearer_env):
         raise Misuse("--header-env and --bearer-env go with --url")
-    connect = http.connector(args) if args.url else partial(Child, args.command, stderr)
+    connect = http_flags.connector(args) if args.url else partial(Child, args.command, stderr)
     url = args.url
     if getattr(args, "url_env", None):  # any part of it but the host may be the secret
         scheme, _, rest = url.partition("://")

@@ -11,7 +11,7 @@ from mcp.shared import inbound
 from stateguard import limits
 from stateguard_adapters.mcp.http import routing
 from stateguard_adapters.mcp.http.replies import Rejected
-from stateguard_adapters.mcp.http.server.front import Admission
+from stateguard_adapters.mcp.http.server.app import Admission
 from stateguard_adapters.mcp.http.server.listener import parse_listen
 from stateguard_adapters.mcp.http.sse import Event, EventReader
 from stateguard_adapters.mcp.wire.messages import BadMessage, Message

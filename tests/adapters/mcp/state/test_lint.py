@@ -9,7 +9,7 @@ import pytest
 
 from stateguard import Misuse
 from stateguard.tools import Rules
-from stateguard_adapters.mcp.pins.survey import visit
+from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.mcp.stdio.child import Child
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.presets import presets

@@ -12,9 +12,9 @@ from stateguard import StateguardError
 from stateguard.adapter import off_loop
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors, is_modern
-from stateguard_adapters.mcp.http.server.stdio_backend import StdioBackend
+from stateguard_adapters.mcp.http.server.server_copy import StdioBackend
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
-from stateguard_adapters.mcp.pins.survey import visit
+from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, Json, Message
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 

@@ -13,8 +13,8 @@ from stateguard_adapters.mcp.http.replies import LAST_EVENT, SESSION, VIA, Heade
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.callers import Callers
 from stateguard_adapters.mcp.http.server.downstream import Downstream
-from stateguard_adapters.mcp.http.server.exchange import HttpExchange
 from stateguard_adapters.mcp.http.server.identity import Identifier, Identity
+from stateguard_adapters.mcp.http.server.relay import HttpExchange
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
 from stateguard_adapters.mcp.wire.upstream import tell_seldom

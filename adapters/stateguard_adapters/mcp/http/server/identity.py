@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from stateguard_adapters.mcp.http.replies import JSON, LAST_EVENT, SESSION, VERSION, Headers, Rejected, settable
 from stateguard_adapters.mcp.http.routing import is_modern
-from stateguard_adapters.mcp.session.kinship import CREDENTIALS, pools_of
+from stateguard_adapters.mcp.session.families import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 

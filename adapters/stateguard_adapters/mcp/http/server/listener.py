@@ -14,9 +14,9 @@ import uvicorn
 from stateguard import Misuse
 from stateguard_adapters.mcp.http.client.address import Address, is_loopback
 from stateguard_adapters.mcp.http.client.endpoint import Endpoint
+from stateguard_adapters.mcp.http.server.app import Admission, application, host_name
 from stateguard_adapters.mcp.http.server.backend import Backend, Passthrough
 from stateguard_adapters.mcp.http.server.children import Children
-from stateguard_adapters.mcp.http.server.front import Admission, application, host_name
 from stateguard_adapters.mcp.http.server.gateway import Gateway
 from stateguard_adapters.mcp.http.server.identity import Identifier
 from stateguard_adapters.mcp.http.server.port import allow_descriptors, bind, report_loop_error
