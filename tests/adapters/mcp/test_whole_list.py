@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from stateguard_adapters.mcp.pins.late_tools import VARIABLE
+from stateguard_adapters.mcp.pins.listing import LATE_TOOLS_VARIABLE
 from tests.support.mcp_wire import ECHO, proxied, puppet_show
 from tests.support.programs import stateguard
 
@@ -50,22 +50,22 @@ def changed_entries(tmp_path, **descriptions):
 
 
 def test_first_use_waits_for_the_tools_that_come_late(command, monkeypatch):
-    monkeypatch.delenv(VARIABLE, raising=False)
+    monkeypatch.delenv(LATE_TOOLS_VARIABLE, raising=False)
     with proxied(command) as client:
         assert [tool["name"] for tool in client.tools()] == ["early", "late"]
     assert stateguard("diff", "--offline").returncode == 0
 
 
 def test_pin_and_diff_wait_for_the_tools_that_come_late(command, tmp_path, monkeypatch):
-    monkeypatch.setenv(VARIABLE, "0.4")
+    monkeypatch.setenv(LATE_TOOLS_VARIABLE, "0.4")
     assert "3 tools" in stateguard("pin", "--", *command).stdout
     assert changed_entries(tmp_path, late="Changed.") == ["tools/late"]
 
 
 def test_a_bad_waiting_time_is_named(command, monkeypatch):
-    monkeypatch.setenv(VARIABLE, "soon")
+    monkeypatch.setenv(LATE_TOOLS_VARIABLE, "soon")
     done = stateguard("pin", "--", *command)
-    assert done.returncode == 2 and VARIABLE in done.stderr
+    assert done.returncode == 2 and LATE_TOOLS_VARIABLE in done.stderr
 
 
 @pytest.mark.parametrize("pinned_by", ["pin", "first use"])

@@ -12,8 +12,7 @@ from stateguard import Misuse
 from stateguard.adapter import visible
 from stateguard_adapters.clients.editing.document import KeyPath, Spelled, dotted
 from stateguard_adapters.clients.editing.json_syntax import line_at, parse
-from stateguard_adapters.clients.editing.layout import Style, indent_of, put, take
-from stateguard_adapters.clients.editing.tree import Container, Item, Node, spell
+from stateguard_adapters.clients.editing.tree import Container, Item, Node, Style, indent_of, put, spell, take
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")

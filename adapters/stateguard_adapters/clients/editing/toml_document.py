@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 from stateguard import Misuse
 from stateguard.adapter import parse_toml, visible
 from stateguard_adapters.clients.editing.document import KeyPath, Spelled, dotted
-from stateguard_adapters.clients.editing.layout import Style, put, take
 from stateguard_adapters.clients.editing.toml_syntax import Outline, Span
-from stateguard_adapters.clients.editing.tree import Container, Item, spell
+from stateguard_adapters.clients.editing.tree import Container, Item, Style, put, spell, take
 
 Splice = tuple[int, int, str]
 

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 
 from stateguard import Refusal, Unverifiable
 from stateguard_adapters.mcp.pins.entries import KINDS, TOOLS, Drift, Forms, Kind
-from stateguard_adapters.mcp.pins.late_tools import all_tools
-from stateguard_adapters.mcp.pins.listing import list_pages, listed
+from stateguard_adapters.mcp.pins.listing import all_tools, list_pages, listed
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.profile import SURVEYED, Profile

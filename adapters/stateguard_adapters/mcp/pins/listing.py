@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
-from stateguard import Unverifiable, limits
-from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, EntryName, Forms, Kind
+from stateguard import Misuse, Unverifiable, limits
+from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, TOOLS, EntryName, Forms, Kind
 from stateguard_adapters.mcp.pins.notice import PREFIX
 from stateguard_adapters.mcp.wire.messages import META_SERVER, METHOD_NOT_FOUND, Ask, Json, error_code, inside
+
+LATE_TOOLS_VARIABLE = "STATEGUARD_LATE_TOOLS_SECONDS"
+_QUIET_SECONDS = 2.0
+_LOOKS_WHILE_QUIET = 4
+_MOST_QUIET_PERIODS = 3
 
 
 def with_meta(ask: Ask, meta: Json) -> Ask:
@@ -50,6 +57,39 @@ def list_pages(ask: Ask, kind: Kind, timeout: float) -> list[Json]:
         cursors.add(repr(cursor))
         params = {"cursor": cursor}
     raise Unverifiable(f"{kind.method} has more than {limits.LIST_PAGES} pages", code="over_limit")
+
+
+def all_tools(ask: Ask, offered: object, timeout: float, expected: Set[str] | None = None) -> Forms:
+    """List the tools until none has been added for a while, or until the `expected` ones are all there.
+
+    Some servers add tools once their back end is up. `offered` are the server's capabilities. One that does
+    not say that its list can change is asked once.
+    """
+    seen = listed(TOOLS, list_pages(ask, TOOLS, timeout))
+    tools = offered.get(TOOLS.capability) if isinstance(offered, dict) else None
+    if not (isinstance(tools, dict) and tools.get("listChanged")):
+        return seen
+    quiet = _quiet_seconds()
+    started = grown = time.monotonic()
+    while time.monotonic() < min(grown + quiet, started + _MOST_QUIET_PERIODS * quiet):
+        if expected is not None and expected <= {entry.key for entry in seen}:
+            break
+        time.sleep(quiet / _LOOKS_WHILE_QUIET)
+        now = listed(TOOLS, list_pages(ask, TOOLS, timeout))
+        if added := {entry: forms for entry, forms in now.items() if entry not in seen}:
+            seen, grown = seen | added, time.monotonic()
+    return seen
+
+
+def _quiet_seconds() -> float:
+    text = os.environ.get(LATE_TOOLS_VARIABLE, "").strip()
+    try:
+        seconds = float(text or _QUIET_SECONDS)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= 600:
+        raise Misuse(f"{LATE_TOOLS_VARIABLE} must be a number of seconds from 0 to 600, not {text!r}")
+    return seconds
 
 
 def entry_of(kind: Kind, item: object) -> EntryName | None:

@@ -35,7 +35,7 @@ from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 _LISTS_AT_ONCE = 4
 
 
-class Caller(NamedTuple):
+class Requester(NamedTuple):
     """Who made a request, when (by the monotonic clock), and how to ask the server in their name."""
 
     profile: Profile
@@ -73,12 +73,12 @@ class Manifest:
         self.handshake, self._handshake_answered = Profile.of_handshake(params), threading.Event()
         return self._handshake_answered
 
-    def caller(self, request: Message, ask: Ask) -> Caller:
+    def requester(self, request: Message, ask: Ask) -> Requester:
         if not (meta := request.modern_meta):
-            return Caller(self.handshake or Profile(LEGACY), time.monotonic(), ask)
+            return Requester(self.handshake or Profile(LEGACY), time.monotonic(), ask)
         if (last := self._last_meta)[0] != meta:
             last = self._last_meta = (meta, Profile.of_meta(meta))
-        return Caller(last[1], time.monotonic(), with_meta(ask, meta))
+        return Requester(last[1], time.monotonic(), with_meta(ask, meta))
 
     def announce(self, capability: str) -> None:
         """Take note that the server says a list has changed. That can only make the guard look sooner."""
@@ -107,21 +107,21 @@ class Manifest:
         self._await_handshake()
         return bool(self.server.pins().record.get(TEMPLATES.name))
 
-    def is_cleared(self, tool: str, caller: Caller) -> bool:
+    def is_cleared(self, tool: str, requester: Requester) -> bool:
         """Whether a list that may be reused lets a call of the tool through. It never waits."""
-        return self._lets_through(self._reusable(TOOLS, caller), tool)
+        return self._lets_through(self._reusable(TOOLS, requester), tool)
 
-    def matched_last(self, tool: str, caller: Caller) -> bool:
+    def matched_last(self, tool: str, requester: Requester) -> bool:
         """Whether a tool was as pinned in the latest list, and the server has announced no change since."""
-        return self._lets_through(self._asked_since(self._announced[TOOLS], TOOLS, caller), tool)
+        return self._lets_through(self._asked_since(self._announced[TOOLS], TOOLS, requester), tool)
 
-    def verify(self, kind: Kind, key: str, caller: Caller, *, has_run: bool = False) -> None:
+    def verify(self, kind: Kind, key: str, requester: Requester, *, has_run: bool = False) -> None:
         """Raise a `Refusal` unless the server lists the entry now, and as it is pinned."""
         entry, server = EntryName(kind.name, key), self.server
         tool, outcome = key[:200], "its reply was withheld" if has_run else NOTHING_DONE
         try:
-            self.meet(kind, caller)
-            comparison = self._list(kind, caller, key)
+            self.meet(kind, requester)
+            comparison = self._list(kind, requester, key)
         except Unverifiable as cause:
             return server.refuse(unverified(tool, cause, outcome=outcome, uri=server.judge.uri(entry)), tool=tool)
         if kind is TEMPLATES:  # the key is a URI, which need not belong to any template
@@ -146,16 +146,16 @@ class Manifest:
             self._met.add((profile, kind))
         return (profile, kind) in self._met
 
-    def meet(self, kind: Kind, caller: Caller) -> None:
+    def meet(self, kind: Kind, requester: Requester) -> None:
         """Pin what first use may pin, before this client sees or calls anything of a kind."""
         self._await_handshake()
-        if self.is_met(kind, caller.profile):
+        if self.is_met(kind, requester.profile):
             return
         with self._meeting:
-            if not self.is_met(kind, caller.profile):
-                first_use.meet(self.server, caller.profile, caller.ask, kind, self.view.offered)
+            if not self.is_met(kind, requester.profile):
+                first_use.meet(self.server, requester.profile, requester.ask, kind, self.view.offered)
                 pinned = self.server.pins().record
-                self._met.update((caller.profile, each) for each in KINDS if each.name in pinned)
+                self._met.update((requester.profile, each) for each in KINDS if each.name in pinned)
 
     def _await_handshake(self) -> None:
         if (answered := self._handshake_answered) and not answered.is_set():
@@ -184,32 +184,32 @@ class Manifest:
         except Misuse:  # the lockfile is damaged, which `verify` will say
             return False
 
-    def _asked_since(self, moment: float, kind: Kind, caller: Caller) -> _Listing | None:
+    def _asked_since(self, moment: float, kind: Kind, requester: Requester) -> _Listing | None:
         listing = self._listings.get(kind)
-        return listing if listing and listing.asked > moment and listing.profile == caller.profile else None
+        return listing if listing and listing.asked > moment and listing.profile == requester.profile else None
 
-    def _reusable(self, kind: Kind, caller: Caller) -> _Listing | None:
-        oldest = max(caller.arrived - self.server.max_list_age, min(self._announced[kind], caller.arrived))
-        return self._asked_since(oldest, kind, caller)
+    def _reusable(self, kind: Kind, requester: Requester) -> _Listing | None:
+        oldest = max(requester.arrived - self.server.max_list_age, min(self._announced[kind], requester.arrived))
+        return self._asked_since(oldest, kind, requester)
 
-    def _list(self, kind: Kind, caller: Caller, key: str) -> Comparison:
+    def _list(self, kind: Kind, requester: Requester, key: str) -> Comparison:
         """Calls that arrive together share one list, as long as it was asked for after they arrived."""
         timeout, slots = self.server.timeout, self._list_slots[kind]
         if not slots.acquire(timeout=timeout):
             raise Unverifiable(f"the server did not answer {kind.method} within {timeout:g} s", code="timeout")
         try:
-            recent = self._reusable(kind, caller)
-            if recent and (recent.asked > caller.arrived or key in recent.comparison.matching or kind is TEMPLATES):
+            recent = self._reusable(kind, requester)
+            if recent and (recent.asked > requester.arrived or key in recent.comparison.matching or kind is TEMPLATES):
                 asked, pages = recent.asked, recent.comparison.pages
             else:
-                asked, pages = time.monotonic(), list_pages(caller.ask, kind, timeout)
+                asked, pages = time.monotonic(), list_pages(requester.ask, kind, timeout)
             with self._comparing:
                 last = self._listings.get(kind)
                 comparison = self.server.compare(kind, pages, last.comparison if last else None)
                 if last is None or last.comparison is not comparison:
                     self._report(kind, comparison, last.comparison if last else None)
                 if last is None or last.asked <= asked:  # or else a newer list has overtaken this one
-                    self._listings[kind] = _Listing(asked, caller.profile, comparison)
+                    self._listings[kind] = _Listing(asked, requester.profile, comparison)
             return comparison
         finally:
             slots.release()

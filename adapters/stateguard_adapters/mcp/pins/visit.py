@@ -9,8 +9,7 @@ from typing import NamedTuple
 from stateguard import Unverifiable, __version__, limits
 from stateguard.adapter import visible
 from stateguard_adapters.mcp.pins.entries import KINDS, TOOLS, Forms
-from stateguard_adapters.mcp.pins.late_tools import all_tools
-from stateguard_adapters.mcp.pins.listing import introduced, list_pages, listed, server_info, with_meta
+from stateguard_adapters.mcp.pins.listing import all_tools, introduced, list_pages, listed, server_info, with_meta
 from stateguard_adapters.mcp.pins.profile import SURVEYED, Profile
 from stateguard_adapters.mcp.wire.messages import (
     META_CAPABILITIES,

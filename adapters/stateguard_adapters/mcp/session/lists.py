@@ -78,16 +78,16 @@ class Listing(_Filtered):
         super().__init__(context, request)
         self._manifest = manifest
         self._kind = LISTS[request.method or ""]
-        self._caller = manifest.caller(request, ask)
+        self._requester = manifest.requester(request, ask)
         self.deadline = time.monotonic() + manifest.server.timeout
         self.admit_blocks = True
         with contextlib.suppress(Misuse):  # `admit` meets the same fault, and refuses
-            self.admit_blocks = not manifest.is_met(self._kind, self._caller.profile)
+            self.admit_blocks = not manifest.is_met(self._kind, self._requester.profile)
 
     def admit(self) -> Message | None:
         try:
             if self.admit_blocks:
-                self._manifest.meet(self._kind, self._caller)
+                self._manifest.meet(self._kind, self._requester)
         except Exception as error:
             # The client learns more from the server's own error, and a list is filtered all the same.
             if not (isinstance(error, Unverifiable) and error.code == "server_error"):

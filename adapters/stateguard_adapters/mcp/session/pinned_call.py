@@ -22,20 +22,20 @@ from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 class PinnedCall(Call):
     def __init__(self, context: Context, request: Message, ask: Ask, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._caller = caller = manifest.caller(request, ask)
-        super().__init__(context, request, caller.ask, client_has_apps=APPS in caller.profile.capabilities)
+        self._requester = requester = manifest.requester(request, ask)
+        super().__init__(context, request, requester.ask, client_has_apps=APPS in requester.profile.capabilities)
         self._arrived = time.time()
         self._read = self._as_plain_read()
         if self._read is None:
             self._arrived = ordered_time()  # this costs a write to a file, and only a write needs it
-        elif manifest.is_cleared(request.params["name"], caller):
+        elif manifest.is_cleared(request.params["name"], requester):
             self.admit_blocks = False  # there is no list, lock or replay to wait for, and a change of thread is costly
 
     def _verify(self, key: str) -> None:
         if self._read and not self.admit_blocks:
             return self._verify_state(self._read)
         if self._kind is not TEMPLATES or self._manifest.has_templates():
-            self._manifest.verify(self._kind, key, self._caller)
+            self._manifest.verify(self._kind, key, self._requester)
         return self._verify_state(self._for_state())
 
     def _tools(self) -> Mapping[str, Json]:
@@ -69,11 +69,11 @@ class OverlappedCall(PinnedCall):
         return super().finish(response)
 
     def _verify(self, key: str) -> None:
-        if not (self.admit_blocks and self._kind is TOOLS and self._manifest.matched_last(key, self._caller)):
+        if not (self.admit_blocks and self._kind is TOOLS and self._manifest.matched_last(key, self._requester)):
             return super()._verify(key)
         state, request = self._context.open_state(), self._for_state()
         goes_ahead = is_marked_read_only(request) and state.concerns(request) and state.is_quick(request)
-        self._check = check = submit(partial(self._manifest.verify, TOOLS, key, self._caller, has_run=goes_ahead))
+        self._check = check = submit(partial(self._manifest.verify, TOOLS, key, self._requester, has_run=goes_ahead))
         if goes_ahead:
             self.finish_blocks = True
             return self._verify_state(request)

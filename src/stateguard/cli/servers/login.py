@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         raise Misuse("give --client-id or --client-metadata-url, but not both")
     secret = variable("--client-secret-env", args.client_secret_env) if args.client_secret_env else None
     require_sdk()
-    from stateguard_adapters.mcp.http.sign_in.own_client import OwnClient
+    from stateguard_adapters.mcp.http.sign_in.account import OwnClient
     from stateguard_adapters.mcp.http.sign_in.terminal import sign_in
 
     asyncio.run(

@@ -17,8 +17,8 @@ from stateguard import Misuse, __version__, limits
 from stateguard.adapter import process_mark
 from stateguard_adapters.mcp.http.client.address import Address, is_loopback
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, VIA, Headers, Rejected, Reply, media_type
+from stateguard_adapters.mcp.http.sign_in.account import Need, NoToken
 from stateguard_adapters.mcp.http.sign_in.bearer import Bearer
-from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken
 from stateguard_adapters.mcp.http.sse import Event, EventReader
 from stateguard_adapters.mcp.wire.messages import SERVER_GONE, BadMessage, too_large
 from stateguard_adapters.retry_after import retry_after

@@ -19,7 +19,7 @@ from stateguard_adapters.mcp.http.replies import (
     Reply,
 )
 from stateguard_adapters.mcp.http.routing import INVALID_PARAMS, Mirrors, encode, routing_headers
-from stateguard_adapters.mcp.http.sign_in.need import Need
+from stateguard_adapters.mcp.http.sign_in.account import Need
 from stateguard_adapters.mcp.wire.messages import META_VERSION, METHOD_NOT_FOUND, SERVER_GONE, Json, Message, id_key
 from stateguard_adapters.mcp.wire.upstream import Upstream
 

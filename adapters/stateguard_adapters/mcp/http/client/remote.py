@@ -12,7 +12,7 @@ from stateguard_adapters.mcp.http.client.endpoint import Endpoint
 from stateguard_adapters.mcp.http.client.posting import Position, PostingUpstream
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, JSON, SESSION, VERSION, Rejected, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors, encode
-from stateguard_adapters.mcp.http.sign_in.need import Need
+from stateguard_adapters.mcp.http.sign_in.account import Need
 from stateguard_adapters.mcp.wire.messages import SERVER_GONE, Message, inside, notification
 from stateguard_adapters.mcp.wire.upstream import tell
 

@@ -1,9 +1,13 @@
-"""The routes, and the checks that keep web pages from reaching a proxy on the person's own machine."""
+"""The routes, readiness, and the checks that keep web pages from reaching a proxy on the person's own machine."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import math
 import re
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
 from starlette.applications import Starlette
@@ -13,19 +17,20 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stateguard import Misuse
+from stateguard import Misuse, StateguardError
 from stateguard.adapter import Store, off_loop
 from stateguard_adapters.mcp.http.client.address import ip_address, is_loopback
 from stateguard_adapters.mcp.http.client.posting import OAUTH_ADVICE
 from stateguard_adapters.mcp.http.replies import JSON, SESSION, Rejected
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.gateway import Gateway
-from stateguard_adapters.mcp.http.server.readiness import Probe
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]+)")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+_FRESH_SECONDS = 1.0
+_PATIENCE_SECONDS = 5.0
 
 
 def host_name(authority: str) -> str | None:
@@ -64,6 +69,40 @@ class Admission(NamedTuple):
         if found is None:
             return False
         return found[0] in self.origins or (found[1] in _DEFAULT_PORTS and is_loopback(host_name(found[2]) or ""))
+
+
+class Probe:
+    """One condition of readiness. Anyone may ask, so requests share one attempt, and its result is kept a moment."""
+
+    def __init__(self, what: str, attempt: Callable[[], Awaitable[object]], *, reuse: bool = True) -> None:
+        self.what = what
+        self._attempt = attempt
+        self._fresh_seconds = _FRESH_SECONDS if reuse else 0.0
+        self._running: asyncio.Task[None] | None = None
+        self._ended = -math.inf
+        self._problem: str | None = None
+
+    async def passes(self) -> bool:
+        """False also while an attempt takes too long. That attempt goes on, for a later request to see."""
+        if self._running is None and time.monotonic() - self._ended >= self._fresh_seconds:
+            self._running = asyncio.create_task(self._run())
+        if self._running:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.shield(self._running), _PATIENCE_SECONDS)
+                return self._problem is None
+            return False
+        return self._problem is None
+
+    async def _run(self) -> None:
+        try:
+            await self._attempt()
+            self._problem = None
+        except (StateguardError, OSError) as error:
+            if self._problem != str(error):  # the route is open to all, so only the log names the cause
+                tell(f"not ready: {error}")
+            self._problem = str(error)
+        finally:
+            self._running, self._ended = None, time.monotonic()
 
 
 def application(gateway: Gateway, admission: Admission, store: Store, backend: Backend) -> ASGIApp:

@@ -29,7 +29,7 @@ _MOST_REPEATABLE = 32
 _MOST_EVENT_IDS = 100
 
 
-class Trail:
+class ResumableStream:
     """A request's stream through its resumptions. Use it in `with` for as long as a client reads it."""
 
     def __init__(self) -> None:
@@ -61,13 +61,15 @@ class Caller:
         self.requests = 0
         self.used = time.monotonic()
         self._open: dict[str, Exchange] = {}
-        self._trails: dict[str, Trail] = {}
+        self._streams: dict[str, ResumableStream] = {}
         #: By the digest of a response, what the client got in its place; True if it got the response itself.
         self._repeatable: Recent[bytes, Message | Literal[True]] = Recent(_MOST_REPEATABLE)
 
     @property
     def busy(self) -> bool:
-        return bool(self.requests) or not all(trail.is_abandoned(time.monotonic()) for trail in self._trails.values())
+        return bool(self.requests) or not all(
+            stream.is_abandoned(time.monotonic()) for stream in self._streams.values()
+        )
 
     @property
     def is_replaceable(self) -> bool:
@@ -77,20 +79,20 @@ class Caller:
         if id_key(request.id) in self._open:
             raise Rejected(400, "this id belongs to a request of the session that has not been answered")
 
-    def track(self, exchange: Exchange, trail: Trail) -> None:
+    def track(self, exchange: Exchange, stream: ResumableStream) -> None:
         if self.identity.session:
             if len(self._open) >= limits.REQUESTS_IN_FLIGHT:
-                self.drop(self._open[min(self._trails, key=lambda key: self._trails[key].readers)])
+                self.drop(self._open[min(self._streams, key=lambda key: self._streams[key].readers)])
             key = id_key(exchange.request.id)
-            self._open[key], self._trails[key] = exchange, trail
+            self._open[key], self._streams[key] = exchange, stream
             self.unsent.add(exchange)
 
     def find(self, request_id: object) -> Exchange | None:
         return self._open.get(id_key(request_id))
 
-    def trail_with(self, event_id: str | None) -> Trail | None:
-        """The trail that a resumed stream continues, if it is that of an unanswered request."""
-        return next((trail for trail in self._trails.values() if event_id in trail.event_ids), None)
+    def stream_with(self, event_id: str | None) -> ResumableStream | None:
+        """The stream that a resumed stream continues, if it is that of an unanswered request."""
+        return next((stream for stream in self._streams.values() if event_id in stream.event_ids), None)
 
     def drop(self, exchange: Exchange) -> None:
         """Give up a request, unless its response has come by another stream."""
@@ -116,8 +118,8 @@ class Caller:
 
     def release_abandoned(self, now: float) -> None:
         """Unlock for requests that nobody came back for. A late response is still filtered."""
-        for key, trail in self._trails.items():
-            if trail.is_abandoned(now):
+        for key, stream in self._streams.items():
+            if stream.is_abandoned(now):
                 self._open[key].cancel()
 
     def close(self) -> None:
@@ -128,7 +130,7 @@ class Caller:
 
     def _untrack(self, exchange: Exchange) -> None:
         if self._open.get(key := id_key(exchange.request.id)) is exchange:
-            del self._open[key], self._trails[key]
+            del self._open[key], self._streams[key]
             self.unsent.discard(exchange)
 
 

@@ -12,7 +12,7 @@ from stateguard import StateguardError
 from stateguard.adapter import off_loop
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, SESSION, Headers, Rejected, Reply
 from stateguard_adapters.mcp.http.routing import Mirrors, is_modern
-from stateguard_adapters.mcp.http.server.server_copy import StdioBackend
+from stateguard_adapters.mcp.http.server.server_copy import ServerCopy
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, Json, Message
@@ -31,8 +31,8 @@ class Children:
         self._starts = False
         self._most = most
         self._idle_seconds = idle_seconds
-        self._sessions: dict[str, StdioBackend] = {}
-        self._shared: dict[str, StdioBackend] = {}
+        self._sessions: dict[str, ServerCopy] = {}
+        self._shared: dict[str, ServerCopy] = {}
         self._starting = asyncio.Lock()
         self._stopping: set[asyncio.Task[None]] = set()
         self._reaper = asyncio.create_task(self._reap())
@@ -59,7 +59,7 @@ class Children:
                 self.stop(child)
         await asyncio.gather(*self._stopping)
 
-    def find(self, owner: str, session: str | None) -> StdioBackend | None:
+    def find(self, owner: str, session: str | None) -> ServerCopy | None:
         """A session's copy, or with None the shared one. Another owner's session is not found."""
         child = self._shared.get(owner) if session is None else self._sessions.get(session)
         if child is None or child.owner != owner:
@@ -67,11 +67,11 @@ class Children:
         child.used = time.monotonic()
         return child
 
-    async def start(self, owner: str, session: str | None) -> StdioBackend:
+    async def start(self, owner: str, session: str | None) -> ServerCopy:
         # Shielded, so that a process is never started without being put on the list.
         return self.find(owner, session) or await asyncio.shield(self._start(owner, session))
 
-    def stop(self, child: StdioBackend) -> None:
+    def stop(self, child: ServerCopy) -> None:
         for table in (self._sessions, self._shared):
             for key in [key for key, found in table.items() if found is child]:
                 del table[key]
@@ -80,13 +80,13 @@ class Children:
                 self._stopping.add(task := asyncio.create_task(off_loop(child.upstream.close)))
                 task.add_done_callback(self._stopping.discard)
 
-    async def _start(self, owner: str, session: str | None) -> StdioBackend:
+    async def _start(self, owner: str, session: str | None) -> ServerCopy:
         async with self._starting:
             if child := self.find(owner, session):
                 return child
             await self._make_room()
             try:
-                child = StdioBackend(await off_loop(self._server.connect), owner, shared=session is None)
+                child = ServerCopy(await off_loop(self._server.connect), owner, shared=session is None)
                 await off_loop(partial(child.start, asyncio.get_running_loop(), partial(self.stop, child)))
             except (StateguardError, OSError) as error:
                 self._starts = False
@@ -120,7 +120,7 @@ class Children:
                 if child.idle_seconds > self._idle_seconds:
                     self.stop(child)
 
-    def _running(self) -> list[StdioBackend]:
+    def _running(self) -> list[ServerCopy]:
         return [*self._sessions.values(), *self._shared.values()]
 
 
@@ -181,7 +181,7 @@ class _ChildLine:
             reply.headers[SESSION] = session
         return reply
 
-    def _session(self) -> StdioBackend:
+    def _session(self) -> ServerCopy:
         if SESSION not in self.headers:
             raise Rejected(400, "the header Mcp-Session-Id is missing; send initialize first")
         if child := self._children.find(self._owner, self.headers[SESSION]):

@@ -14,7 +14,7 @@ from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.callers import Callers
 from stateguard_adapters.mcp.http.server.downstream import Downstream
 from stateguard_adapters.mcp.http.server.identity import Identifier, Identity
-from stateguard_adapters.mcp.http.server.relay import HttpExchange
+from stateguard_adapters.mcp.http.server.relay import HttpRelay
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
@@ -93,12 +93,12 @@ class Gateway:
                 identity = await self._identify(headers, message)
                 client.added_headers = self._identifier.cookie_for(identity, headers)
                 with self._callers.serving(identity) as caller:
-                    if client.verb == "GET" and caller.trail_with(headers.get(LAST_EVENT)):
+                    if client.verb == "GET" and caller.stream_with(headers.get(LAST_EVENT)):
                         self._standing.discard(client)  # it carries a call, which a stop must wait for
                         self._requests.add(client)
                     caller.line.headers = self._identifier.standing(identity, headers)
                     forwarded = self._identifier.forwarded(identity, headers, message)
-                    await HttpExchange(self._callers, caller, client, forwarded, message).run()
+                    await HttpRelay(self._callers, caller, client, forwarded, message).run()
                     return True
         finally:
             self._standing.discard(client)

@@ -9,7 +9,7 @@ from functools import partial
 
 from stateguard.adapter import off_loop, unverified
 from stateguard_adapters.mcp.http.replies import LAST_EVENT, SESSION, Headers, Rejected, Reply
-from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, Trail
+from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, ResumableStream
 from stateguard_adapters.mcp.http.server.downstream import Downstream
 from stateguard_adapters.mcp.http.sse import Event
 from stateguard_adapters.mcp.session.exchange import Exchange
@@ -30,7 +30,7 @@ _NOTICE_SECONDS = 0.5
 _UNKNOWN_REQUEST = "stateguard: this response cannot be checked, since its request went through another proxy process"
 
 
-class HttpExchange:
+class HttpRelay:
     def __init__(
         self, callers: Callers, caller: Caller, client: Downstream, headers: Headers, message: Message | None
     ) -> None:
@@ -43,14 +43,16 @@ class HttpExchange:
         self._own: Exchange | None = None
         self._resumed = message is None and LAST_EVENT in headers
         self._resumable = self._resumed
-        self._trail = (caller.trail_with(headers[LAST_EVENT]) if self._resumed else None) or Trail()
+        self._resumable_stream = (
+            caller.stream_with(headers[LAST_EVENT]) if self._resumed else None
+        ) or ResumableStream()
         self._turned_away: dict[str, Rejected] = {}
 
     async def run(self) -> None:
         """Raises `Rejected` for the client to be told."""
         message = self._message
         try:
-            with self._trail:
+            with self._resumable_stream:
                 if message and message.is_request:
                     if answer := await self._admit(message):
                         return await self._reply(answer)
@@ -71,7 +73,7 @@ class HttpExchange:
         caller = self._caller
         caller.check_id(request)
         self._own = exchange = caller.session.open(request, self._ask)
-        caller.track(exchange, self._trail)
+        caller.track(exchange, self._resumable_stream)
         if not caller.identity.modern:
             # In this era a lost connection cancels nothing: the call runs on, and must keep its locks while it does.
             self._client.patience = RESUME_SECONDS
@@ -211,7 +213,7 @@ class HttpExchange:
                 if event.id and self._caller.identity.session and not client.gone:
                     # The client can come back for the rest, and the server keeps it only once this stream is closed.
                     self._resumable, client.patience = True, 0.0
-                    self._trail.event_ids.append(event.id.decode("latin-1").strip())
+                    self._resumable_stream.event_ids.append(event.id.decode("latin-1").strip())
                 if event.data:
                     message = await self._screen(event.data)
                     event = event._replace(data=message.raw) if message else Event(id=event.id, retry=event.retry)

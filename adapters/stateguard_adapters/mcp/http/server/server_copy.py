@@ -72,7 +72,7 @@ class _Stream:
                 yield Event(comment=b"")
 
 
-class StdioBackend:
+class ServerCopy:
     """Requests get ids of our own, since clients that share a server choose theirs independently."""
 
     def __init__(self, upstream: Upstream, owner: str, *, shared: bool) -> None:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from stateguard import StateguardError
 from stateguard_adapters.mcp.http.replies import Reply
-from stateguard_adapters.mcp.http.sign_in.account import Account, require_sdk
-from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken, Request
+from stateguard_adapters.mcp.http.sign_in.account import Account, Need, NoToken, TokenRequest, require_sdk
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.http.sign_in.tokens import Tokens
@@ -27,7 +26,7 @@ class Bearer:
 
     async def send(self, send: Callable[[str | None], Awaitable[Reply]], need: Need) -> Reply:
         """Raises `NoToken`. A request is repeated only after a 401 or 403, which mean that it did not run."""
-        request = Request(need, time.monotonic())
+        request = TokenRequest(need, time.monotonic())
         token = await self._open().current(request) if self._account.is_known else None
         reply = await send(token)
         for _ in range(_MOST_REPLACEMENTS):

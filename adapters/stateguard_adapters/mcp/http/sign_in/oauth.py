@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import os
+import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -13,8 +17,7 @@ from mcp.client import oauth
 
 from stateguard import Misuse, __version__
 from stateguard.adapter import make_private_folder, visible
-from stateguard_adapters.mcp.http.sign_in.account import Account
-from stateguard_adapters.mcp.http.sign_in.own_client import OwnClient
+from stateguard_adapters.mcp.http.sign_in.account import Account, OwnClient
 
 _LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 _GIVE_DOCUMENT = "publish one, and give its address to `stateguard login` as --client-metadata-url"
@@ -28,6 +31,7 @@ _CAUSES = {
     "resource_mismatch": "its OAuth metadata is for another resource than this URL",
     "store_failed": "the stored sign-in cannot be read or written; `stateguard logout` removes it",
 }
+_OPEN_BROWSER = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
 
 
 class Steps(oauth.OAuthSteps):
@@ -133,3 +137,19 @@ def cause(error: oauth.OAuthError) -> str:
         return "the sign-in has expired or was revoked"
     text = str(error).rstrip(".")
     return _CAUSES.get(error.reason) or visible(text[:1].lower() + text[1:])[:300]
+
+
+async def open_browser(url: str) -> bool:
+    """Open the person's browser, away from the proxy's own streams, and say whether there was one.
+
+    Some browsers return only when they are closed.
+    """
+    quiet = subprocess.DEVNULL
+    # With TERM set, Python would fall back on a text browser, which here has no terminal.
+    environment = {name: value for name, value in os.environ.items() if name != "TERM"}
+    command = [sys.executable, "-I", "-c", _OPEN_BROWSER, url]
+    # Not a process of asyncio, which would kill it, and the browser with it, when the loop ends.
+    opener = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, start_new_session=True)
+    while opener.poll() is None:
+        await asyncio.sleep(0.05)
+    return opener.returncode == 0

@@ -15,10 +15,8 @@ from mcp.client import oauth
 
 from stateguard import Unverifiable
 from stateguard.adapter import visible
-from stateguard_adapters.mcp.http.sign_in.account import Account
-from stateguard_adapters.mcp.http.sign_in.browser import open_browser
-from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, http_client, user_auth
-from stateguard_adapters.mcp.http.sign_in.own_client import OwnClient, remember_client, remembered_client
+from stateguard_adapters.mcp.http.sign_in.account import Account, OwnClient, remember_client, remembered_client
+from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, http_client, open_browser, user_auth
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _INSTRUCTIONS = """\

@@ -14,11 +14,8 @@ from mcp.client import oauth
 from stateguard import StateguardError
 from stateguard.adapter import open_store
 from stateguard_adapters.mcp.http.replies import Reply
-from stateguard_adapters.mcp.http.sign_in.account import Account
-from stateguard_adapters.mcp.http.sign_in.browser import open_browser
-from stateguard_adapters.mcp.http.sign_in.need import Need, NoToken, Request
-from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, user_auth
-from stateguard_adapters.mcp.http.sign_in.own_client import remembered_client
+from stateguard_adapters.mcp.http.sign_in.account import Account, Need, NoToken, TokenRequest, remembered_client
+from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, open_browser, user_auth
 from stateguard_adapters.mcp.wire.upstream import tell
 
 _POLL_SECONDS = 0.25
@@ -35,7 +32,7 @@ class Tokens:
         self._attempt: asyncio.Task[str | None] | None = None
         self._wait_until = 0.0
 
-    async def current(self, request: Request) -> str | None:
+    async def current(self, request: TokenRequest) -> str | None:
         """None if nobody has signed in: the server may not ask for it."""
         try:
             return await self._auth.get_access_token()
@@ -44,7 +41,7 @@ class Tokens:
                 return None
             return await self._after(error, None, None, request)
 
-    async def replacement(self, rejected: str | None, reply: Reply, request: Request) -> str | None:
+    async def replacement(self, rejected: str | None, reply: Reply, request: TokenRequest) -> str | None:
         """Another token, after a 401 or 403. None if no token would help."""
         header = reply.headers.get("www-authenticate", "").encode("latin-1")
         response = httpx2.Response(reply.status, headers={b"www-authenticate": header})
@@ -61,7 +58,7 @@ class Tokens:
             await asyncio.wait([self._attempt])
 
     async def _after(
-        self, error: oauth.OAuthError, rejected: str | None, challenge: oauth.Challenge | None, request: Request
+        self, error: oauth.OAuthError, rejected: str | None, challenge: oauth.Challenge | None, request: TokenRequest
     ) -> str:
         """Get a person to sign in, if that can help and may be done here. Otherwise raise `NoToken`."""
         if isinstance(error, oauth.OAuthUnavailableError):
