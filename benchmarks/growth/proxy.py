@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.growth.jobs import STATEGUARD, job, running
-from benchmarks.http_load import META, MODERN, SERVER
+from benchmarks.http_load import LEGACY, META, MODERN, SERVER
 from benchmarks.http_load import running as started
 
 _ids = itertools.count()
@@ -41,15 +41,21 @@ def over_stdio(tools=30):
 
 
 @contextlib.contextmanager
-def over_http(tools=30):
-    """A function that sends one request, as a named caller, through a listening proxy to a server at a URL."""
+def listening(tools=30):
+    """A connection to a listening proxy, which stands before a server at a URL."""
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(started([*SERVER, "--http", "--tools", str(tools)], stdout=subprocess.PIPE))
         command = [*STATEGUARD, "proxy", "--name", "demo", "--listen", "0", "--url", server.stdout.readline().strip()]
         command += ["--unpinned-arg", "0"]  # the server has another port at each start
         proxy = stack.enter_context(started(command, stderr=subprocess.PIPE))
         port = int(re.search(r":(\d+)/mcp", proxy.stderr.readline())[1])
-        connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)))
+        yield stack.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)))
+
+
+@contextlib.contextmanager
+def over_http(tools=30):
+    """A function that sends one request, as a named caller, through a listening proxy."""
+    with listening(tools) as connection:
 
         def send(body, caller="only"):
             headers = {"Content-Type": "application/json", "Authorization": caller, "Stateguard-Scope": caller}
@@ -107,6 +113,22 @@ def _(size):
         for number in range(size):
             send(request("read_record", id="a"), f"caller-{number}")
         yield lambda: read_and_write(send, times=20)
+
+
+@job("Open and close 20 sessions, after others", 100, "sessions", interface="HTTP", need=1)
+def _(size):
+    with listening() as connection:
+
+        def visit(times):
+            hello = {"id": 1, "method": "initialize", "params": {"protocolVersion": LEGACY, "capabilities": {}}}
+            for _ in range(times):
+                connection.request("POST", "/mcp", json.dumps(hello), {"Content-Type": "application/json"})
+                require_success((response := connection.getresponse()).read())
+                connection.request("DELETE", "/mcp", headers={"Mcp-Session-Id": response.headers["Mcp-Session-Id"]})
+                connection.getresponse().read()
+
+        visit(size)
+        yield lambda: visit(20)
 
 
 @job("Serve 20 new callers", 100, "tools", interface="HTTP")

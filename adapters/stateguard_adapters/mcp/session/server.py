@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from stateguard import Unverifiable
+from stateguard.adapter import quoted
 from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
@@ -55,6 +56,15 @@ class GuardedServer(PinnedServer):
                 tools, info = first.tools, first.server_info
         if tools:
             check_rules(self.guard, self.family, tools, info)
+
+    def lose_reads(self, scope: str) -> None:
+        """Drop what a scope has read. Its next write of anything that it has not read anew is then refused once."""
+        from stateguard_adapters.records.memory.dropped import Dropped
+
+        store, scope = self.guard.referee.store, f"{self.scope_prefix}={scope}"
+        Dropped(store, scope).note_gap()
+        for kind in ("reads/", "ledger/"):
+            store.drop(kind + quoted(scope))
 
     def _open_state(
         self, scope: str | None, pools: Sequence[str], file_scope: Callable[[Mapping[str, Any]], str | None]

@@ -74,3 +74,19 @@ def test_a_session_that_its_client_ended_has_no_successor(server, proxy):
     server.records["a"] = "edited by hand"
     assert (client.send("DELETE").status, client.send("GET").status) == (200, 404)
     assert not has_the_ledger(Client(proxy.url, LEGACY, ALICE))
+
+
+@pytest.mark.parametrize("fresh_one_is_told", [0, 1], ids=["first", "last"])
+def test_of_two_clients_that_look_alike_neither_writes_on_the_others_read(server, proxy, fresh_one_is_told):
+    told, fresh = [Client(proxy.url, LEGACY, ALICE)], Client(proxy.url, LEGACY, ALICE)
+    told[0].call("read_record", id="a")
+    server.records["a"] = "edited by hand"
+    fresh.call("read_record", id="a")
+    server.sessions.clear()
+    told.insert(fresh_one_is_told, fresh)
+    assert [client.post(client.message("ping")).status for client in told] == [404, 404]
+    successors = [Client(proxy.url, LEGACY, ALICE) for _ in told]
+    assert all(refused(client.call("write_record", id="a", value="stale")) for client in successors)
+    successors[0].call("read_record", id="a")
+    assert not refused(successors[0].call("write_record", id="a", value="merged"))
+    assert server.ran("write_record") == [{"id": "a", "value": "merged"}]

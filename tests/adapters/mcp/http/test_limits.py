@@ -5,10 +5,15 @@ import os
 import socket
 import sys
 import threading
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
 
+from stateguard.tools import ToolGuard
+from stateguard_adapters.mcp.http.server import callers
+from stateguard_adapters.mcp.http.server.identity import Identity
+from stateguard_adapters.mcp.session.server import GuardedServer
 from tests.support.http_proxy import LEGACY, MODERN, Client, Response, eventually, listening, refused
 
 
@@ -54,6 +59,25 @@ def test_a_busy_caller_keeps_its_place_and_an_idle_one_gives_it_up_but_not_its_l
         assert all("result" in Response(call).answer() for call in calls)
         assert refused(reader.call("write_record", id="a", value="stale"))
     assert server.records["a"] == "two"
+
+
+def test_an_idle_caller_is_dropped_early_only_if_nothing_is_lost_with_it(monkeypatch, tmp_path):
+    clock = mock.Mock(**{"monotonic.return_value": 0})
+    monkeypatch.setattr(callers, "time", clock)
+    with contextlib.closing(GuardedServer("demo", ToolGuard(), lock=tmp_path / "lock")) as guarded:
+        known = callers.Callers(guarded, backend=mock.Mock())
+
+        def served(session):
+            with known.serving(Identity("owner", "owner", "client", "scope", session, "", not session)) as caller:
+                return caller
+
+        stateless, with_session = served(""), served("a")
+        clock.monotonic.return_value = 30
+        known.tidy()
+        assert served("") is not stateless and served("a") is with_session
+        clock.monotonic.return_value = 700
+        known.tidy()
+        assert served("a") is not with_session
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can lower the limits of a running process")

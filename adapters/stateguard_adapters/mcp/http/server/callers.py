@@ -141,7 +141,7 @@ class Callers:
         self._server = server
         self._backend = backend
         self._known: OrderedDict[Identity, Caller] = OrderedDict()
-        self.ended_sessions = EndedSessions(server.guard.referee.store, server.scope_prefix)
+        self.ended_sessions = EndedSessions(server)
 
     @contextlib.contextmanager
     def serving(self, identity: Identity) -> Iterator[Caller]:

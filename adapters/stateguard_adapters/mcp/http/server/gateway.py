@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 
 from starlette.types import Receive, Scope, Send
 
@@ -109,8 +110,8 @@ class Gateway:
         identity = self._identifier.identify(headers, message)
         if not identity.session or headers.get(SESSION):
             return identity
-        inherited = await off_loop(lambda: self._callers.ended_sessions.take(identity))
-        return self._identifier.identify(headers, message, inherited) if inherited else identity
+        as_session = partial(self._identifier.identify, headers, message)
+        return await off_loop(partial(self._callers.ended_sessions.succeed, identity, as_session))
 
     async def _tidy(self) -> None:
         while True:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 
 from stateguard import Unverifiable
-from stateguard.adapter import Store, quoted
+from stateguard.adapter import quoted
 from stateguard_adapters.mcp.http.server.identity import Identity
+from stateguard_adapters.mcp.session.server import GuardedServer
 
 # How long after it was told that its session has ended a client may come back for the ledger.
 _SECONDS = 600.0
@@ -19,34 +21,44 @@ class EndedSessions:
     The row names the server's session that ended: a late 404 for that one must not offer a ledger that is in use again.
     """
 
-    def __init__(self, store: Store, scope_prefix: str) -> None:
-        self._store = store
-        self._prefix = "scope/" + quoted(scope_prefix + "ended/")
+    def __init__(self, server: GuardedServer) -> None:
+        self._server = server
+        self._store = server.guard.referee.store
+        self._prefix = "scope/" + quoted(server.scope_prefix + "ended/")
+        # These have a space of their own, since each handshake looks through the other.
+        self._closed_by_client = "scope/" + quoted(server.scope_prefix + "closed")
 
     def offer(self, identity: Identity) -> None:
         """Call this before the client hears that its session has ended."""
         space, ended = self._prefix + identity.client, identity.server_session.encode()
         with contextlib.suppress(Unverifiable):
-            if (row := self._store.get(space, identity.session)) != _TAKEN + ended:
+            row = self._store.get(space, identity.session)
+            if row != _TAKEN + ended and self._store.get(self._closed_by_client, identity.session) != ended:
                 self._store.swap(space, identity.session, row, _OPEN + ended, _SECONDS)
 
     def retire(self, identity: Identity) -> None:
         """The client itself has ended the session, so nobody follows it."""
-        space, ended = self._prefix + identity.client, identity.server_session.encode()
         with contextlib.suppress(Unverifiable):
-            if not (row := self._store.get(space, identity.session)) or not row.startswith(_OPEN):
-                self._store.swap(space, identity.session, row, _TAKEN + ended, _SECONDS)
+            self._store.put(self._closed_by_client, {identity.session: identity.server_session.encode()}, _SECONDS)
 
-    def take(self, identity: Identity) -> str | None:
-        """Our half of the id of the session that ended last for such a client, if nobody has taken it."""
+    def succeed(self, identity: Identity, as_session: Callable[[str], Identity]) -> Identity:
+        """The identity for a handshake: that of an ended session of such a client, if one has no successor yet.
+
+        If several clients that look alike have lost their sessions, there is no telling which one this is. It then
+        gets no reads, and is told to read again before it writes.
+        """
         with contextlib.suppress(Unverifiable):
-            for session in reversed(self._store.keys(self._prefix + identity.client)):
+            ended = self._store.keys(self._prefix + identity.client)
+            for session in reversed(ended):
                 if self._turn(identity.client, session, _OPEN, _TAKEN):
-                    return session
-        return None
+                    successor = as_session(session)
+                    if len(ended) > 1 and successor.scope != identity.scope:  # a named scope is in no doubt
+                        self._server.lose_reads(successor.scope)
+                    return successor
+        return identity
 
     def give_back(self, identity: Identity) -> None:
-        """Undo `take` after a handshake that failed, as it does while the server is still starting."""
+        """Undo `succeed` after a handshake that failed, as it does while the server is still starting."""
         with contextlib.suppress(Unverifiable):
             self._turn(identity.client, identity.session, _TAKEN, _OPEN)
 
