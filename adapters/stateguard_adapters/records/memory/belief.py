@@ -37,6 +37,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 #: Replies too large for a row, by their row's name.
 held_replies: Recent[str, Json] = Recent(16 << 20)
 _trees: Recent[tuple[str, int], Any] = Recent(1 << 19)
+# An entry takes about this much memory however short its reply is.
+_SMALLEST_TREE_BYTES = 1024
 
 
 def row_for(read: ParsedCall, head: Json, content: Json, answered: float, size: int) -> Rows:
@@ -54,7 +56,6 @@ def row_for(read: ParsedCall, head: Json, content: Json, answered: float, size: 
     return {row: stored}
 
 
-@lru_cache(maxsize=8 * limits.REMEMBERED_READS)
 def parts_of(row: str) -> tuple[str, float, int]:
     """The call, the time and the size in a row's name."""
     _, call, answered, size = row.split("/")
@@ -138,7 +139,8 @@ class Belief:
             tree = content.get("tree", content.get("digests"))
             if "body" in content:
                 tree = catalog.tree_of(self.call.tool, content["body"])
-            _trees.put((self.row, id(catalog)), tree, self._size if self.is_stored else limits.STORED_REPLY_BYTES)
+            size = self._size if self.is_stored else limits.STORED_REPLY_BYTES
+            _trees.put((self.row, id(catalog)), tree, max(size, _SMALLEST_TREE_BYTES))
         return tree
 
     def has_the_body(self, body: Json) -> bool:
