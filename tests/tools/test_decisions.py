@@ -97,3 +97,16 @@ def test_no_field_of_a_very_large_value_counts_as_shown_unless_all_do():
 def test_what_cannot_be_observed_is_never_judged_unchanged():
     with pytest.raises(Unverifiable, match="unreadable"):
         judge(Call("write"), [Expectation(Depends(FILE), None, False)], [Unverifiable("unreadable")], nothing)
+
+
+@pytest.mark.parametrize(
+    ("price", "reply", "is_shown"),
+    [(12, "price: 12.00", True), (12.5, "price: 12.50.", True), (12, "price: 1200", False), (12, "price 12.5", False)],
+)
+def test_a_number_is_shown_in_any_spelling_but_not_as_part_of_another(price, reply, is_shown):
+    assert len(shown_of({"price": price}, reply)) == is_shown
+
+
+def test_an_unnamed_value_is_shown_only_if_no_other_field_has_it():
+    assert [len(shown_of({"x": "Ada", "y": other}, "Ada")) for other in ("Bob", "Ada Byron")] == [1, 0]
+    assert shown_of({"x": True, "y": 7}, "true, 7") == []

@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from stateguard.core.canonical import canonical
@@ -28,6 +28,9 @@ _HINT = "shown"
 _ALL = "all"
 _MOST_LEAVES = 2000
 _SHORTEST_UNNAMED = 3
+_WORD = re.compile(r"\w+|\S")
+# A reply may write 12 as 12.00, and 12.5 as 12.50.
+_START, _END, _END_OF_FRACTION = map(re.compile, (r"(?<![\w.])", r"(\.0+)?(?!\w|\.\d)", r"0*(?!\w|\.\d)"))
 _HIDDEN = "@@ value @@ differs in fields that you were not shown"
 
 
@@ -119,31 +122,46 @@ def _found_in(text: str, value: Any) -> set[str]:
     leaves = list(_leaves(value, ()))
     if len(leaves) > _MOST_LEAVES:
         return set()
+    fields: dict[Path, list[Any]] = {}
+    for path, item in leaves:
+        fields.setdefault(path, []).append(item)
     text = text.casefold()
-    spelled = [(path, item, _spell(item)) for path, item in leaves]
-    found = Counter(
-        path
-        for path, item, word in spelled
-        if (_stands_in(word, text) or _stands_in(json.dumps(item, ensure_ascii=False).casefold(), text))
-        and (_named_in(path, text) or _unmistakable(path, item, word, text, spelled))
-    )
-    return {_name(path) for path, count in Counter(path for path, _ in leaves).items() if found[path] == count}
+    in_reply, in_value = _counter(text), _counter("\0".join(_spell(item) for _, item in leaves))
+
+    def is_shown(path: Path, items: list[Any]) -> bool:
+        if not all(in_reply(_spell(item)) or in_reply(_spell(json.dumps(item, ensure_ascii=False))) for item in items):
+            return False
+        name = path[-1].casefold() if path and isinstance(path[-1], str) else ""
+        if in_reply(name) or in_reply(name.replace("_", " ")):
+            return True
+        in_field = _counter("\0".join(map(_spell, items)))
+        return all(_is_telling(item, text) and in_value(_spell(item)) == in_field(_spell(item)) for item in items)
+
+    return {_name(path) for path, items in fields.items() if is_shown(path, items)}
 
 
 def _spell(item: object) -> str:
     return str(item).casefold()
 
 
-def _stands_in(word: str, text: str) -> bool:
-    return bool(word) and word in text and bool(re.search(rf"(?<![\w.]){re.escape(word)}(?:\.?0*)(?!\w|\.\d)", text))
+def _is_telling(item: object, text: str) -> bool:
+    """Whether a value could not stand in a text by chance."""
+    is_flag = item is None or isinstance(item, bool)
+    return not is_flag and (len(_spell(item)) >= _SHORTEST_UNNAMED or _spell(item) == text)
 
 
-def _named_in(path: Path, text: str) -> bool:
-    name = path[-1].casefold() if path and isinstance(path[-1], str) else ""
-    return _stands_in(name, text) or _stands_in(name.replace("_", " "), text)
+def _counter(text: str) -> Callable[[str], int]:
+    """Counts how often a phrase stands whole in a text. It looks only where the phrase's rarest word does."""
+    places: dict[str, list[int]] = {}
+    for word in _WORD.finditer(text):
+        places.setdefault(word[0].rstrip("0"), []).append(word.start())
 
+    @cache
+    def count(phrase: str) -> int:
+        anchors = [(places.get(word[0].rstrip("0"), []), word.start()) for word in _WORD.finditer(phrase)]
+        found, offset = min(anchors, key=lambda anchor: len(anchor[0]), default=([], 0))
+        starts = [place - offset for place in found if place >= offset and text.startswith(phrase, place - offset)]
+        end = _END_OF_FRACTION if "." in phrase else _END
+        return sum(bool(_START.match(text, start) and end.match(text, start + len(phrase))) for start in starts)
 
-def _unmistakable(path: Path, item: object, word: str, text: str, leaves: Sequence[tuple[Path, Any, str]]) -> bool:
-    if item is None or isinstance(item, bool) or (len(word) < _SHORTEST_UNNAMED and word != text):
-        return False
-    return not any(other != path and _stands_in(word, spelled) for other, _, spelled in leaves)
+    return count
