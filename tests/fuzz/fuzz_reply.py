@@ -4,8 +4,8 @@ import json
 
 from stateguard_adapters.records.calls.statements import parse
 from stateguard_adapters.records.replies.decoding import decode, decode_argument
+from stateguard_adapters.records.replies.differences import differences
 from stateguard_adapters.records.replies.digests import hide
-from stateguard_adapters.records.replies.trees import differences
 
 SEEDS = [
     b"1. Tea (ID: 7)\n   hot\n\n- a: 1\n#2 b\nTotal: 2",

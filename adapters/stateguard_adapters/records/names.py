@@ -49,6 +49,10 @@ _ROLES = vocabulary("old new source src target destination dest from to relative
 _NOT_IDS = (("page", "number"), ("page", "num"), ("phone", "number"), ("sort", "key"), ("idempotency", "key"))
 #: Plurals that stand for one thing.
 _ASPECTS = vocabulary("detail content property setting option preference attribute status")
+_PREAMBLE = re.compile(
+    r"(?i)^(?:(?:use|call) this(?: \w+)? to|this (?:tool|function|endpoint)|(?:a )?tool (?:to|that)) +"
+)
+_REPORTS = re.compile(r"(?i)(?:checks? (?:if|whether)|returns?|gives?|provides?|prints?)\b")
 # These scripts put no spaces between words.
 _LOOKS_IN_OTHER_SCRIPTS = ("获取", "查询", "列出", "搜索", "读取", "查看", "取得", "検索", "조회", "검색")
 
@@ -109,15 +113,14 @@ def tool_name(name: str) -> ToolName:
     name = re.sub(r"(?i)post[-_ ]?(?=search|query)", "", name)
     raw, parts = _split(name), words(name)
     places = [index for index, word in enumerate(raw) if word in LOOKS or word in WRITES]
-    verbs = tuple(raw[index] for index in places) or ("get",) * name.startswith(_LOOKS_IN_OTHER_SCRIPTS)
+    verbs = tuple(raw[index] for index in places) or (("get",) if name.startswith(_LOOKS_IN_OTHER_SCRIPTS) else ())
     start = places[0] if places else -1
     joined = [index for index in places[1:] if raw[index - 1] in ("or", "and")]
     after = [index for index in range(start + 1, len(parts)) if index not in joined]
     nouns = _nouns(parts, after) or _nouns(parts, list(range(max(start, 0))))
     # In `pods_get` the plural names the family of tools.
-    is_plural = any(
-        index > start and raw[index] != parts[index] and parts[index] not in _ASPECTS for index in nouns[-1:]
-    )
+    last = nouns[-1] if nouns else -1
+    is_plural = last > start and raw[last] != parts[last] and parts[last] not in _ASPECTS
     return ToolName(verbs, tuple(parts[index] for index in nouns), is_plural)
 
 
@@ -126,12 +129,8 @@ def described_verb(description: str) -> str:
     """The known verb with which a description begins, after any label such as `[beta]`, `Wiki |` or `Description:`."""
     text = re.split(r"(?i)\bdescription:", description[:1000], maxsplit=1)[-1]
     text = re.sub(r"^\s*(?:\[[^\]]*\]|\w+ [|:-]|\w+:)?\s*", "", text)
-    text = re.sub(
-        r"(?i)^(?:(?:use|call) this(?: \w+)? to|this (?:tool|function|endpoint)|(?:a )?tool (?:to|that)) +", "", text
-    )
-    if text.startswith(_LOOKS_IN_OTHER_SCRIPTS) or re.match(
-        r"(?i)(?:checks? (?:if|whether)|returns?|gives?|provides?|prints?)\b", text
-    ):
+    text = _PREAMBLE.sub("", text)
+    if text.startswith(_LOOKS_IN_OTHER_SCRIPTS) or _REPORTS.match(text):
         return "get"
     first = last_word(text.partition(" ")[0])
     return first if first in LOOKS or first in WRITES else ""

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from stateguard_adapters.mcp.state.reply import reply_of
 from stateguard_adapters.records.replies.decoding import decode, decode_argument
+from stateguard_adapters.records.replies.differences import blend, differences
 from stateguard_adapters.records.replies.digests import hide, reveal
 from stateguard_adapters.records.replies.reply import tree_of
-from stateguard_adapters.records.replies.trees import blend, differences, fields_of, text_of
+from stateguard_adapters.records.replies.trees import fields_of, text_of
 from tests.fuzz.fuzz_reply import one_input
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

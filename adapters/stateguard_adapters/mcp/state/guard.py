@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stateguard import Refusal, Unverifiable
 from stateguard.adapter import Referee, as_ordered, ordered_time
-from stateguard.tools import Call as ToolCall
-from stateguard.tools import Running
+from stateguard.tools import Call, Running
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
@@ -95,6 +94,7 @@ class ServerState:
             self._conversation.bind(call, Replays(partial(_ask, request.ask), catalog.replay_seconds), request.occasion)
 
     def _call(self, request: Request) -> tuple[Catalog, ParsedCall]:
+        """A request taken apart. The last one is kept, since a session asks three questions about each."""
         catalog, guard = self._known, self._setting.guard
         if catalog is None or catalog.tools is not request.tools:
             catalog = Catalog(
@@ -109,10 +109,9 @@ class ServerState:
             self._report(catalog)
         last = self._last
         if not last or last[0] is not request.params or last[1].catalog is not catalog:
-            given = (
-                {"uri": request.params.get("uri")} if request.method == RESOURCE else request.params.get("arguments")
-            )
-            tool = RESOURCE if request.method == RESOURCE else str(request.params.get("name"))
+            tool, given = str(request.params.get("name")), request.params.get("arguments")
+            if request.method == RESOURCE:
+                tool, given = RESOURCE, {"uri": request.params.get("uri")}
             last = self._last = request.params, catalog.call(tool, given if isinstance(given, dict) else {})
         return catalog, last[1]
 
@@ -139,7 +138,7 @@ class ServerState:
             return None
         served = self._served_call(catalog, replays, call)
         running = self._guard.begin(
-            ToolCall(
+            Call(
                 call.tool,
                 call.arguments,
                 scope=self._setting.scope if local else self._file_scope(request),
@@ -174,15 +173,13 @@ class ServerState:
         )
 
     def _local_call(self, catalog: Catalog, call: ParsedCall, write: Write | None) -> LocalCall | None:
-        if not (
-            self._may_name_a_local_file(catalog, call)
-            or (write and self._local_files and self._local_files.open_files and not call.rule)
-        ):
+        may_change_an_open_file = write and not call.rule and self._local_files and self._local_files.open_files
+        if not (may_change_an_open_file or self._may_name_a_local_file(catalog, call)):
             return None
-        from stateguard_adapters.mcp.state.local_files import LocalFiles
+        from stateguard_adapters.mcp.state.local_files import LocalCall, LocalFiles
 
         files = self._local_files = self._local_files or LocalFiles(self._guard, self._setting.scope)
-        return files.call(call, is_shown=write is not None and write.is_shown_by_a_read)
+        return LocalCall(files, call, write is not None and write.is_shown_by_a_read)
 
     def _served_call(self, catalog: Catalog, replays: Replays, call: ParsedCall) -> FileCall | None:
         if catalog.preset != "filesystem":

@@ -51,9 +51,6 @@ class LocalFiles:
         #: The files that were last opened, which a later call may change without naming them.
         self._open: dict[str, UnshownFile] = {}
 
-    def call(self, call: ParsedCall, *, is_shown: bool) -> LocalCall:
-        return LocalCall(self, call, is_shown)
-
     def knows(self, file: UnshownFile) -> bool:
         return self._guard.belief(file, scope=self._scope) is not None
 
@@ -80,19 +77,12 @@ class LocalCall:
         self._write = Operation(call)
         verbs = set(names.words(call.tool)) | set(call.name.verbs)
         self._opens = not names.OPENS.isdisjoint(verbs) or not names.LOOKS.isdisjoint(call.name.verbs[:1])
-        self._named = {name: UnshownFile(os.path.expanduser(path)) for name, path in paths_in(call).items()}
+        self._named = {name: UnshownFile(os.path.expanduser(path)) for name, path in _paths_in(call).items()}
         self._before: dict[UnshownFile, Snapshot] = {}
-        saves = (
-            not _SAVES.isdisjoint(verbs)
-            and self._write.effect != "extend"
-            and not (self._write.place or self._write.anchors)
-        )
-        is_one_of_two = len(self._named) > 1 or not _FETCHES.isdisjoint(verbs)
-        saved = {
-            name: file
-            for name, file in self._named.items()
-            if saves and not is_shown and (has(name, _DESTINATIONS) or not is_one_of_two)
-        }
+        is_an_edit = self._write.effect == "extend" or self._write.place or self._write.anchors
+        saved = {} if is_shown or is_an_edit or _SAVES.isdisjoint(verbs) else self._named
+        if len(self._named) > 1 or not _FETCHES.isdisjoint(verbs):  # one of its paths is where it takes from
+            saved = {name: file for name, file in saved.items() if has(name, _DESTINATIONS)}
         # A relative path may be meant for another folder or another machine, unless it has been seen to lead here.
         known = {name: files.knows(file) for name, file in saved.items()}
         self.depends = [
@@ -104,10 +94,8 @@ class LocalCall:
     def look(self) -> None:
         """Call this just before the call is sent."""
         verified = {depends.resource.uri for depends in self.depends}
-        for file in {
-            file.uri: file for file in (*self._files.open_files, *self._named.values()) if file.uri not in verified
-        }.values():
-            if not os.path.isdir(file.path):
+        for file in {file.uri: file for file in (*self._files.open_files, *self._named.values())}.values():
+            if file.uri not in verified and not os.path.isdir(file.path):
                 with contextlib.suppress(Unverifiable):
                     self._before[file] = file.snapshot()
 
@@ -117,12 +105,8 @@ class LocalCall:
         for file, before in self._before.items():
             with contextlib.suppress(Unverifiable):
                 after = file.snapshot()
-                if (
-                    self._opens
-                    and file.uri in named
-                    and after.exists
-                    and not (before.matches(after) and self._only_looks(file))
-                ):
+                is_opened = self._opens and file.uri in named and after.exists
+                if is_opened and not (before.matches(after) and self._only_looks(file)):
                     # If it moved while it was being opened, the earlier state is the safe one.
                     self._files.note_opened(file, after if not before.exists or self._fetches else before)
                 elif not before.matches(after):
@@ -144,13 +128,8 @@ class LocalCall:
         return f"{elsewhere}. Opening it again would discard your edits"
 
 
-def paths_in(call: ParsedCall) -> dict[str, str]:
+def _paths_in(call: ParsedCall) -> dict[str, str]:
     """The arguments that may name a file, by their names."""
     texts = ((name, value) for name, value in call.arguments.items() if isinstance(value, str) and name != call.route)
-    return {
-        name: value
-        for name, value in texts
-        if last_word(name) in _PATHS
-        and 0 < len(value) < 4096
-        and not any(mark in value for mark in ("\n", "\0", "://"))
-    }
+    paths = ((name, value) for name, value in texts if last_word(name) in _PATHS and 0 < len(value) < 4096)
+    return {name: value for name, value in paths if not any(mark in value for mark in ("\n", "\0", "://"))}

@@ -54,9 +54,9 @@ def keys_of(call: ParsedCall) -> list[Key]:
 
 
 def _keys_of(call: ParsedCall) -> list[Key]:
+    of_a_table = frozenset(["table"])
     found = [
-        Key("table", table, fold(table), frozenset(["table"]), True, False, False, True)
-        for table in sorted(call.tables)
+        Key("table", name, fold(name), of_a_table, is_named=True, is_required=True) for name in sorted(call.tables)
     ]
     for name, value in call.values.items():
         # Some schemas require nothing. The id of its own kind of thing is then no less what the call is about.
@@ -64,10 +64,10 @@ def _keys_of(call: ParsedCall) -> list[Key]:
         is_required = name in call.required or name == call.route or is_its_id
         for inner, leaf, is_listed in _leaves(name, value, False):
             found += _keys(call, inner, leaf, is_listed, is_required and not has(name, QUERIES))
-    written = (pair for statement in call.statements for pair in statement.written)
-    return found + [
-        key for column, leaf in written if could_be_a_key(leaf) for key in _keys(call, column, leaf, True, False)
-    ]
+    for column, leaf in (pair for statement in call.statements for pair in statement.written):
+        if could_be_a_key(leaf):
+            found += _keys(call, column, leaf, is_listed=True, is_required=False)
+    return found
 
 
 def _leaves(name: str, value: Any, is_listed: bool) -> Iterator[tuple[str, Any, bool]]:
@@ -86,18 +86,8 @@ def _keys(call: ParsedCall, name: str, value: Any, is_listed: bool, is_required:
     if word in names.TEXTS:
         yield Key(name, value, fold(text), is_listed=is_listed)
         return
-    is_shared = (
-        name in call.catalog.addresses
-        and name in call.required
-        and not call.catalog.parameters(call.tool).get(name, {}).get("enum")
-    )
-    is_named = (
-        names_a_key(name) or word in call.catalog.nouns or word in names.HEADINGS or is_shared or name == call.route
-    )
     kinds = frozenset(call.name.nouns[-1:]) if name == call.route else kinds_of(name)
-    key = Key(
-        name, value, fold(text), kinds, is_named and not has(name, QUERIES), is_rare(text), is_listed, is_required
-    )
+    key = Key(name, value, fold(text), kinds, _identifies(call, name), is_rare(text), is_listed, is_required)
     if names_an_id(name) and _SEVERAL.fullmatch(text):
         for part in text.replace(" ", "").split(","):
             yield from _keys(call, name, part, True, is_required)
@@ -108,6 +98,20 @@ def _keys(call: ParsedCall, name: str, value: Any, is_listed: bool, is_required:
     for end in range(1, min(len(parts), _MOST_STEPS)):
         if way := separator.join(parts[:end]).rstrip(":/"):
             yield key._replace(value=way, text=way, is_named=True, is_rare=is_rare(way), leads_to=key.text)
+
+
+def _identifies(call: ParsedCall, name: str) -> bool:
+    """Whether an argument says which thing is meant: by its name, or because other tools need it too."""
+    catalog, word = call.catalog, last_word(name)
+    if has(name, QUERIES):
+        return False
+    if names_a_key(name) or word in catalog.nouns or word in names.HEADINGS or name == call.route:
+        return True
+    return (
+        name in catalog.addresses
+        and name in call.required
+        and not catalog.parameters(call.tool).get(name, {}).get("enum")
+    )
 
 
 class KeyIndex:
@@ -136,9 +140,8 @@ class KeyIndex:
         if "/" in text and (text.startswith("/") or "://" in text):
             parts = text.split("/")[-_MOST_STEPS:]
             for start in range(1, len(parts)):
-                if found := [
-                    key for key in self._exact.get("/".join(parts[start:]), ()) if key.identifies and not key.leads_to
-                ]:
+                ending = self._exact.get("/".join(parts[start:]), ())
+                if found := [key for key in ending if key.identifies and not key.leads_to]:
                     return found
         return []
 

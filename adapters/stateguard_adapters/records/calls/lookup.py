@@ -11,7 +11,7 @@ from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets, may_repeat
 from stateguard_adapters.records.names import kinds_of, last_word, names_a_key, names_an_id, vocabulary
-from stateguard_adapters.records.values import Json, is_leaf, spelled, typed
+from stateguard_adapters.records.values import Json, as_list, is_leaf, spelled, typed
 
 #: Nouns with which a read is still a read of the thing itself.
 _WHOLE = vocabulary("detail content text")
@@ -79,7 +79,7 @@ def reads_of_what_was_made(write: Operation, ids: Mapping[str, Any]) -> Iterator
     for read in (*_reads_like(call, lists=False), *_reads_like(call, lists=True)):
         if not handles_secrets(read) and (found := _with_key(read, call, given) or _with_key(read, call, ids)):
             yield found
-    keys = [key for value in (*given.values(), *ids.values()) for key in _as_list(value)]
+    keys = [key for value in (*given.values(), *ids.values()) for key in as_list(value)]
     yield from (OwnRead(read, keys) for read in lists_of_its_kind(write) if keys and not handles_secrets(read))
 
 
@@ -87,12 +87,8 @@ def _given_keys(write: Operation) -> Json:
     """The arguments by which a write names a thing of its own kind."""
     call = write.call
     named = {name: value for name, value in call.arguments.items() if names_a_key(name) and name in call.required}
-    plain = {name: value for name, value in named.items() if all(map(is_leaf, _as_list(value)))}
+    plain = {name: value for name, value in named.items() if all(map(is_leaf, as_list(value)))}
     return {name: value for name, value in plain.items() if kinds_of(name) <= set(call.name.nouns)}
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _reads_like(write: ParsedCall, *, lists: bool) -> list[ParsedCall]:
@@ -123,7 +119,7 @@ def _with_key(read: ParsedCall, write: ParsedCall, keys: Mapping[str, Any]) -> O
         value, wanted = keys[name], parameters[taker].get("type")
         takes_a_list = taker.endswith("s") or wanted == "array"
         if isinstance(value, list) == takes_a_list and (filled := _filled(read, write, {taker: typed(value, wanted)})):
-            return OwnRead(filled, _as_list(value))
+            return OwnRead(filled, as_list(value))
     return None
 
 

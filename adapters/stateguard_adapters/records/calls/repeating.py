@@ -29,6 +29,7 @@ _CREDENTIALS = vocabulary("otp totp mfa nonce credential password token")
 _SECRETS = _CREDENTIALS | vocabulary("secret passphrase")
 _DESTINATIONS = vocabulary("output out dest destination save download local export")
 _PLACES = vocabulary("path file filename dir directory folder to")
+_APPROVALS = vocabulary("approval interaction")
 HANDLES = vocabulary("session handle lease lock")
 
 _CHANGES = re.compile(
@@ -96,6 +97,12 @@ def _kind_of(call: ParsedCall) -> Kind:
         return Kind("look", "it is not among the approved tools")
     if is_vouched_for:
         return READ
+    return _kind_of_a_look(call, is_marked)
+
+
+def _kind_of_a_look(call: ParsedCall, is_marked: bool) -> Kind:
+    """Its mark or its name says that it looks, and no rule speaks for it."""
+    catalog = call.catalog
     if objection := _side_effect(call, is_marked):
         return Kind("touch", objection)
     if objection := _cost(call):
@@ -105,7 +112,9 @@ def _kind_of(call: ParsedCall) -> Kind:
     # A hint is about the whole tool, and says nothing of one operation among several.
     if call.selector is None and catalog.hint(call.tool) is False:
         return Kind("touch", "the server marks it as changing something")
-    return READ if catalog.assumes_reads else Kind("look", "it is not marked as read-only, and --no-assume-reads is on")
+    if not catalog.assumes_reads:
+        return Kind("look", "it is not marked as read-only, and --no-assume-reads is on")
+    return READ
 
 
 def may_repeat(call: ParsedCall) -> bool:
@@ -153,7 +162,7 @@ def _looks(call: ParsedCall) -> bool:
 
 
 def _does_more(call: ParsedCall) -> bool:
-    """Whether its name holds a second deed, as `find_and_flag`, `get_or_create` and `list_add_item` do."""
+    """Whether its name holds a second action, as `find_and_flag`, `get_or_create` and `list_add_item` do."""
     verbs, parts = tool_name(call.tool).verbs, words(call.tool)
     for index, (joint, word) in enumerate(pairwise(parts)):
         # After a noun comes another noun, as in `get_story_or_task`, unless that is a known verb.
@@ -181,14 +190,12 @@ def _side_effect(call: ParsedCall, is_marked: bool) -> str:
     if not call.selector and (change := _described_change(call.description, is_marked)):
         return f"its description says '{change}'"
     defaults = {name: schema.get("default") for name, schema in call.catalog.parameters(call.tool).items()}
-    for name, value in (defaults | call.arguments).items():
+    for name, value in (dict.fromkeys(call.required) | defaults | call.arguments).items():
         if value is True and words(name)[:1] and words(name)[0] in _CHANGING_FLAGS:
             return f"its argument '{name}' asks for a change"
-        if isinstance(value, str) and value and _names_a_destination(name):
+        if (name in call.required or (isinstance(value, str) and value)) and _names_a_destination(name):
             return f"its argument '{name}' names a place to write"
-    return next(
-        (f"its argument '{name}' names a place to write" for name in call.required if _names_a_destination(name)), ""
-    )
+    return ""
 
 
 @lru_cache(maxsize=4096)
@@ -215,9 +222,7 @@ def _cost(call: ParsedCall) -> str:
     if cost := _described_cost(call.description):
         return cost
     meta = call.catalog.tools[call.tool].get("_meta")
-    if isinstance(meta, dict) and any(
-        value is True and has(name, vocabulary("approval interaction")) for name, value in meta.items()
-    ):
+    if isinstance(meta, dict) and any(value is True and has(name, _APPROVALS) for name, value in meta.items()):
         return "it needs approval"
     return ""
 

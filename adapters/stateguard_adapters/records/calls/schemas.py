@@ -9,7 +9,7 @@ from typing import Any
 
 from stateguard.adapter import suggestion
 from stateguard_adapters.records.replies.trees import steps
-from stateguard_adapters.records.values import Json
+from stateguard_adapters.records.values import Json, as_list
 
 #: An argument of the write in a text of a rule, as in `note://{id}`.
 PLACEHOLDER = r"\{([^{}]+)\}"
@@ -20,6 +20,7 @@ _ARGUMENT_TYPES = {
     **dict.fromkeys(("head", "tail", "offset", "limit", "last"), _NUMBER),
     **dict.fromkeys(("all", "unless"), ("boolean",)),
 }
+_COMBINERS = ("anyOf", "oneOf", "allOf")
 _MOST_DEPTH = 8
 _MOST_FORMS = 64
 _MOST_FIELDS = 2000
@@ -94,7 +95,7 @@ class Schema:
     def _elements(self, schema: Any) -> list[Json]:
         """The forms of a value, or of its elements if it is a list."""
         forms = self._forms(schema)
-        return [one for form in forms for one in (self._forms(form["items"]) if "items" in form else [form])]
+        return [inner for form in forms for inner in (self._forms(form["items"]) if "items" in form else [form])]
 
     def _forms(self, schema: Any) -> list[Json]:
         """The alternatives that a schema allows, with references followed."""
@@ -108,9 +109,7 @@ class Schema:
                 forms.append({})
             elif isinstance(form.get("$ref"), str):
                 waiting.append(self._follow(form["$ref"]))
-            elif parts := [
-                one for key in ("anyOf", "oneOf", "allOf") if isinstance(form.get(key), list) for one in form[key]
-            ]:
+            elif parts := [part for key in _COMBINERS if isinstance(form.get(key), list) for part in form[key]]:
                 waiting += parts
                 forms += [form] if "properties" in form else []
             elif form.get("type") != "null":
@@ -157,7 +156,7 @@ def _types(forms: list[Json]) -> set[str]:
     """The types that are allowed; none if any is."""
     if not all("type" in form for form in forms):
         return set()
-    return {str(one) for form in forms for one in (form["type"] if isinstance(form["type"], list) else [form["type"]])}
+    return {str(name) for form in forms for name in as_list(form["type"])}
 
 
 def _is_open(forms: list[Json]) -> bool:

@@ -42,6 +42,7 @@ _PURE = re.compile(
     r"(?i)jsonb?_\w+|\w+_(?:to_jsonb?|agg)|to_\w+|printf|julianday|strftime|datetime|total|age|now|typeof|unixepoch"
     r"|duckdb_\w+s|pragma_\w+_(?:info|list)|pg_get_\w+def|version|current_database"
 )
+_SAME_TRUTH = ({"1", "true"}, {"0", "false"}, {"t", "1"}, {"f", "0"})
 _FILTER_OPERATORS = {"$eq": "=", "$in": "=", "$ne": "!=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
@@ -57,7 +58,7 @@ class Condition(NamedTuple):
         shown = [_comparable(leaf) for _, leaf in leaves(value)]
         wanted = list(map(_comparable, self.values))
         if self.operator == "=":
-            return any(_is_equal(one, other) for one in shown for other in wanted)
+            return any(_is_equal(cell, value) for cell in shown for value in wanted)
         if self.operator == "!=":
             return shown != wanted
         pair = number(shown[0] if shown else None), number(wanted[0])
@@ -91,11 +92,7 @@ def parse(text: str) -> tuple[Statement, ...]:
     """The statements of a text."""
     if _EXPLAINS.fullmatch(text):
         return (Statement("read", ("(plan)",)),)  # no write rests on a plan
-    if (
-        (schema := _SHOWS_THE_SCHEMA.fullmatch(text[:1000]))
-        and len(text) < 1000
-        and not re.search(r"(?i)analy[sz]e", text)
-    ):
+    if len(text) < 1000 and (schema := _SHOWS_THE_SCHEMA.fullmatch(text)) and not re.search(r"(?i)analy[sz]e", text):
         named = re.findall(r"\w+", (schema["shown"] or schema["asked"] or "").lower())
         return (Statement("read", tuple(word for word in named if word not in _SCHEMA_WORDS)),)
     import sqlglot
@@ -143,33 +140,21 @@ def _is_equal(one: str, other: str) -> bool:
         return number(one) == number(other)
     # A driver may show a date with its time, or an id inside the name of its type.
     short, long = sorted((fold(one), fold(other)), key=len)
-    return (
-        short == long
-        or (len(short) >= 8 and short in long)
-        or {short, long} in ({"1", "true"}, {"0", "false"}, {"t", "1"}, {"f", "0"})
-    )
+    return short == long or (len(short) >= 8 and short in long) or {short, long} in _SAME_TRUTH
 
 
 def _statement(tree: Any) -> Statement:
     from sqlglot import exp
 
     named = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
-    tables = tuple(
-        dict.fromkeys(name for table in tree.find_all(exp.Table) if (name := table.name.lower()) not in named)
-    )
+    mentioned = [table.name.lower() for table in tree.find_all(exp.Table)]
+    tables = tuple(dict.fromkeys(name for name in mentioned if name not in named))
     where = tree.args.get("where")
-    conditions = _conditions(where.this) if where and len(list(tree.find_all(exp.Table))) == 1 else ()
+    conditions = _conditions(where.this) if where and len(mentioned) == 1 else ()
     if any(write is not tree for write in tree.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge)):
         return Statement("replace", tables)
     if isinstance(tree, exp.Query):
-        if tree.find(exp.TableSample, exp.Rand, exp.Randn, exp.Uuid) and _only_reads(tree):
-            return Statement("read", ("(none)",))  # it gives another answer each time, so no write is held to it
-        is_plain = len(tables) == 1 and not any(alias.this.find(exp.Column) for alias in tree.find_all(exp.Alias))
-        return (
-            Statement("read", tables or ("(none)",), conditions, (), is_plain, is_plain and tree.is_star)
-            if _only_reads(tree)
-            else Statement("replace", tables)
-        )
+        return _query(tree, tables, conditions)
     if isinstance(tree, exp.Update) and all(isinstance(pair.this, exp.Column) for pair in tree.expressions):
         written = tuple((pair.this.name, _value(pair.expression)) for pair in tree.expressions)
         return Statement("add" if all(map(_is_relative, tree.expressions)) else "set", tables, conditions, written)
@@ -180,6 +165,17 @@ def _statement(tree: Any) -> Statement:
     only_adds = isinstance(tree, exp.Create) and not tree.args.get("replace")
     only_adds |= isinstance(tree, exp.Alter) and all(isinstance(act, exp.ColumnDef) for act in tree.args["actions"])
     return Statement("add" if only_adds else "replace", tables)
+
+
+def _query(tree: Any, tables: tuple[str, ...], conditions: tuple[Condition, ...]) -> Statement:
+    from sqlglot import exp
+
+    if not _only_reads(tree):
+        return Statement("replace", tables)
+    if tree.find(exp.TableSample, exp.Rand, exp.Randn, exp.Uuid):
+        return Statement("read", ("(none)",))  # it gives another answer each time, so no write is held to it
+    is_plain = len(tables) == 1 and not any(alias.this.find(exp.Column) for alias in tree.find_all(exp.Alias))
+    return Statement("read", tables or ("(none)",), conditions, (), is_plain, is_plain and tree.is_star)
 
 
 def _is_relative(assignment: Any) -> bool:
@@ -211,7 +207,9 @@ def _insert(tree: Any, tables: tuple[str, ...]) -> Statement:
         for column in key.find_all(exp.Column)
     ]
     conditions = [Condition(key, tuple(value for name, value in written if name == key)) for key in keys]
-    return Statement("replace", tables, tuple(c for c in conditions if c.values and None not in c.values), written)
+    return Statement(
+        "replace", tables, tuple(test for test in conditions if test.values and None not in test.values), written
+    )
 
 
 def _only_reads(tree: Any) -> bool:

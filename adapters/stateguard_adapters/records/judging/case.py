@@ -15,17 +15,8 @@ from stateguard_adapters.records.judging.moving import clock_name, is_only_a_sta
 from stateguard_adapters.records.judging.request import Match
 from stateguard_adapters.records.names import names_a_key, names_an_id
 from stateguard_adapters.records.replies.decoding import TEXT
-from stateguard_adapters.records.replies.trees import (
-    At,
-    Difference,
-    identity,
-    is_metadata,
-    own_keys,
-    paths_of,
-    rows_gained,
-    value_at,
-    way_to,
-)
+from stateguard_adapters.records.replies.differences import Difference, rows_gained
+from stateguard_adapters.records.replies.trees import At, identity, is_metadata, own_keys, paths_of, value_at, way_to
 from stateguard_adapters.records.values import could_be_a_key, is_leaf, number, words_in
 
 #: So many values that move at once are statistics, and no balance.

@@ -10,7 +10,7 @@ from stateguard_adapters.records.judging.places import around_anchors, at_place
 from stateguard_adapters.records.judging.request import Request
 from stateguard_adapters.records.judging.source import Source
 from stateguard_adapters.records.judging.survey import Survey
-from stateguard_adapters.records.replies.trees import alike, differences
+from stateguard_adapters.records.replies.differences import alike, differences
 
 
 class Comparison:

@@ -34,9 +34,9 @@ def hold(conditions: Sequence[str], thing: Any, arguments: dict[str, Any]) -> bo
     """Whether each holds. A name is a field of the thing as it is now, or else an argument of the write."""
     for condition in conditions:
         left, operator, right = parse(condition)
-        for one in _values(left, thing, arguments):
-            for other in _values(right, thing, arguments):
-                if not _compare(condition, one, operator, other):
+        for first in _values(left, thing, arguments):
+            for second in _values(right, thing, arguments):
+                if not _compare(condition, first, operator, second):
                     return False
     return True
 
@@ -51,10 +51,12 @@ def _values(side: str, thing: Any, arguments: dict[str, Any]) -> list[Any]:
     raise Undecidable(f"neither the reply nor the call has a value for '{side}'")
 
 
-def _compare(condition: str, one: Any, operator: str, other: Any) -> bool:
-    numbers = number(one), number(other)
+def _compare(condition: str, first: Any, operator: str, second: Any) -> bool:
+    numbers = number(first), number(second)
     if operator not in ORDERINGS:
-        return (spelled(one) == spelled(other) if None in numbers else numbers[0] == numbers[1]) == (operator == "==")
+        return (spelled(first) == spelled(second) if None in numbers else numbers[0] == numbers[1]) == (
+            operator == "=="
+        )
     if None in numbers:
         raise Undecidable(f"'{condition}' compares a value that is not a number")
     return bool(ORDERINGS[operator](*numbers))

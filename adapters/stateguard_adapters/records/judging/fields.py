@@ -11,7 +11,8 @@ from stateguard_adapters.records.judging.moving import is_only_a_stamp
 from stateguard_adapters.records.names import has, last_word, vocabulary
 from stateguard_adapters.records.replies.decoding import TEXT
 from stateguard_adapters.records.replies.decoding.tables import ORDINAL
-from stateguard_adapters.records.replies.trees import Difference, Path, value_at
+from stateguard_adapters.records.replies.differences import Difference
+from stateguard_adapters.records.replies.trees import Path, value_at
 from stateguard_adapters.records.values import number, unstamped, without_numbers
 
 #: Fields that record that something happened to a thing, and hold none of its content.

@@ -16,7 +16,8 @@ from stateguard_adapters.records.judging.declared import Dependency
 from stateguard_adapters.records.judging.excuses import EXCUSES, Outcome
 from stateguard_adapters.records.judging.source import S, Source
 from stateguard_adapters.records.replies.decoding import RAW, TEXT
-from stateguard_adapters.records.replies.trees import Difference, covers, differences, steps
+from stateguard_adapters.records.replies.differences import Difference, differences
+from stateguard_adapters.records.replies.trees import covers, steps
 from stateguard_adapters.records.values import Json
 
 # One is enough to refuse, and no more than these are shown.

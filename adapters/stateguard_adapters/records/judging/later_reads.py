@@ -9,7 +9,8 @@ from typing import Any
 from stateguard_adapters.records.judging.case import Case
 from stateguard_adapters.records.judging.comparison import Comparison
 from stateguard_adapters.records.replies.decoding import TEXT
-from stateguard_adapters.records.replies.trees import Difference, Path, fields_of, identity, objects, text_of
+from stateguard_adapters.records.replies.differences import Difference
+from stateguard_adapters.records.replies.trees import Path, fields_of, identity, objects, text_of
 from stateguard_adapters.records.values import spelled, words_in
 
 

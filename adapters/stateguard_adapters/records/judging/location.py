@@ -13,16 +13,8 @@ from stateguard_adapters.records.judging.request import Match, is_surely_another
 from stateguard_adapters.records.judging.survey import MATCHING_ROWS, Survey
 from stateguard_adapters.records.names import last_word, names_an_id, same_name
 from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, TEXT
-from stateguard_adapters.records.replies.trees import (
-    AIDS,
-    At,
-    Difference,
-    objects,
-    own_keys,
-    text_keys,
-    value_at,
-    way_to,
-)
+from stateguard_adapters.records.replies.differences import Difference
+from stateguard_adapters.records.replies.trees import AIDS, At, objects, own_keys, text_keys, value_at, way_to
 from stateguard_adapters.records.values import fold, is_leaf, look_of, spelled
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from stateguard_adapters.records.names import has, last_word, vocabulary
 from stateguard_adapters.records.replies.decoding import ITEMS, RAW, TEXT
+from stateguard_adapters.records.replies.differences import Difference
 from stateguard_adapters.records.replies.digests import is_hidden, token
-from stateguard_adapters.records.replies.trees import Difference, text_of, value_at
+from stateguard_adapters.records.replies.trees import text_of, value_at
 from stateguard_adapters.records.values import DURATION, is_a_token, is_leaf, number, steady, unstamped
 
 _TALLIES = vocabulary("view hit clock tick uptime elapsed ttl")

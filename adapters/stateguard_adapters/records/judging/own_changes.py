@@ -19,18 +19,8 @@ from stateguard_adapters.records.calls.repeating import handles_secrets
 from stateguard_adapters.records.judging.moving import is_an_age, is_only_a_stamp
 from stateguard_adapters.records.names import POSITIONS, kinds_of, last_word, names_an_id
 from stateguard_adapters.records.replies.decoding import PLACE, RAW, TEXT
-from stateguard_adapters.records.replies.trees import (
-    Difference,
-    alike,
-    blend,
-    differences,
-    identity,
-    objects,
-    own_keys,
-    text_keys,
-    text_of,
-    way_to,
-)
+from stateguard_adapters.records.replies.differences import Difference, alike, blend, differences
+from stateguard_adapters.records.replies.trees import identity, objects, own_keys, text_keys, text_of, way_to
 from stateguard_adapters.records.values import (
     Json,
     could_be_a_key,

@@ -24,9 +24,9 @@ def at_place(thing: Any, place: Place, read: ParsedCall, *, by_fields: bool = Fa
         return _cells(thing, place, start, by_fields)
     # Where the reply numbers its items or lines, those numbers are the ones that the agent went by.
     if numbered := _numbered_in(thing, place):
-        shifts = {0} | {
-            min(min(found for found, _ in numbered), 1) - base for base in place.bases[:1] if len(place.bases) == 1
-        }
+        shifts = {0}
+        if len(place.bases) == 1:  # the reply may count from 1 where the tool counts from 0, or the other way round
+            shifts.add(min(1, *(found for found, _ in numbered)) - place.bases[0])
         return [item for found, item in numbered if any(place.first <= found - shift <= place.last for shift in shifts)]
     if start or any(has(name, STRETCHES - {"end", "stop"}) and value for name, value in read.arguments.items()):
         return thing
@@ -35,7 +35,7 @@ def at_place(thing: Any, place: Place, read: ParsedCall, *, by_fields: bool = Fa
         items = text.split("\n")
         # A line or two about the text may stand before it.
         while items and re.fullmatch(r"\[.*\]|```\w*|.{0,200}:", items[0]):
-            items = items[1 + (items[1:2] == [""]) :]
+            items = items[2:] if items[1:2] == [""] else items[1:]
     return items[max(place.first - max(place.bases), 0) : place.last - min(place.bases) + 1] if items or text else thing
 
 
@@ -84,19 +84,10 @@ def _number_of(item: dict[str, Any], unit: str) -> int | None:
 
 
 def _longest_list(thing: Any) -> list[Any] | None:
-    lists = [
-        value
-        for at, item in objects({"": thing})
-        for name, value in item.items()
-        if isinstance(value, list) and not name.startswith("(")
-    ]
-    lists += [
-        one
-        for _, item in objects(thing)
-        if isinstance(item.get(ITEMS), list)
-        for one in item[ITEMS]
-        if isinstance(one, list)
-    ]
+    members = (member for _, item in objects({"": thing}) for member in item.items())
+    lists = [value for name, value in members if isinstance(value, list) and not name.startswith("(")]
+    outlines = (item[ITEMS] for _, item in objects(thing) if isinstance(item.get(ITEMS), list))
+    lists += [table for items in outlines for table in items if isinstance(table, list)]
     return max(lists, key=len, default=None)
 
 
@@ -113,7 +104,7 @@ def _cells(thing: Any, place: Place, start: Place | None, by_fields: bool) -> An
         if not (rows := _longest_list(thing)) or any(map(is_leaf, rows)):
             return thing
         ranges = (CELL.fullmatch(spelled(leaf)) for path, leaf in leaves(thing) if path and has(path[-1], CELLS))
-        origins = [(int(one[2]), column_number(one[1])) for one in ranges if one]
+        origins = [(int(cell[2]), column_number(cell[1])) for cell in ranges if cell]
         top, left = origins[0] if origins else (start.first, start.columns.start) if start else (1, 1)
         # Rows that are objects have taken their names from a row of headings.
         cells = [

@@ -8,17 +8,10 @@ from typing import Any
 
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.names import kinds_of, names_an_id
+from stateguard_adapters.records.replies.alignment import common_ends
 from stateguard_adapters.records.replies.decoding import PLACE, RAW, TEXT
-from stateguard_adapters.records.replies.trees import (
-    At,
-    Difference,
-    alike,
-    blend,
-    differences,
-    identity,
-    text_of,
-    value_at,
-)
+from stateguard_adapters.records.replies.differences import Difference, alike, blend, differences
+from stateguard_adapters.records.replies.trees import At, identity, text_of, value_at
 from stateguard_adapters.records.values import is_empty, steady, unstamped
 
 _NUMBERED = re.compile(r"\W{0,3}(\d+)\b(.*)")
@@ -90,9 +83,7 @@ def _with_text(tree: Any, at: At, text: str) -> Any:
 def _spliced(believed: str, before: str, after: str) -> str:
     """A stale text with the write's change made in it, if the place for that is plain."""
     stale, old, new = (text.split("\n") for text in (believed, before, after))
-    shorter = min(len(old), len(new))
-    start = next((index for index in range(shorter) if old[index] != new[index]), shorter)
-    end = next((back for back in range(shorter - start) if old[-1 - back] != new[-1 - back]), shorter - start)
+    start, end = common_ends(old, new)
     went, came = old[start : len(old) - end], new[start : len(new) - end]
     if not went and not end:
         return "\n".join(stale + came)

@@ -17,7 +17,7 @@ from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding import KEYS
 from stateguard_adapters.records.replies.digests import is_hidden, token
 from stateguard_adapters.records.replies.trees import objects, own_keys
-from stateguard_adapters.records.values import fold, is_leaf, spelled
+from stateguard_adapters.records.values import as_list, fold, is_leaf, spelled
 
 #: How long the store keeps a reply that nobody comes back to drop.
 REPLY_SECONDS = 7 * 86400
@@ -94,6 +94,6 @@ def _keys_in(tree: Any) -> Iterator[Any]:
     for _, item in objects(tree):
         for name, value in item.items():
             if name == KEYS or (names_a_key(name) and is_leaf(value)):
-                yield from value if isinstance(value, list) else [value]
+                yield from as_list(value)
         if not own_keys(item):  # it may be a map, whose names are keys
             yield from item

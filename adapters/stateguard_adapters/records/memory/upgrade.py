@@ -13,8 +13,9 @@ from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.judging.own_changes import PastWrite, past_write
 from stateguard_adapters.records.replies.decoding import RAW, TEXT
+from stateguard_adapters.records.replies.differences import blend, differences
 from stateguard_adapters.records.replies.digests import hide, is_a_name, is_hidden, token
-from stateguard_adapters.records.replies.trees import blend, differences, text_of, way_to
+from stateguard_adapters.records.replies.trees import text_of, way_to
 from stateguard_adapters.records.values import STAMP, Json, is_leaf, leaves, words_in
 
 #: The rows in which 0.2 kept its writes and its refusals, and how many of each.

@@ -55,7 +55,7 @@ def warning(catalog: Catalog) -> str:
     covers = writes(catalog)
     if not (gaps := [cover for cover in covers if cover.is_a_gap]):
         return ""
-    tools = ", ".join(dict.fromkeys(cover.tool for cover in gaps[:3])) + ", ..." * (len(gaps) > 3)
+    tools = ", ".join(dict.fromkeys(cover.tool for cover in gaps[:3])) + (", ..." if len(gaps) > 3 else "")
     return f"{len(gaps)} of its {len(covers)} writes are unguarded ({tools}): {gaps[0].why}."
 
 
@@ -94,27 +94,18 @@ def _cover(catalog: Catalog, call: ParsedCall, reads: Reads) -> Cover:
     only_adds = Operation(call).effect == "add"
     if direct and not only_adds:
         by = tuple(f"{title(read)}({', '.join(read.required)})" for read in direct)
-        return Cover(
-            *named,
-            "guarded",
-            "if the agent has made this read, a change that it shows refuses the write",
-            by,
-            "inferred",
-        )
+        why = "if the agent has made this read, a change that it shows refuses the write"
+        return Cover(*named, "guarded", why, by, "inferred")
     by = tuple(dict.fromkeys(map(title, [*direct, *others])))
-    if (
-        catalog.repeats_queries
-        and any(has(name, QUERIES) for name in call.required)
-        and "sql" in f"{call.tool} {call.required} {call.description}".lower()
-    ):
+    takes_a_query = any(has(name, QUERIES) for name in call.required)
+    if catalog.repeats_queries and takes_a_query and "sql" in f"{call.tool} {call.required} {call.description}".lower():
         by += (f"{call.tool}(a plain query)",)
-    if by:
-        why = (
-            "it adds, and is refused only over its own key or what it adds to"
-            if only_adds
-            else "only if a reply shows what it acts on"
+    if by and only_adds:
+        return Cover(
+            *named, "conditional", "it adds, and is refused only over its own key or what it adds to", by, "inferred"
         )
-        return Cover(*named, "conditional", why, by, "inferred")
+    if by:
+        return Cover(*named, "conditional", "only if a reply shows what it acts on", by, "inferred")
     why = "no read that may be repeated is named after what it acts on" if catalog.reads else "no tool may be repeated"
     return Cover(*named, "unguarded", why, is_a_gap=not only_adds)
 
@@ -124,41 +115,32 @@ def reads_for(write: ParsedCall, reads: Reads) -> tuple[list[ParsedCall], list[P
     parameters = list(write.catalog.parameters(write.tool))
     nouns = [*write.name.nouns, *(kind for name in parameters if names_a_key(name) for kind in kinds_of(name))]
     alike = [read for noun in dict.fromkeys(nouns) for read in reads.by_noun.get(noun, ())[: 4 * _MOST_NAMED]]
-    sharing = [
-        read
-        for name in write.required
-        if name != "id" or not write.name.nouns
-        for read in reads.by_argument.get(name, ())[: 4 * _MOST_NAMED]
-    ]
+    telling = (name for name in write.required if name != "id" or not write.name.nouns)
+    sharing = [read for name in telling for read in reads.by_argument.get(name, ())[: 4 * _MOST_NAMED]]
     found = list({title(read): read for read in (*alike, *sharing, *reads.general[:_MOST_NAMED])}.values())
     direct = [read for read in found if _asks_for_its_thing(read, write, parameters)]
     return direct[:_MOST_NAMED], [read for read in found if read not in direct][:_MOST_NAMED]
 
 
 def _asks_for_its_thing(read: ParsedCall, write: ParsedCall, parameters: list[str]) -> bool:
-    def is_given(name: str) -> bool:
-        is_its_id = name == "id" and any(
-            names_a_key(ours) and kinds_of(ours) & set(read.name.nouns) for ours in parameters
-        )
-        return (
-            name in parameters
-            or is_its_id
-            or ("id" in parameters and names_a_key(name) and bool(kinds_of(name) & set(write.name.nouns)))
-            or name in read.arguments
-        )
+    """Whether a read is of one thing of the write's kind, and the write has all the arguments that it needs."""
+    theirs, ours = set(read.name.nouns), set(write.name.nouns)
 
-    is_alike = (
-        not write.name.nouns
-        or not read.name.nouns
-        or set(read.name.nouns[-1:]) & set(write.name.nouns)
-        or any(kinds_of(name) & set(read.name.nouns[-1:]) for name in write.required if names_a_key(name))
-    )
-    return (
-        not read.is_a_listing
-        and bool(is_alike)
-        and all(map(is_given, read.required))
-        and bool(read.required or set(read.name.nouns) & set(write.name.nouns))
-    )
+    def is_given(name: str) -> bool:
+        if name in parameters or name in read.arguments:
+            return True
+        if name == "id":
+            return any(_is_a_key_of(other, theirs) for other in parameters)
+        return "id" in parameters and _is_a_key_of(name, ours)
+
+    kind = set(read.name.nouns[-1:])
+    is_alike = not (ours and theirs) or bool(kind & ours) or any(_is_a_key_of(name, kind) for name in write.required)
+    names_something = bool(read.required or theirs & ours)
+    return is_alike and names_something and not read.is_a_listing and all(map(is_given, read.required))
+
+
+def _is_a_key_of(name: str, kinds: set[str]) -> bool:
+    return names_a_key(name) and not kinds.isdisjoint(kinds_of(name))
 
 
 def _describe(depends: Json) -> str:

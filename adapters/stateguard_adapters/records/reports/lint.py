@@ -61,15 +61,12 @@ def _check_rule(catalog: Catalog, rule: Rule) -> Iterator[_Fault]:
     if not tools:
         # One file serves several servers and frameworks, so a rule is only known to be meant for this one
         # if it says so, or depends on one of its reads.
-        meant = "server" in rule or any(one.get("read") in catalog.tools for one in rule.get("depends", ()))
+        meant = "server" in rule or any(depends.get("read") in catalog.tools for depends in rule.get("depends", ()))
         hint = suggestion(rule["tool"], catalog.tools) or ("" if meant else "; if it is for another, set 'server'")
         yield "unknown_tool", f"the server has no such tool{hint}", meant
     elif not (own := [tool for tool in tools if catalog.rule(tool) is rule]):
-        yield (
-            "shadowed",
-            f"it never applies: the earlier rule for '{catalog.rule(tools[0])['tool']}' comes first",
-            False,
-        )
+        earlier = catalog.rule(tools[0])["tool"]
+        yield "shadowed", f"it never applies: the earlier rule for '{earlier}' comes first", False
     else:
         for tool in own:
             yield from ((*fault, True) for fault in argument_faults(catalog.schema(tool), rule))
@@ -107,16 +104,13 @@ def _check_read(catalog: Catalog, read: str) -> Iterator[_Fault]:
         yield "not_read_only", f"{read} would be repeated, and its rule has replay = false", True
     elif (kind := kind_of(catalog.call(read))).role != "read":
         objection = f"but {kind.why}" if kind.why else "and is not known to be read-only"
-        yield (
-            "not_read_only",
-            f"{read} would be repeated, {objection}; if it is, give it a rule with read_only = true",
-            True,
-        )
+        remedy = "if it is, give it a rule with read_only = true"
+        yield "not_read_only", f"{read} would be repeated, {objection}; {remedy}", True
 
 
 def _check_dependency(catalog: Catalog, tool: str, depends: Rule) -> Iterator[_Fault]:
     read = depends["read"]
-    if faults := [fault for one in (read, *depends.get("seen_in", ())) for fault in _check_read(catalog, one)]:
+    if faults := [fault for tool in (read, *depends.get("seen_in", ())) for fault in _check_read(catalog, tool)]:
         yield from faults
         return
     args, schema = correspondence(catalog, tool, dict(depends)), Schema(catalog.schema(read))
@@ -150,15 +144,11 @@ def _check_condition(catalog: Catalog, tool: str, depends: Rule, condition: str)
         yield "bad_condition", str(cause), True
         return
     shown, within = catalog.reply_schema(depends["read"]), steps(depends.get("item", ""))
-    in_reply = [
-        name
-        for name in names
-        if not name.startswith(conditions.ARGUMENT) and not shown.fault_in_reply((*within, *steps(name)))
-    ]
+    fields = (name for name in names if not name.startswith(conditions.ARGUMENT))
+    in_reply = [name for name in fields if not shown.fault_in_reply((*within, *steps(name)))]
     for name in names:
-        if name not in in_reply and (
-            problem := Schema(catalog.schema(tool)).fault(name.removeprefix(conditions.ARGUMENT), ())
-        ):
+        problem = Schema(catalog.schema(tool)).fault(name.removeprefix(conditions.ARGUMENT), ())
+        if problem and name not in in_reply:
             yield "bad_condition", f"'{name}' in '{condition}' is not in the reply, and {problem}", True
     if not in_reply:
         yield "bad_condition", f"'{condition}' names no field of the reply, so no change could break it", True
@@ -166,28 +156,28 @@ def _check_condition(catalog: Catalog, tool: str, depends: Rule, condition: str)
 
 def _check_parts(shown: Schema, rule: Rule, within: tuple[str, ...]) -> Iterator[_Fault]:
     """Check `only` and `ignore` against what the reply is declared to hold."""
-    fields, ignore, only = shown.fields(within), rule.get("ignore", ()), rule.get("only")
-    for key in ("only", "ignore"):
+    fields = shown.fields(within)
+    # A rule about a read also applies to each item in its reply.
+    tails = [".".join(steps(name)[start:]) for name in fields for start in range(1 if "read" in rule else 8)]
+    for key in ("only", "ignore") if fields else ():
         for path in rule.get(key, ()):
-            # A rule about a read also applies to each item in its reply.
-            starts = [0] if "read" in rule else range(8)
-            tails = [".".join(steps(name)[start:]) for name in fields for start in starts]
-            if (
-                fields
-                and not any(covers([path], steps(name), within) for name in tails)
-                and not shown.is_open(within, path)
-            ):
-                hint = suggestion(path, tails)
-                yield "unknown_field", f"'{path}' in '{key}' is not in the reply{hint}", key == "only"
-    keys = set(rule.get("key", ()))
-    if not fields:
-        is_everything = any(set("".join(steps(path))) <= {"*"} and len(steps(path)) < 2 for path in ignore)
-        hides = (
-            is_everything or TEXT in ignore or bool(within and any(covers([path], ("",), within) for path in ignore))
-        )
-        hides = hides or (only is not None and all(covers(ignore, steps(path), within) for path in only))
-    else:
-        counted = [name for name in fields if name not in keys and (only is None or covers(only, steps(name), within))]
-        hides = bool(ignore or only == []) and all(covers(ignore, steps(name), within) for name in counted)
-    if hides:
+            if not (any(covers([path], steps(name), within) for name in tails) or shown.is_open(within, path)):
+                yield (
+                    "unknown_field",
+                    f"'{path}' in '{key}' is not in the reply{suggestion(path, tails)}",
+                    key == "only",
+                )
+    if _ignores_everything(rule, fields, within):
         yield "ignores_everything", "no part of the reply is left to count, so a change could never be seen", False
+
+
+def _ignores_everything(rule: Rule, fields: list[str], within: tuple[str, ...]) -> bool:
+    ignore, only = rule.get("ignore", ()), rule.get("only")
+    if fields:
+        content = (name for name in fields if name not in rule.get("key", ()))
+        counted = [name for name in content if only is None or covers(only, steps(name), within)]
+        return bool(ignore or only == []) and all(covers(ignore, steps(name), within) for name in counted)
+    if only is not None and all(covers(ignore, steps(path), within) for path in only):
+        return True
+    has_a_bare_star = any(set("".join(steps(path))) <= {"*"} and len(steps(path)) < 2 for path in ignore)
+    return has_a_bare_star or TEXT in ignore or (bool(within) and covers(ignore, ("",), within))

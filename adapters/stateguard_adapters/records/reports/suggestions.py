@@ -29,44 +29,35 @@ def suggest(catalog: Catalog) -> str:
             continue
         head = ["[[rule]]", f"server = {_toml(catalog.server)}", f"tool = {_toml(tool)}"]
         if kind.role != "write":
-            parts.append(
-                _guess(
-                    f"It is not repeated, as {visible(kind.why)}. Only if a repeat is harmless:",
-                    [*head, "read_only = true"],
-                )
-            )
-        elif len(catalog.operations(tool)) == 1 and (depends := _draft(catalog, call, reads)):
-            parts.append(
-                "\n".join([*head, "infer = true", "depends = [", *(f"  {_toml(draft)}," for draft in depends), "]"])
-            )
+            why = f"It is not repeated, as {visible(kind.why)}. Only if a repeat is harmless:"
+            parts.append(_guess(why, [*head, "read_only = true"]))
+        elif len(catalog.operations(tool)) == 1 and (draft := _draft(call, reads)):
+            parts.append("\n".join([*head, "infer = true", "depends = [", f"  {_toml(draft)},", "]"]))
         elif tool in gaps:
-            parts.append(
-                _guess("No read seems to go with it. Name one, or say that none does.", [*head, "depends = []"])
-            )
+            why = "No read seems to go with it. Name one, or say that none does."
+            parts.append(_guess(why, [*head, "depends = []"]))
     return "\n\n".join(parts) + "\n"
 
 
-def _draft(catalog: Catalog, write: ParsedCall, reads: Reads) -> list[Json]:
+def _draft(write: ParsedCall, reads: Reads) -> Json | None:
     """A dependency on the read that asks for the write's thing, if each of its arguments has one of the write's."""
-    ours = [
-        name
-        for name in catalog.parameters(write.tool)
-        if not Schema(catalog.schema(write.tool)).fault(name, SINGLE_VALUE)
-    ]
+    ours = [name for name in write.catalog.parameters(write.tool) if _takes_a_single_value(write, name)]
     ids = [name for name in ours if names_a_key(name) and kinds_of(name) <= set(write.name.nouns)]
+    compare = "fields" if write.catalog.by_fields else "record"
     for read in reads_for(write, reads)[0] if Operation(write).effect != "add" else ():
         args = {name: name if name in ours else next(iter(ids), "") for name in read.required}
-        is_single = not any(Schema(catalog.schema(read.tool)).fault(name, SINGLE_VALUE) for name in args)
-        if args and all(args.values()) and is_single and not read.selector:
-            return [
-                {
-                    "read": read.tool,
-                    "args": args,
-                    "optional": True,
-                    "compare": "fields" if catalog.by_fields else "record",
-                }
-            ]
-    return []
+        if (
+            args
+            and all(args.values())
+            and all(_takes_a_single_value(read, name) for name in args)
+            and not read.selector
+        ):
+            return {"read": read.tool, "args": args, "optional": True, "compare": compare}
+    return None
+
+
+def _takes_a_single_value(call: ParsedCall, argument: str) -> bool:
+    return not Schema(call.catalog.schema(call.tool)).fault(argument, SINGLE_VALUE)
 
 
 def _guess(why: str, lines: list[str]) -> str:
@@ -75,10 +66,9 @@ def _guess(why: str, lines: list[str]) -> str:
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
-        keys = [key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value]
-        return (
-            "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in zip(keys, value.values(), strict=True)) + " }"
-        )
+        keys = (key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value)
+        pairs = (f"{key} = {_toml(inner)}" for key, inner in zip(keys, value.values(), strict=True))
+        return "{ " + ", ".join(pairs) + " }"
     if not isinstance(value, str):
         return json.dumps(value)
     text = value.encode(errors="replace").decode()

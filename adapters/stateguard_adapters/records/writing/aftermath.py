@@ -16,8 +16,9 @@ from stateguard_adapters.records.judging.taking_in import renumbered, with_chang
 from stateguard_adapters.records.memory import journal
 from stateguard_adapters.records.memory.belief import Rows
 from stateguard_adapters.records.memory.journal import Journal
+from stateguard_adapters.records.replies.differences import Difference, alike, blend, differences, rows_gained
 from stateguard_adapters.records.replies.reply import Reply
-from stateguard_adapters.records.replies.trees import Difference, alike, blend, differences, rows_gained, text_of
+from stateguard_adapters.records.replies.trees import text_of
 from stateguard_adapters.records.values import fold, leaves, number, spelled, words_in
 from stateguard_adapters.records.writing import creation, wording
 from stateguard_adapters.records.writing.plan import Plan

@@ -16,7 +16,8 @@ from stateguard_adapters.records.judging.case import BUSY, WriteContext
 from stateguard_adapters.records.judging.comparison import Comparison
 from stateguard_adapters.records.judging.judge import Finding, Verdict, judge, judge_declared
 from stateguard_adapters.records.judging.moving import clock_name, may_be_a_clock
-from stateguard_adapters.records.replies.trees import At, differences
+from stateguard_adapters.records.replies.differences import differences
+from stateguard_adapters.records.replies.trees import At
 from stateguard_adapters.records.values import number, tells_the_time
 from stateguard_adapters.records.writing.plan import Plan
 from stateguard_adapters.records.writing.repetition import Repetition

@@ -11,8 +11,9 @@ from stateguard.adapter import call_order, diff, visible
 from stateguard_adapters.records.calls.call import RESOURCE, ParsedCall
 from stateguard_adapters.records.judging.judge import Finding
 from stateguard_adapters.records.replies.decoding import RAW, TEXT
+from stateguard_adapters.records.replies.differences import Difference
 from stateguard_adapters.records.replies.digests import UNKNOWN_STAMP, is_hidden
-from stateguard_adapters.records.replies.trees import Difference, fields_of, identity, way_to
+from stateguard_adapters.records.replies.trees import fields_of, identity, way_to
 from stateguard_adapters.records.values import is_leaf, spelled
 
 #: A sentence of a note, and what it quotes.
@@ -81,7 +82,7 @@ def grouped(findings: Sequence[Finding]) -> list[Group]:
 def _says_again(
     finding: Finding, row: str | None, name: str, read: str, other_row: str | None, other_name: str
 ) -> bool:
-    """Whether a finding repeats another with the same texts. A reply may have both data and prose, or be one of several."""
+    """Whether a finding repeats another with the same texts, from the prose beside the data or from another read."""
     if finding.difference.path[:1] == (TEXT,):
         return True
     is_of_the_same_thing = row == other_row or (finding.read.key != read and None in (row, other_row))

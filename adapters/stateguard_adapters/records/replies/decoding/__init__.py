@@ -20,8 +20,6 @@ __all__ = ["ITEMS", "KEYS", "PLACE", "RAW", "TEXT", "Decoder", "decode", "decode
 #: Given a text, its tree; or None to leave it to the next decoder.
 Decoder = Callable[[str], Any]
 
-#: A longer text that is not JSON is compared as lines.
-MOST_DECODED_CHARACTERS = limits.DECODED_CHARACTERS
 # Some servers mark outside text with a tag that is new in each reply.
 _FENCED = re.compile(r"<([a-z_-]{1,40}[0-9a-f-]{12,40})>\n(.*)\n</\1>\n?", re.DOTALL)
 
@@ -37,7 +35,7 @@ def decode(blocks: Sequence[Any], decoders: Sequence[Decoder] = ()) -> Any:
 def decode_argument(text: str) -> Any:
     """The data that an argument spells in JSON or YAML; or None."""
     found = as_data(text.strip())
-    return as_yaml(text) if found is None and len(text) <= MOST_DECODED_CHARACTERS else found
+    return as_yaml(text) if found is None and len(text) <= limits.DECODED_CHARACTERS else found
 
 
 def _decode(text: str, decoders: Sequence[Decoder]) -> Any:
@@ -45,7 +43,7 @@ def _decode(text: str, decoders: Sequence[Decoder]) -> Any:
         text = fenced[2]
     if (found := as_data(text.strip())) is not None:
         return found
-    if len(text) > MOST_DECODED_CHARACTERS:
+    if len(text) > limits.DECODED_CHARACTERS:
         return text
     for decoder in decoders:
         try:

@@ -8,7 +8,6 @@ from typing import Any
 
 from stateguard import limits
 
-MOST_DEPTH = limits.DECODED_DEPTH
 _MOST_FALSE_STARTS = 20
 _MOST_LITERAL_CHARACTERS = 1 << 19
 _decode = json.JSONDecoder().raw_decode
@@ -67,9 +66,11 @@ def as_yaml(text: str) -> Any:
     try:
         for event in yaml.parse(text, loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MOST_DEPTH or isinstance(event, yaml.AliasEvent):  # aliases can multiply a text without end
+            if depth > limits.DECODED_DEPTH or isinstance(
+                event, yaml.AliasEvent
+            ):  # aliases can multiply a text without end
                 return None
-        documents = [one for one in yaml.load_all(text, loader) if one]
+        documents = list(filter(None, yaml.load_all(text, loader)))
     except (yaml.YAMLError, ValueError):
         return None
     # YAML drops comments and repeated keys, so prose can parse and lose words. A title above it all may go.
@@ -81,7 +82,7 @@ def as_yaml(text: str) -> Any:
 
 def is_shallow(value: Any) -> bool:
     level = [value]
-    for _ in range(MOST_DEPTH):
+    for _ in range(limits.DECODED_DEPTH):
         level = [item for item in level if isinstance(item, (dict, list))]
         if not level:
             return True
@@ -90,7 +91,7 @@ def is_shallow(value: Any) -> bool:
 
 
 def _has_few_brackets(text: str) -> bool:
-    return text.count("{") + text.count("[") + text.count("(") < MOST_DEPTH
+    return text.count("{") + text.count("[") + text.count("(") < limits.DECODED_DEPTH
 
 
 def _letters(text: str) -> int:

@@ -23,6 +23,9 @@ RAW = "(raw)"
 
 Node = dict[str, Any]
 
+#: The level of a rule between parts, which comes below all headings, and the indent of data, which is below any line.
+_RULE_LEVEL = 7
+_DEEPEST = 1 << 16
 _MOST_DEPTH = 12
 _MOST_HEAD_CHARACTERS = 400
 _MOST_FAILED_TABLES = 50
@@ -46,7 +49,7 @@ class _Line(NamedTuple):
     text: str
     #: What was decoded in place of a line.
     data: Any = None
-    #: The level of a heading. A rule between parts comes below them all.
+    #: The level of a heading.
     level: int = 0
 
 
@@ -64,13 +67,13 @@ def _lines(text: str) -> Iterator[_Line]:
     parts = (split_html_tables(part) if isinstance(part, str) else [part] for part in split_data(text))
     for part in chain.from_iterable(parts):
         if not isinstance(part, str):
-            yield _Line(1 << 16, "", part)
+            yield _Line(_DEEPEST, "", part)
             continue
         lines, index = part.split("\n"), 0
         while index < len(lines):
             if failed_tables < _MOST_FAILED_TABLES:
                 if table := table_at(lines, index):
-                    yield _Line(1 << 16, "", table[0])
+                    yield _Line(_DEEPEST, "", table[0])
                     index += table[1]
                     continue
                 failed_tables += any(mark in lines[index] for mark in ",|\t") or lines[index].isupper()
@@ -78,15 +81,10 @@ def _lines(text: str) -> Iterator[_Line]:
             text = line.lstrip()
             is_fenced ^= text.startswith("```")
             heading = None if is_fenced else _HEADING.match(line)
-            level = len(heading[1] or "#") if heading else 7 if not is_fenced and _RULE.fullmatch(line) else 0
-            if (
-                not is_fenced
-                and text
-                and not level
-                and index < len(lines)
-                and _UNDERLINE.fullmatch(lines[index].rstrip())
-            ):
-                level, index = 1 + lines[index].startswith("-"), index + 1
+            level = len(heading[1] or "#") if heading else _RULE_LEVEL if not is_fenced and _RULE.fullmatch(line) else 0
+            below = lines[index].rstrip() if index < len(lines) else ""
+            if text and not (is_fenced or level) and _UNDERLINE.fullmatch(below):
+                level, index = 2 if below.startswith("-") else 1, index + 1
             yield _Line(len(line) - len(text), text, level=level)
 
 
@@ -99,21 +97,18 @@ def _sections(lines: list[_Line], depth: int) -> Node:
         head, body = (part[0], part[1:]) if part[0].level == level else (None, part)
         if head and _LABEL.fullmatch(head.text):  # a field of several lines
             items.append({head.text[:-1]: _sections(body, depth + 1) or {TEXT: head.text}})
-        elif head and level < 7:
+        elif head and level < _RULE_LEVEL:
             items.append({**_sections(body, depth + 1), **_head(head.text)})
         elif first := next((line.text for line in body if line.text), ""):
-            items.append({**_sections(body, depth + 1), KEYS: _keys(first) if level == 7 else []})
+            items.append({**_sections(body, depth + 1), KEYS: _keys(first) if level == _RULE_LEVEL else []})
         else:
             items += [line.data for line in body if line.data is not None]
     return {ITEMS: items}
 
 
 def _paragraphs(lines: list[_Line], depth: int) -> Node:
-    groups = [
-        list(group)
-        for is_text, group in groupby(lines, lambda line: bool(line.text) or line.data is not None)
-        if is_text
-    ]
+    runs = groupby(lines, lambda line: bool(line.text) or line.data is not None)
+    groups = [list(group) for is_text, group in runs if is_text]
     items: list[Any] = []
     for group in groups:
         found = _items(group, depth)
@@ -141,7 +136,7 @@ def _continues(above: Any, fields: Node) -> bool:
 
 def _items(lines: list[_Line], depth: int) -> list[Any]:
     """Each line with those that are indented below it. The fields that follow a line belong to it."""
-    indent = lines[0].indent if depth < _MOST_DEPTH else 1 << 16
+    indent = lines[0].indent if depth < _MOST_DEPTH else _DEEPEST
     items: list[Any] = []
     above: Node | None = None
     blocks = _split(lines, lambda line: line.indent <= indent)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, takewhile
 from typing import Any
 
+from stateguard_adapters.records.values import Json, as_list
+
 Rows = list[dict[str, str]]
 
 #: A heading that only counts its row, as `Result 2:` does.
@@ -43,7 +45,7 @@ def table_at(lines: Sequence[str], start: int) -> tuple[Rows | dict[str, Rows], 
         edges = [0, *(column.start() for column in columns[1:]), None]
         body = [line for line in taken if not _RULER.fullmatch(line)]
         cells = [[line[left:right] for left, right in pairwise(edges)] for line in body]
-    elif separator := next((one for one in "\t," if one in head and head.count(one) <= below.count(one)), ""):
+    elif separator := next((mark for mark in "\t," if 0 < head.count(mark) <= below.count(mark)), ""):
         if separator + " " in head:
             return None
         taken = _run(lines, start, lambda line: separator in line)
@@ -84,36 +86,42 @@ def with_rows(tree: Any, depth: int = 2) -> Any:
     """Data in which a table is a list of objects, if it came as headings and rows, by column or under ordinals."""
     if not isinstance(tree, dict):
         return tree
-    if counted := [name for name, inner in tree.items() if isinstance(inner, dict) and ORDINAL.fullmatch(name)]:
-        rest = {
-            name: inner for name, inner in tree.items() if not (isinstance(inner, dict) and ORDINAL.fullmatch(name))
-        }
-        return tree if "results" in rest else {**rest, "results": [tree[name] for name in counted]}
-    names, rows, ids = tree.get("columns"), tree.get("rows"), tree.get("ids")
-    if isinstance(names, list) and isinstance(rows, list):
-        names = [str(one.get("name") if isinstance(one, dict) else one) for one in names]
-        if all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):
-            return {**tree, "rows": [dict(zip(names, row, strict=True)) for row in rows]}
-    if isinstance(ids, list) and "rows" not in tree:
-        columns = {
-            name: value
-            for name, value in tree.items()
-            if isinstance(value, list) and len(value) == len(ids) and name != "id"
-        }
-        # A query gives one list of hits for each question.
-        lists = {
-            name: [
-                one
-                for part in value
-                for one in (part if isinstance(ids[0], list) and isinstance(part, list) else [part])
-            ]
-            for name, value in columns.items()
-        }
-        if len(lists) > 1 and len({len(value) for value in lists.values()}) == 1:
-            lists["id"] = lists.pop("ids")
-            rest = {name: value for name, value in tree.items() if name not in columns}
-            return {**rest, "rows": [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]}
+    for form in (_under_ordinals, _as_headings_and_rows, _by_column):
+        if (found := form(tree)) is not None:
+            return found
     return {name: with_rows(inner, depth - 1) for name, inner in tree.items()} if depth else tree
+
+
+def _under_ordinals(tree: Json) -> Json | None:
+    counted = {name: inner for name, inner in tree.items() if isinstance(inner, dict) and ORDINAL.fullmatch(name)}
+    if not counted:
+        return None
+    rest = {name: inner for name, inner in tree.items() if name not in counted}
+    return tree if "results" in rest else {**rest, "results": list(counted.values())}
+
+
+def _as_headings_and_rows(tree: Json) -> Json | None:
+    columns, rows = tree.get("columns"), tree.get("rows")
+    if not (isinstance(columns, list) and isinstance(rows, list)):
+        return None
+    names = [str(column.get("name") if isinstance(column, dict) else column) for column in columns]
+    if not all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):
+        return None
+    return {**tree, "rows": [dict(zip(names, row, strict=True)) for row in rows]}
+
+
+def _by_column(tree: Json) -> Json | None:
+    if not isinstance(ids := tree.get("ids"), list) or "rows" in tree:
+        return None
+    lists = {name: value for name, value in tree.items() if isinstance(value, list) and name != "id"}
+    columns = {name: cells for name, cells in lists.items() if len(cells) == len(ids)}
+    if ids and isinstance(ids[0], list):  # a query gives one list of hits for each question
+        columns = {name: [cell for part in cells for cell in as_list(part)] for name, cells in columns.items()}
+    if len(columns) < 2 or len(set(map(len, columns.values()))) > 1:
+        return None
+    rest = {name: value for name, value in tree.items() if name not in columns}
+    columns["id"] = columns.pop("ids")
+    return {**rest, "rows": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]}
 
 
 def _run(lines: Sequence[str], start: int, belongs: Callable[[str], bool]) -> list[str]:
