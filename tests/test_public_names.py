@@ -10,8 +10,8 @@ PUBLIC = {
     "stateguard.adapter": """AuditLog Referee Store Verify Watcher canonical compare decode_text default_store_url
         describe diff digest home label make_private_folder matches_tool off_loop on_loop open_store parse_json
         parse_toml project_file quoted read_text register_scheme require_version select submit suggestion summary
-        validate visible called_by process_mark ordered_time as_ordered DECIDE_AGAIN NOTHING_DONE TELL_THE_USER
-        Wording call_order refused unverified Copies Recent lock_file open_private patiently write_atomically""",
+        validate visible called_by process_mark ordered_time as_ordered NOTHING_DONE TELL_THE_USER
+        call_order refused unverified Copies Recent lock_file open_private patiently write_atomically""",
     "stateguard.testing": """Exploration NeverFired Race RaceFound ScriptedServer Window change_and_revert
         delete recreate rewrite rewrite_same_size save_by_rename swap_parent swap_symlink""",
     "stateguard.tools": "Call Depends Edit Rules Running Shows ToolGuard",

@@ -46,10 +46,8 @@ if TYPE_CHECKING:
     from stateguard.core.validation import require_version as require_version
     from stateguard.core.validation import suggestion as suggestion
     from stateguard.core.validation import validate as validate
-    from stateguard.core.wording import DECIDE_AGAIN as DECIDE_AGAIN
     from stateguard.core.wording import NOTHING_DONE as NOTHING_DONE
     from stateguard.core.wording import TELL_THE_USER as TELL_THE_USER
-    from stateguard.core.wording import Wording as Wording
     from stateguard.rules import matches_tool as matches_tool
     from stateguard.rules import select as select
     from stateguard.stores import Store as Store
@@ -70,7 +68,7 @@ else:
             "stateguard.core.system.recent": "Recent",
             "stateguard.core.system.locking": "called_by process_mark",
             "stateguard.core.guarding.referee": "Referee",
-            "stateguard.core.wording": "DECIDE_AGAIN NOTHING_DONE TELL_THE_USER Wording",
+            "stateguard.core.wording": "NOTHING_DONE TELL_THE_USER",
             "stateguard.core.refusal": "call_order refused unverified",
             "stateguard.core.resource": "register_scheme",
             "stateguard.core.snapshot": "digest",
