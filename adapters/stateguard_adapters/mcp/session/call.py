@@ -64,6 +64,8 @@ class Call(Exchange, ABC):
             return response
         if task := task_of(response.data):
             self._context.tasks.add(task, call)
+            if not call.admitted.asks:
+                self._context.on_read_as_task(task["taskId"], self.request)
             return response
         call.record(response.data)
         shown = call.admitted.amended(response.data)
@@ -142,8 +144,9 @@ class TaskUpdate(Exchange):
         self._task_id: str = request.params["taskId"]
         self._cancelled = False
 
-    def admit(self) -> None:
+    def admit(self) -> Message | None:
         self._context.tasks.begin_query(self._task_id, self)
+        return None
 
     def finish_waits_for_server(self) -> bool:
         return True

@@ -28,6 +28,8 @@ class Context:
         self.refuse = refuse
         self.enforcing = enforcing
         self.tasks = OpenTasks()
+        #: It is given the id of the task that a read has become, and that read.
+        self.on_read_as_task: Callable[[str, Message], None] = lambda task_id, read: None
         #: None until the first call needs it.
         self.state: StateGuard | None = None
         self._open_state = open_state

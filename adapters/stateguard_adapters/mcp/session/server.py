@@ -23,22 +23,17 @@ class GuardedServer(PinnedServer):
     def session(
         self, scope: str | None = None, *, pools: Sequence[str] = (), file_scope: str = "", joins_hooks: bool = False
     ) -> Session:
-        """With no scope, the session is held to the reads of those that have ended. Sessions that name one of the same
-        `pools` are a family.
+        """A new session. With no `scope`, it is held to the reads of the sessions that have ended.
 
-        With `joins_hooks`, for a client that started this process, files go into the ledger of that client's hook.
+        Sessions that name one of the same `pools` are a family. Files go into the ledger of `file_scope`, or with
+        `joins_hooks`, for a client that started this process, into that of the client's hook.
         """
         from stateguard_adapters.mcp.session.session import Session
+        from stateguard_adapters.mcp.session.stored_tasks import StoredTasks
 
-        return Session(
-            self,
-            partial(
-                self._open_state,
-                scope,
-                pools,
-                self._hook_scope if joins_hooks else lambda _: file_scope and f"{self.scope_prefix}={file_scope}",
-            ),
-        )
+        files = self._hook_scope if joins_hooks else lambda _: file_scope and self._named(file_scope)
+        tasks = StoredTasks(self.guard.referee.store, self._named(scope)) if scope and self.url else None
+        return Session(self, partial(self._open_state, scope, pools, files), tasks)
 
     def check_rules(self) -> None:
         """Raise `Misuse` for a rule that cannot work with this server's tools, since it would guard nothing."""
@@ -61,10 +56,13 @@ class GuardedServer(PinnedServer):
         """Drop what a scope has read. Its next write of anything that it has not read anew is then refused once."""
         from stateguard_adapters.records.memory.dropped import Dropped
 
-        store, scope = self.guard.referee.store, f"{self.scope_prefix}={scope}"
+        store, scope = self.guard.referee.store, self._named(scope)
         Dropped(store, scope).note_gap()
         for kind in ("reads/", "ledger/"):
             store.drop(kind + quoted(scope))
+
+    def _named(self, scope: str) -> str:
+        return f"{self.scope_prefix}={scope}"
 
     def _open_state(
         self, scope: str | None, pools: Sequence[str], file_scope: Callable[[Mapping[str, Any]], str | None]
@@ -79,7 +77,7 @@ class GuardedServer(PinnedServer):
             scope, release = self.guard.claim_scope(prefix)
         else:
             relatives = family.pooled([f"{self.scope_prefix}+{pool}" for pool in pools])
-            scope, release = f"{self.scope_prefix}={scope}", lambda: None
+            scope, release = self._named(scope), lambda: None
         return open_state(Setting(self.guard, self.family, scope, self.command, file_scope, relatives)), release
 
     def _hook_scope(self, params: Mapping[str, Any]) -> str | None:

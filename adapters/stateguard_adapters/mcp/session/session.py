@@ -17,6 +17,7 @@ from stateguard_adapters.mcp.session.lists import (
     Subscription,
 )
 from stateguard_adapters.mcp.session.pinned_call import OverlappedCall, PinnedCall
+from stateguard_adapters.mcp.session.stored_tasks import StoredTasks, UnknownTask
 from stateguard_adapters.mcp.wire.messages import Ask, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 
@@ -24,10 +25,13 @@ from stateguard_adapters.mcp.wire.upstream import tell
 class Session:
     """Sorts a client's messages by what the guard has to do with them. It is safe to use from several threads."""
 
-    def __init__(self, server: PinnedServer, open_state: OpenState) -> None:
+    def __init__(self, server: PinnedServer, open_state: OpenState, stored_tasks: StoredTasks | None = None) -> None:
         self.server = server
         self._context = Context(server.name, open_state, server.refuse, server.enforcing)
         self._manifest = Manifest(server)
+        self._stored_tasks = stored_tasks
+        if stored_tasks:
+            self._context.on_read_as_task = stored_tasks.add
         self._changes = ListChanges(self._manifest.view, None)
         self._notice = notice_name(server.name) if server.gives_notice else None
 
@@ -42,8 +46,11 @@ class Session:
             return Listing(context, request, ask, manifest)
         if method in INTRODUCTIONS:
             return Introduction(context, request, manifest)
-        if method in TASK_QUERIES and request.params.get("taskId") in context.tasks:
-            return TaskUpdate(context, request)
+        if method in TASK_QUERIES and isinstance(task_id := request.params.get("taskId"), str):
+            if task_id in context.tasks:
+                return TaskUpdate(context, request)
+            if self._stored_tasks:
+                return UnknownTask(context, request, self._stored_tasks, lambda read: self.open(read, ask))
         if method == "subscriptions/listen":
             return Subscription(context, request, manifest.view)
         return Exchange(context, request)
