@@ -76,6 +76,7 @@ def words(name: str) -> tuple[str, ...]:
     return (name,) if name.startswith("(") else tuple(map(_singular, _split(name)))
 
 
+@lru_cache(maxsize=8192)
 def last_word(name: str) -> str:
     return "".join(words(name)[-1:])
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from stateguard_adapters.records import names
 from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
+from stateguard_adapters.records.calls.places import STRETCHES
 from stateguard_adapters.records.names import has, kinds_of, last_word, names_a_key, names_an_id
 from stateguard_adapters.records.values import MOST_KEY_CHARACTERS, could_be_a_key, fold, is_rare, spelled
 
 _SEVERAL = re.compile(r"[\w.-]+(?:, ?[\w.-]+)+")
 _DOTTED = re.compile(r"\d+(?:\.\d+)+")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MOST_STEPS = 32
 _known: WeakKeyDictionary[ParsedCall, list[Key]] = WeakKeyDictionary()
 
@@ -44,6 +47,13 @@ class Key(NamedTuple):
     @property
     def identifies(self) -> bool:
         return self.is_named or self.is_rare
+
+    @property
+    def selects(self) -> bool:
+        """Whether, in a read, it says which thing is meant, and not how much of it."""
+        if self.leads_to or _names_a_stretch(self.name) or _DATE.match(self.text):
+            return False
+        return self.is_named or (self.is_required and (self.is_rare or has(self.name, names.POSITIONS)))
 
 
 def keys_of(call: ParsedCall) -> list[Key]:
@@ -112,6 +122,11 @@ def _identifies(call: ParsedCall, name: str) -> bool:
         and name in call.required
         and not catalog.parameters(call.tool).get(name, {}).get("enum")
     )
+
+
+@lru_cache(maxsize=1024)
+def _names_a_stretch(name: str) -> bool:
+    return has(name, STRETCHES) and not (names_an_id(name) or has(name, names.LABELS))
 
 
 class KeyIndex:

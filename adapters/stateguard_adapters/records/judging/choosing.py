@@ -141,11 +141,15 @@ class Choice(Generic[S]):
             return []
         latest: dict[str, S] = {}
         for source in self._seen:
-            if source.call.tool not in latest and not Request(write, source.call).others:
+            if source.call.tool not in latest and not self._asks_for_another_thing(source):
                 latest[source.call.tool] = source
         nouns = set(write.call.name.nouns)
         alike_first = sorted(latest.values(), key=lambda source: nouns.isdisjoint(source.call.name.nouns))
         return alike_first[:_MOST_WITHOUT_A_KEY]
+
+    def _asks_for_another_thing(self, source: S) -> bool:
+        survey = self._surveys.get(source)
+        return bool(survey.request.others) if survey else any(key.selects for key in keys_of(source.call))
 
     def _named_in_its_text(self) -> Iterator[S]:
         """A command may change the file that it names."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +9,8 @@ from stateguard_adapters.records import names
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.keys import Key, keys_of
 from stateguard_adapters.records.calls.operation import Operation
-from stateguard_adapters.records.calls.places import STRETCHES
 from stateguard_adapters.records.calls.statements import Condition
-from stateguard_adapters.records.names import has, last_word, same_name
+from stateguard_adapters.records.names import last_word, same_name
 from stateguard_adapters.records.replies.trees import At
 from stateguard_adapters.records.values import fold, look_of, spelled, words_in
 
@@ -41,7 +39,7 @@ class Request:
         self.asked = [(match, key) for key in self.keys for match in self._matches(key)]
         matched = {key.name for _, key in self.asked}
         #: The keys that the read was asked for and that the write does not hold.
-        self.others = [key for key in self.keys if key.name not in matched and not key.leads_to and _selects(key)]
+        self.others = [key for key in self.keys if key.name not in matched and key.selects]
 
     def _matches(self, key: Key) -> list[Match]:
         write, alias = self.write, self.write.aliases.get(key.text)
@@ -127,14 +125,6 @@ def is_surely_another(key: Key, text: str) -> bool:
     ours, theirs = words_in(spelled(key.value)), words_in(text)
     is_deeper = last_word(key.name) == "path" and "/" in text.removeprefix("./") and text[0] not in "/~"
     return not (ours < theirs or theirs < ours) or "/" in key.text or is_deeper
-
-
-def _selects(key: Key) -> bool:
-    """Whether an argument of a read says which thing is meant, and not how much of it."""
-    is_a_stretch = has(key.name, STRETCHES) and not (key.is_an_id or has(key.name, names.LABELS))
-    if is_a_stretch or re.match(r"\d{4}-\d\d-\d\d", key.text):
-        return False
-    return key.is_named or (key.is_required and (key.is_rare or has(key.name, names.POSITIONS)))
 
 
 def _is_the_same_argument(write: ParsedCall, ours: Key, read: ParsedCall, theirs: Key) -> bool:

@@ -69,6 +69,7 @@ class Belief:
         stored = load()
         self.row = row
         self._load: Callable[[], bytes] = (lambda: stored) if len(stored) <= _SMALL_ROW_BYTES else load
+        self._small_content = _searchable(stored) if len(stored) <= _SMALL_ROW_BYTES else b""
         self._revealed: list[Any] = []
         try:
             self.head = _head_of(stored)
@@ -149,12 +150,17 @@ class Belief:
     def may_hold(self, key: Key) -> bool:
         if not self.is_stored:
             return True
-        stored = self._load()
-        content = stored[stored.find(_BEFORE_CONTENT) + 1 :]
         if self.is_hidden:
-            return token(key.value).encode() in content
-        content = content.lower()
-        return all(_has_run(content, run) for run in _traces(key.text))
+            return token(key.value).encode() in self._load()
+        content = self._small_content or _searchable(self._load())
+        for run in _traces(key.text):
+            if run not in content or (run.isdigit() and not _has_number(content, run)):
+                return False
+        return True
+
+
+def _searchable(stored: bytes) -> bytes:
+    return stored[stored.find(_BEFORE_CONTENT) + 1 :].lower()
 
 
 def _head_of(stored: bytes) -> Json:
@@ -180,9 +186,9 @@ def _traces(key: str) -> list[bytes]:
     return [run.encode() for run in runs[:4]]
 
 
-def _has_run(content: bytes, run: bytes) -> bool:
+def _has_number(content: bytes, digits: bytes) -> bool:
     """A short number counts only with no digit after it. An escape may put one before it."""
-    start = content.find(run)
-    while start >= 0 and len(run) < 8 and content[start : start + len(run) + 1].isdigit():
-        start = content.find(run, start + 1)
+    start = content.find(digits)
+    while start >= 0 and len(digits) < 8 and content[start : start + len(digits) + 1].isdigit():
+        start = content.find(digits, start + 1)
     return start >= 0

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import math
+from functools import cached_property
 
 from stateguard.adapter import ordered_time
 from stateguard_adapters.records.calls.call import ParsedCall
@@ -25,7 +26,7 @@ class Journal:
     def __init__(self, remembered: Remembered, catalog: Catalog, rows: list[str]) -> None:
         self._remembered = remembered
         self._catalog = catalog
-        self._ends = {row: _ended_at(row) for row in rows if row[0] in "jw"}
+        self._rows = rows
         self._loaded: dict[str, PastWrite | None] = {}
 
     def since(self, moment: float, *, but: str | None = None) -> list[PastWrite]:
@@ -40,6 +41,11 @@ class Journal:
 
     def ran_since(self, call: ParsedCall, moment: float) -> bool:
         return any(moment < ended < math.inf and f"/{call.key}/" in row for row, ended in self._ends.items())
+
+    @cached_property
+    def _ends(self) -> dict[str, float]:
+        """When each write was answered. One that never was has not ended."""
+        return {row: float(row.rpartition("/")[2] or math.inf) for row in self._rows if row[0] in "jw"}
 
     def _load(self, row: str) -> PastWrite | None:
         stored = self._remembered.get(row)
@@ -62,7 +68,3 @@ def ended(row: str, moment: float | None = None) -> str:
 def encoded(write: PastWrite) -> bytes:
     words = {name: " ".join(getattr(write, name)) for name in _WORD_LISTS}
     return json.dumps({"version": 1, **words, "removes": write.removes}).encode()
-
-
-def _ended_at(row: str) -> float:
-    return float(row.rpartition("/")[2] or math.inf)
