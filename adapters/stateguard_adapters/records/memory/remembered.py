@@ -45,6 +45,7 @@ class Remembered:
         self._store = referee.store
         self._space = "reads/" + quoted(scope)
         self._unswept_rows = self._unswept_bytes = 0
+        self._rows_between_sweeps = _SWEEP_ROWS
         self._swept_at = -float(_SWEEP_SECONDS)
         self._beliefs: dict[str, Belief] = {}
         self._has_missed_a_read = False
@@ -93,7 +94,7 @@ class Remembered:
             else:
                 self._unswept_rows += 1
                 self._unswept_bytes += len(stored)
-        is_due = self._unswept_rows >= _SWEEP_ROWS or self._unswept_bytes > limits.REMEMBERED_BYTES // 8
+        is_due = self._unswept_rows >= self._rows_between_sweeps or self._unswept_bytes > limits.REMEMBERED_BYTES // 8
         if is_due or abs(time.time() - self._swept_at) > _SWEEP_SECONDS:
             self._sweep(catalog)
 
@@ -171,6 +172,7 @@ class Remembered:
         now = self._swept_at = time.time()
         self._unswept_rows = self._unswept_bytes = 0
         rows = self._store.keys(self._space)
+        self._rows_between_sweeps = max(_SWEEP_ROWS, len(rows) // 4)  # so that a read's share of the cost stays the same
         by_call: dict[str, list[str]] = {}
         for row in _replies_newest_first(rows):
             by_call.setdefault(parts_of(row)[0], []).append(row)
