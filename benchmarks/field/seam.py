@@ -4,6 +4,7 @@ from stateguard.adapter import ordered_time
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.state import open_state
 from stateguard_adapters.mcp.state_seam import Request, Setting
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 
@@ -26,7 +27,7 @@ def has_preset(server):
 def repeat_test(server):
     """A function that says whether the product would repeat a call, given its params."""
     catalog = _catalog(server)
-    return lambda params: may_repeat(catalog.call(params["name"], params.get("arguments")))
+    return lambda params: may_repeat(ParsedCall(catalog, params["name"], params.get("arguments")))
 
 
 class Guard:

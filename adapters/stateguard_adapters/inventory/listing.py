@@ -14,6 +14,7 @@ from stateguard_adapters.frameworks.functions.declarations import Declared, decl
 from stateguard_adapters.frameworks.integration import Integration
 from stateguard_adapters.frameworks.mcp.clients import listed
 from stateguard_adapters.inventory.collecting import Found, collect
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.reports import coverage
@@ -169,7 +170,7 @@ def _covers(catalog: Catalog) -> Iterator[tuple[str, tuple[str, str]]]:
             yield tool, ("guarded", f"{guarded[0].source}: repeats {reads}{proviso}")
         elif own:
             yield tool, ("exempt", own[0].why)
-        elif why := next((kind.why for call in catalog.operations(tool) if (kind := kind_of(call)).why), ""):
+        elif why := next((kind.why for call in roles.operations(catalog, tool) if (kind := kind_of(call)).why), ""):
             yield tool, ("read", f"it is not repeated, as {why}")
         else:
             yield tool, ("read", "its replies are remembered")

@@ -9,6 +9,7 @@ import contextlib
 
 from stateguard import Unverifiable
 from stateguard.adapter import Referee, ordered_time, select, unverified
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import hands_out_a_handle
@@ -39,17 +40,17 @@ class Conversation:
                 self._history.catch_up(read.catalog, occasion)
         if reply is None or (occasion and occasion.needs_approval and "read_only" not in read.rule):
             return
-        if read.catalog.is_worth_remembering(read) and not hands_out_a_handle(read, reply):
+        if roles.is_worth_remembering(read) and not hands_out_a_handle(read, reply):
             self._remembered.add(read, reply, {"started": started})
 
     def take_baselines(self, call: ParsedCall, replays: Replays) -> None:
         """Make the reads that a rule sends with this one. They come first, so that none is newer than it."""
         catalog = call.catalog
         reads = (
-            catalog.call(tool, {name: call.arguments.get(name) for name in catalog.required(tool)})
+            ParsedCall(catalog, tool, {name: call.arguments.get(name) for name in catalog.required(tool)})
             for tool in call.rule.get("baseline", ())
         )
-        if not (wanted := list(filter(catalog.is_worth_remembering, reads))):
+        if not (wanted := list(filter(roles.is_worth_remembering, reads))):
             return
         head = {"started": ordered_time(), "about": []}
         answers = replays.together(wanted)
@@ -90,4 +91,4 @@ class Conversation:
 
 def _is_held_to_reads(call: ParsedCall) -> bool:
     is_off = "unless" in call.rule and any(flag is True for flag in select(call.arguments, call.rule["unless"])[:1])
-    return not is_off and bool(call.catalog.is_inferred(call) or call.catalog.read_dependencies(call.tool))
+    return not is_off and bool(roles.is_inferred(call) or call.catalog.read_dependencies(call.tool))

@@ -40,6 +40,7 @@ IDS = vocabulary("id uuid guid uid gid oid iid key number num pk sku arn identif
 LABELS = vocabulary("name slug title path filepath filename file url uri permalink email login username handle code")
 #: Arguments that hold what is said, and so identify nothing.
 TEXTS = vocabulary("content body text value data description message comment markdown html (text)")
+HANDLES = vocabulary("session handle lease lock")
 HEADINGS = vocabulary("heading header section symbol")
 POSITIONS = vocabulary("index idx position pos line row paragraph slide")
 

@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 
 from stateguard.tools import Rules
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 from tests.support.toy_server import Agent, ToyServer
@@ -13,7 +14,7 @@ ONLY_MARKED = "[server.toy]\nassume_reads = false"
 
 
 def is_repeated(tool, arguments, rules="", **definition):
-    return may_repeat(Catalog(Rules.parse(rules), "toy", {tool: definition}, {}).call(tool, arguments))
+    return may_repeat(ParsedCall(Catalog(Rules.parse(rules), "toy", {tool: definition}, {}), tool, arguments))
 
 
 @pytest.mark.parametrize(

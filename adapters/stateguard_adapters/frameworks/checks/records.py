@@ -82,7 +82,7 @@ class FunctionCall:
         self._catalog = functions.catalog({**others, **tools})
         given, supplied = _models_arguments(self._catalog.schema(reader.tool.name), arguments)
         self._reader = reader._replace(supplied=supplied)
-        self._call = self._catalog.call(reader.tool.name, json.loads(json_text(given)))
+        self._call = ParsedCall(self._catalog, reader.tool.name, json.loads(json_text(given)))
         self._home = threading.get_ident()
         self._started = ordered_time()
         self._write: Write | None = None

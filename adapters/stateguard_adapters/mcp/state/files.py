@@ -45,7 +45,7 @@ class Folders:
         self.known: list[_Folder] = []
 
     def refresh(self, catalog: Catalog, replays: Replays) -> None:
-        response = _ask(replays, catalog.call("list_allowed_directories", {}))
+        response = _ask(replays, ParsedCall(catalog, "list_allowed_directories", {}))
         if (error := reply.failure(response)) is not None:
             raise Unverifiable(f"the server does not say which folders it serves: {visible(error)}")
         known = dict(self.known)
@@ -59,7 +59,7 @@ def _is_local(path: str, catalog: Catalog, replays: Replays) -> bool:
     """Whether the folder of that name here has the permissions and the time that the server reports."""
     try:
         before = os.stat(path)
-        info = reply.text_of(_ask(replays, catalog.call("get_file_info", {"path": path})))
+        info = reply.text_of(_ask(replays, ParsedCall(catalog, "get_file_info", {"path": path})))
         after = os.stat(path)
     except (OSError, ValueError):
         return False
@@ -94,7 +94,7 @@ class FileCall:
         found = self._resolve(path) if not self._writes and os.path.isabs(path) else None
         if found is None:
             if not self._asked and (
-                may_repeat(self.catalog.call("list_allowed_directories")) or not self._folders.known
+                may_repeat(ParsedCall(self.catalog, "list_allowed_directories")) or not self._folders.known
             ):
                 self._folders.refresh(self.catalog, self.replays)
             self._asked = True
@@ -213,11 +213,11 @@ class ServedFile:
         return here
 
     def _read(self) -> ParsedCall:
-        tool = "read_text_file" if may_repeat(self._call.catalog.call("read_text_file")) else "read_file"
-        return self._call.catalog.call(tool, {"path": self._path})
+        tool = "read_text_file" if may_repeat(ParsedCall(self._call.catalog, "read_text_file")) else "read_file"
+        return ParsedCall(self._call.catalog, tool, {"path": self._path})
 
     def _info(self) -> Json:
-        return _ask(self._call.replays, self._call.catalog.call("get_file_info", {"path": self._path}))
+        return _ask(self._call.replays, ParsedCall(self._call.catalog, "get_file_info", {"path": self._path}))
 
     def _from_afar(self) -> Snapshot:
         info = self._info()

@@ -7,14 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from stateguard import Refusal, Unverifiable
-from stateguard.adapter import Referee, as_ordered, ordered_time
+from stateguard.adapter import Recent, Referee, as_ordered, ordered_time
 from stateguard.tools import Call, Running
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.mcp.wire.upstream import tell
-from stateguard_adapters.records.calls.call import RESOURCE, ParsedCall
-from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls import roles
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.catalog import RESOURCE, Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat
 from stateguard_adapters.records.conversation import Conversation
 from stateguard_adapters.records.replies.reply import Reply
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MOST_CHECKED = 4 << 20
 _MOST_REPORTED = 256
 _reported: set[tuple[object, ...]] = set()
+_catalogs: Recent[object, Catalog] = Recent(8)
 _WORK = ("shows", "depends", "baseline")
 
 
@@ -55,9 +57,9 @@ class ServerState:
 
     def concerns(self, request: Request) -> bool:
         catalog, call = self._call(request)
-        if any(map(call.rule.get, _WORK)) or catalog.is_worth_remembering(call):
+        if any(map(call.rule.get, _WORK)) or roles.is_worth_remembering(call):
             return True
-        return catalog.is_inferred(call) or self._may_name_a_local_file(catalog, call)
+        return roles.is_inferred(call) or self._may_name_a_local_file(catalog, call)
 
     def is_quick(self, request: Request) -> bool:
         call = self._call(request)[1]
@@ -97,14 +99,7 @@ class ServerState:
         """A request taken apart. The last one is kept, since a session asks three questions about each."""
         catalog, guard = self._known, self._setting.guard
         if catalog is None or catalog.tools is not request.tools:
-            catalog = Catalog(
-                guard.rules,
-                self._setting.server,
-                request.tools,
-                request.server_info,
-                inside=self._inside,
-                is_named_read=self._setting.is_named_read,
-            )
+            catalog = _catalog_for(self._setting, request, self._inside)
             self._guard, self._known = guard.with_presets(*catalog.presets), catalog
             self._report(catalog)
         last = self._last
@@ -112,7 +107,7 @@ class ServerState:
             tool, given = str(request.params.get("name")), request.params.get("arguments")
             if request.method == RESOURCE:
                 tool, given = RESOURCE, {"uri": request.params.get("uri")}
-            last = self._last = request.params, catalog.call(tool, given if isinstance(given, dict) else {})
+            last = self._last = request.params, ParsedCall(catalog, tool, given if isinstance(given, dict) else {})
         return catalog, last[1]
 
     def _report(self, catalog: Catalog) -> None:
@@ -120,7 +115,7 @@ class ServerState:
         mark = (catalog.server, catalog.assumes_reads, hash(tuple(catalog.tools)))
         if catalog.tools and mark not in _reported and not self._inside and len(_reported) < _MOST_REPORTED:
             _reported.add(mark)
-            if not catalog.has_reads:
+            if not roles.has_reads(catalog):
                 from stateguard_adapters.records.reports.coverage import warning
 
                 if text := warning(catalog):
@@ -211,6 +206,13 @@ class ServerState:
                     self._guard.show(file, state, scope=self._file_scope(request), during=(started, ordered_time()))
         finally:
             running.abandon()
+
+
+def _catalog_for(setting: Setting, request: Request, inside: bool) -> Catalog:
+    """The sessions of one server share theirs. It holds on to the rules and the tools, so their ids stay theirs."""
+    rules, tools, info, named = setting.guard.rules, request.tools, request.server_info, setting.is_named_read
+    key = (id(rules), id(tools), setting.server, str(info.get("name")), inside, named)
+    return _catalogs.keep(key, lambda: Catalog(rules, setting.server, tools, info, inside=inside, is_named_read=named))
 
 
 def _ask(ask: Ask, read: ParsedCall, seconds: float) -> Reply:

@@ -7,20 +7,17 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stateguard.adapter import quoted
 from stateguard_adapters.records import names
+from stateguard_adapters.records.calls.catalog import RESOURCE, Catalog
 from stateguard_adapters.records.calls.statements import Condition, Statement, begins_like_sql, conditions_of, parse
 from stateguard_adapters.records.names import ToolName, has, last_word, tool_name, vocabulary, words
 from stateguard_adapters.records.replies.decoding import decode_argument
 from stateguard_adapters.records.replies.decoding.data import is_shallow
 from stateguard_adapters.records.values import Json
 
-if TYPE_CHECKING:
-    from stateguard_adapters.records.calls.catalog import Catalog
-
-#: What rules call the read of a resource, which is treated as a tool with the one argument `uri`.
-RESOURCE = "resources/read"
 #: Arguments that say which rows are meant.
 QUERIES = vocabulary("query q filter where match condition criteria selector search pattern sql statement")
 #: Arguments that choose one of several operations of a tool.
@@ -38,15 +35,20 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular
 class ParsedCall:
     """A read or a write. Each fact about it is worked out when it is first needed, so never change its arguments."""
 
-    def __init__(self, catalog: Catalog, tool: str, arguments: Json) -> None:
+    def __init__(self, catalog: Catalog, tool: str, arguments: Json | None = None) -> None:
         self.catalog = catalog
         self.tool = tool
-        self.arguments = arguments
+        self.arguments = arguments or {}
 
     @cached_property
     def key(self) -> str:
         """A digest of the tool and the arguments, by which the same call is known again."""
         return sha256(_encode([self.tool, self.arguments]).encode()).hexdigest()[:24]
+
+    @property
+    def uri(self) -> str:
+        """Its name in the audit log, which must hold no argument's value."""
+        return f"{self.catalog.base_uri}/{quoted(self.tool)}/{self.key[:16]}"
 
     @property
     def rule(self) -> Mapping[str, Any]:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from stateguard.adapter import quoted
 from stateguard.tools import Rules
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import RESOURCE, SELECTORS, ParsedCall
 from stateguard_adapters.records.calls.presets import NO_PRESET, decoders, preset_for, presets
-from stateguard_adapters.records.calls.repeating import HANDLES, kind_of, may_repeat
 from stateguard_adapters.records.calls.schemas import Schema
-from stateguard_adapters.records.names import has, last_word, tool_name, words
+from stateguard_adapters.records.names import has, tool_name, words
 from stateguard_adapters.records.replies.reply import tree_of
 from stateguard_adapters.records.values import Json
 
-_MOST_OPERATIONS = 64
+T = TypeVar("T")
+
+#: What rules call the read of a resource, which is treated as a tool with the one argument `uri`.
+RESOURCE = "resources/read"
 _DEFAULT_HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
 
 
@@ -66,9 +67,13 @@ class Catalog:
         )
         self._is_named_read = is_named_read
         self._rules: dict[str, Mapping[str, Any]] = {}
+        self._kept: dict[object, Any] = {}
 
-    def call(self, tool: str, arguments: Json | None = None) -> ParsedCall:
-        return ParsedCall(self, tool, arguments or {})
+    def keep(self, name: object, work_out: Callable[[], T]) -> T:
+        """What another module works out from these tools alone, and so needs to do only once."""
+        if name not in self._kept:
+            self._kept[name] = work_out()
+        return cast(T, self._kept[name])
 
     # What is known of one tool.
 
@@ -101,15 +106,6 @@ class Catalog:
         found = self.schema(tool).get("required")
         return [name for name in found if isinstance(name, str)] if isinstance(found, list) else []
 
-    def operations(self, tool: str) -> list[ParsedCall]:
-        """A call for each operation of a tool, with no argument but the one that chooses it."""
-        for name, schema in self.parameters(tool).items():
-            if last_word(name) in SELECTORS and isinstance(choices := schema.get("enum"), list):
-                calls = [self.call(tool, {name: choice}) for choice in choices[:_MOST_OPERATIONS]]
-                if any(call.selector for call in calls):
-                    return calls
-        return [self.call(tool)]
-
     def read_dependencies(self, tool: str) -> list[Json]:
         return [depends for depends in self.rule(tool).get("depends", ()) if "read" in depends]
 
@@ -117,41 +113,7 @@ class Catalog:
         """The body of a tool's reply as data."""
         return tree_of(body, match=self.rule(tool).get("match"), decoders=decoders())
 
-    # What the guard does with one call.
-
-    def is_inferred(self, call: ParsedCall) -> bool:
-        """Whether a call is held against the agent's reads without a rule that names them."""
-        is_wanted = call.rule.get("infer", self.infers and "depends" not in call.rule)
-        return bool(is_wanted) and kind_of(call).role in ("write", "touch")
-
-    def is_worth_remembering(self, call: ParsedCall) -> bool:
-        """Whether any write could come to depend on the reply to a call."""
-        if not may_repeat(call):
-            return False
-        if not self.tools or call.tool in self._declared_reads:  # a resource may be read before the tools are listed
-            return True
-        # The list does not show every write: another agent may have one, and a tool for queries may run one next.
-        may_meet_unlisted_writes = not self.is_one_server or bool(call.statements or call.selector)
-        return "shows" not in call.rule and ((self.infers and may_meet_unlisted_writes) or self._has_inferred_writes)
-
-    def uri_of(self, read: ParsedCall) -> str:
-        """A read's name in the audit log, which must hold no argument's value."""
-        return f"{self.base_uri}/{quoted(read.tool)}/{read.key[:16]}"
-
     # What is known of the tools together.
-
-    def all_operations(self) -> Iterator[ParsedCall]:
-        return (call for tool in self.tools for call in self.operations(tool))
-
-    @cached_property
-    def reads(self) -> list[ParsedCall]:
-        """The operations that may be repeated."""
-        return list(filter(may_repeat, self.all_operations()))
-
-    @cached_property
-    def has_reads(self) -> bool:
-        """The same as `bool(reads)`, without a look at each of a thousand tools."""
-        return any(map(may_repeat, self.all_operations()))
 
     @cached_property
     def requiring(self) -> Counter[str]:
@@ -178,7 +140,13 @@ class Catalog:
     @cached_property
     def takes_handles(self) -> bool:
         """Whether some tool needs a session or the like, which a read may then hand out."""
-        return any(has(name, HANDLES) for name in self.requiring)
+        return any(has(name, names.HANDLES) for name in self.requiring)
+
+    @cached_property
+    def declared_reads(self) -> set[str]:
+        """The tools that rules depend on."""
+        rules = (depends for tool in self.tools for depends in self.read_dependencies(tool))
+        return {read for depends in rules for read in (depends["read"], *depends.get("seen_in", ()))}
 
     def _seems_to_look(self, tool: str) -> bool:
         if self.hint(tool) or self.rule(tool).get("read_only") or tool_name(tool).verb in names.LOOKS:
@@ -189,15 +157,6 @@ class Catalog:
     def _has_only_default_hints(self) -> bool:
         """Some SDKs fill in the protocol's defaults. If no tool departs from them, they say nothing."""
         return all(_DEFAULT_HINTS.items() <= _object(tool.get("annotations")).items() for tool in self.tools.values())
-
-    @cached_property
-    def _declared_reads(self) -> set[str]:
-        rules = (depends for tool in self.tools for depends in self.read_dependencies(tool))
-        return {read for depends in rules for read in (depends["read"], *depends.get("seen_in", ()))}
-
-    @cached_property
-    def _has_inferred_writes(self) -> bool:
-        return any(map(self.is_inferred, self.all_operations()))
 
 
 def _object(value: object) -> Json:

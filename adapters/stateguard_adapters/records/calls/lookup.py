@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import DISCUSSION, Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets, may_repeat
@@ -45,7 +46,7 @@ def reads_of_what_it_names(write: Operation) -> list[ParsedCall]:
     for name, value in call.arguments.items():
         if names_a_key(name) and is_leaf(value) and value is not None:
             kinds = kinds_of(name)
-            reads = [read for read in call.catalog.reads if not read.is_a_listing and not read.route]
+            reads = [read for read in roles.repeatable(call.catalog) if not read.is_a_listing and not read.route]
             reads.sort(key=lambda read: (len(set(read.name.nouns) - _WHOLE ^ kinds), len(read.required)))
             asked = (
                 _filled(read, call, {taker: typed(value, schema.get("type"))})
@@ -95,7 +96,9 @@ def _reads_like(write: ParsedCall, *, lists: bool) -> list[ParsedCall]:
     """The reads that are named after the write's kind of thing, and after nothing else."""
     nouns = set(write.name.nouns)
     alike = (
-        read for read in write.catalog.reads if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns
+        read
+        for read in roles.repeatable(write.catalog)
+        if read.is_a_listing == lists and set(read.name.nouns) - _WHOLE <= nouns
     )
     named = [read for read in alike if nouns.intersection(read.name.nouns) or not (nouns or lists)]
     return sorted(named, key=lambda read: (write.name.nouns[-1:] != read.name.nouns[-1:], len(read.name.nouns)))
@@ -133,7 +136,7 @@ def _filled(read: ParsedCall, write: ParsedCall, given: Json) -> ParsedCall | No
         for ours, value in write.arguments.items()
         if name.casefold() == ours.casefold() and is_leaf(value) and (name in read.required or ours in places)
     }
-    call = catalog.call(read.tool, shared | given | read.arguments)
+    call = ParsedCall(catalog, read.tool, shared | given | read.arguments)
     return call if call.arguments.keys() >= set(read.required) and may_repeat(call) else None
 
 
@@ -141,7 +144,9 @@ def _get(write: ParsedCall, path: str) -> ParsedCall | None:
     """The GET of a route, through the tool that passes requests on."""
     given = {str(write.route): path}
     if write.selector:
-        call = write.catalog.call(write.tool, given | {"method": "GET" if write.selector[1].isupper() else "get"})
+        call = ParsedCall(
+            write.catalog, write.tool, given | {"method": "GET" if write.selector[1].isupper() else "get"}
+        )
     else:
-        call = write.catalog.call(f"{write.tool[: -len(last_word(write.tool))]}get", given)
+        call = ParsedCall(write.catalog, f"{write.tool[: -len(last_word(write.tool))]}get", given)
     return call if may_repeat(call) else None

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls.call import QUERIES, RESOURCE, ParsedCall
+from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
+from stateguard_adapters.records.calls.catalog import RESOURCE
 from stateguard_adapters.records.names import affirmed, described_verb, has, last_word, tool_name, vocabulary, words
 from stateguard_adapters.records.replies.reply import Reply
 from stateguard_adapters.records.values import is_leaf
@@ -30,7 +31,6 @@ _SECRETS = _CREDENTIALS | vocabulary("secret passphrase")
 _DESTINATIONS = vocabulary("output out dest destination save download local export")
 _PLACES = vocabulary("path file filename dir directory folder to")
 _APPROVALS = vocabulary("approval interaction")
-HANDLES = vocabulary("session handle lease lock")
 
 _CHANGES = re.compile(
     r"\bmark(?:s|ed|ing)?\b[^.]{0,60}\bas (?:\w+ )?(?:read|seen|viewed)"
@@ -84,20 +84,32 @@ def kind_of(call: ParsedCall) -> Kind:
 
 
 def _kind_of(call: ParsedCall) -> Kind:
-    rule, catalog = call.rule, call.catalog
-    if _writes_by_query(call) or not rule.get("read_only", True):
+    if _writes_by_query(call):
         return WRITE
-    is_vouched_for = call.tool == RESOURCE or "read_only" in rule or rule.get("replay") is True
+    if call.selector or call.route or call.statements or call.tool not in call.catalog.tools:
+        kind = _kind_by_name(call)
+    else:  # its arguments do not say what it does, so this is the same for each call of the tool
+        kind = call.catalog.keep((_kind_by_name, call.tool), lambda: _kind_by_name(call))
+    is_doubted = kind.role in ("read", "look") and not _is_ruled_on(call)
+    return Kind("touch", objection) if is_doubted and (objection := _changing_argument(call)) else kind
+
+
+def _is_ruled_on(call: ParsedCall) -> bool:
+    """Whether the protocol or a rule has said if it may be repeated."""
+    return call.tool == RESOURCE or "read_only" in call.rule or "replay" in call.rule
+
+
+def _kind_by_name(call: ParsedCall) -> Kind:
+    """Going by its rule, its mark, its name and its description."""
+    rule, catalog = call.rule, call.catalog
     is_marked = catalog.hint(call.tool) is True
-    if call.tool != RESOURCE and "read_only" not in rule and not (is_marked or _looks(call)):
+    if not rule.get("read_only", call.tool == RESOURCE or is_marked or _looks(call)):
         return WRITE
     if not rule.get("replay", True):
         return Kind("look", "a rule says replay = false")
     if call.tool != RESOURCE and call.tool not in catalog.tools:
         return Kind("look", "it is not among the approved tools")
-    if is_vouched_for:
-        return READ
-    return _kind_of_a_look(call, is_marked)
+    return READ if _is_ruled_on(call) else _kind_of_a_look(call, is_marked)
 
 
 def _kind_of_a_look(call: ParsedCall, is_marked: bool) -> Kind:
@@ -138,7 +150,7 @@ def hands_out_a_handle(call: ParsedCall, reply: Reply) -> bool:
     if not isinstance(tree, dict) or "id" in tree:  # a record may refer to a session, or have a handle for a name
         return False
     new = (name for name, value in tree.items() if isinstance(value, str) and value not in call.arguments.values())
-    return any(has(name, HANDLES) and name in call.catalog.requiring for name in new)
+    return any(has(name, names.HANDLES) and name in call.catalog.requiring for name in new)
 
 
 def _looks(call: ParsedCall) -> bool:
@@ -189,6 +201,10 @@ def _side_effect(call: ParsedCall, is_marked: bool) -> str:
         return "'unread' in its name says that it may mark what it shows as read"
     if not call.selector and (change := _described_change(call.description, is_marked)):
         return f"its description says '{change}'"
+    return ""
+
+
+def _changing_argument(call: ParsedCall) -> str:
     defaults = {name: schema.get("default") for name, schema in call.catalog.parameters(call.tool).items()}
     for name, value in (dict.fromkeys(call.required) | defaults | call.arguments).items():
         if value is True and words(name)[:1] and words(name)[0] in _CHANGING_FLAGS:
@@ -198,14 +214,14 @@ def _side_effect(call: ParsedCall, is_marked: bool) -> str:
     return ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _described_change(description: str, is_marked: bool) -> str:
     said = affirmed(description[:1000])
     found = _CHANGES.search(said) or (None if is_marked else _MAY_CHANGE.search(_ADVICE.sub("", said)))
     return found[0] if found else ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _described_cost(description: str) -> str:
     said = affirmed(description[:1000])
     return _CREDENTIAL if _ONE_TIME.search(said) else "each call is paid for" if _PRICED.search(said) else ""

@@ -76,7 +76,7 @@ def dependencies(write: ParsedCall, rule: Json, sources: Sequence[S]) -> Iterato
             _fill_all(fields, row),
             _fill_all(listed, row),
         )
-        keys, built = list((wanted or row).values()), catalog.call(tool, given | lists)
+        keys, built = list((wanted or row).values()), ParsedCall(catalog, tool, given | lists)
         pick = partial(_items, path=steps(rule["item"]), wanted=wanted) if wanted else None
         fitting = [source for source in sources if _agrees(source, tool, given) and _speaks_for(source, keys)]
         showing = (

@@ -73,11 +73,11 @@ class Belief:
         self._revealed: list[Any] = []
         try:
             self.head = _head_of(stored)
-            self.call = catalog.call(str(self.head["tool"]), dict(self.head["arguments"]))
+            self.call = ParsedCall(catalog, str(self.head["tool"]), dict(self.head["arguments"]))
             #: When the guard last compared it with a replay, or else when the agent's read was sent.
             self.started = float(self.head["started"])
         except (ValueError, LookupError, TypeError):
-            self.head, self.call, self.started = {}, catalog.call(""), 0.0
+            self.head, self.call, self.started = {}, ParsedCall(catalog, ""), 0.0
         name, self.answered, self._size = parts_of(row)
         self.was_seen = len(name) == len(self.call.key)
         self.about: list[Any] = self.head.get("about", [])

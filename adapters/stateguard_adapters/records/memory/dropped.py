@@ -50,7 +50,7 @@ class Dropped:
         """The dropped calls, newest first, each with whether its reply may have had one of these keys."""
         marks = {mark for key in keys for mark in (_mark(key), token(key)[7:17])}
         for tool, arguments, shown in self._batches:
-            yield catalog.call(tool, arguments), shown is None or any(mark in shown for mark in marks)
+            yield ParsedCall(catalog, tool, arguments), shown is None or any(mark in shown for mark in marks)
 
     def note_oldest(self, answered: float) -> None:
         """Record when the oldest reply that is still held was given, so that its expiry is noticed."""

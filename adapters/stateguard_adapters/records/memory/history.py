@@ -12,6 +12,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from stateguard.adapter import digest, quoted
+from stateguard_adapters.records.calls import roles
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets
@@ -86,11 +88,11 @@ class History:
         stored = [parts_of(row) for row in remembered.rows("r/")]
         known = {name for name, _, _ in stored} | {call.key for call, _ in remembered.dropped().calls(catalog, ())}
         start = min([decided, *(answered for _, answered, _ in stored)]) - 1 - len(unseen) * _STEP
-        calls = [(catalog.call(past.tool, past.arguments), past) for past in unseen]
+        calls = [(ParsedCall(catalog, past.tool, past.arguments), past) for past in unseen]
         latest = {call.key: past for call, past in calls}
         for number, (call, past) in enumerate(calls):
             moment = start + number * _STEP
-            if catalog.is_worth_remembering(call):
+            if roles.is_worth_remembering(call):
                 if call.key not in known and latest[call.key] is past:
                     remembered.add(call, past.reply(), {"started": moment}, moment)
             # A message does not prove that a write ran. So it explains only the very values that it gave.

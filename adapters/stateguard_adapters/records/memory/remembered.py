@@ -66,7 +66,7 @@ class Remembered:
         try:
             self.put(catalog, rows)
             if was_seen:
-                self.referee.note("check", scope=self.scope, tool=read.tool, uris=[catalog.uri_of(read)])
+                self.referee.note("check", scope=self.scope, tool=read.tool, uris=[read.uri])
         except Unverifiable as cause:
             if not self._has_missed_a_read:
                 self._has_missed_a_read = True
@@ -172,7 +172,9 @@ class Remembered:
         now = self._swept_at = time.time()
         self._unswept_rows = self._unswept_bytes = 0
         rows = self._store.keys(self._space)
-        self._rows_between_sweeps = max(_SWEEP_ROWS, len(rows) // 4)  # so that a read's share of the cost stays the same
+        self._rows_between_sweeps = max(
+            _SWEEP_ROWS, len(rows) // 4
+        )  # so that a read's share of the cost stays the same
         by_call: dict[str, list[str]] = {}
         for row in _replies_newest_first(rows):
             by_call.setdefault(parts_of(row)[0], []).append(row)
@@ -195,7 +197,7 @@ class Remembered:
         self._store.put(self._space, dict.fromkeys(doomed), 0)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def _relative(store: Store, scope: str) -> Remembered:
     return Remembered(Referee(store), scope)
 

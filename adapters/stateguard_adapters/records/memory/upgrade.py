@@ -37,14 +37,14 @@ def believed(tree: Any, now: Any, read: ParsedCall, head: Json, store: Store, sc
     if isinstance(now, dict) and TEXT in now and RAW not in now and not (isinstance(tree, dict) and TEXT in tree):
         # 0.1 kept no text beside structured content.
         tree = {**(tree if isinstance(tree, dict) else {"result": tree}), TEXT: now[TEXT]}
-    return _with_own_changes(store, scope, read.catalog.uri_of(read), tree, now)
+    return _with_own_changes(store, scope, read.uri, tree, now)
 
 
 def written(catalog: Catalog, row: Any) -> PastWrite | None:
     """A write of which 0.2 kept the tool, the arguments and the reply."""
     if not isinstance(row, list) or len(row) != 3 or any(is_hidden(leaf) for _, leaf in leaves(row)):
         return None
-    return past_write(Operation(catalog.call(row[0], row[1])), words_in(text_of(row[2])))
+    return past_write(Operation(ParsedCall(catalog, row[0], row[1])), words_in(text_of(row[2])))
 
 
 def may_have_dropped(store: Store, space: str, rows: list[str], keys: list[Any]) -> bool:

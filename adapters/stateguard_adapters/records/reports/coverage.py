@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.call import QUERIES, ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
@@ -67,7 +68,7 @@ class Reads:
         self.by_argument: dict[str, list[ParsedCall]] = defaultdict(list)
         #: Those that could show anything: a search, a query or a request that is passed on.
         self.general: list[ParsedCall] = []
-        for read in catalog.reads:
+        for read in roles.repeatable(catalog):
             for noun in read.name.nouns:
                 self.by_noun[noun].append(read)
             for name in read.required:
@@ -77,7 +78,7 @@ class Reads:
 
 
 def _operations(catalog: Catalog) -> list[ParsedCall]:
-    return sorted(catalog.all_operations(), key=lambda call: call.tool)
+    return sorted(roles.all_operations(catalog), key=lambda call: call.tool)
 
 
 def _cover(catalog: Catalog, call: ParsedCall, reads: Reads) -> Cover:
@@ -86,7 +87,7 @@ def _cover(catalog: Catalog, call: ParsedCall, reads: Reads) -> Cover:
     declared = tuple(dict.fromkeys(map(_describe, rule.get("depends", ()))))
     if any(depends.get("verify", True) for depends in rule.get("depends", ())):
         return Cover(*named, "guarded", "a rule says what it depends on", declared, source)
-    if not catalog.is_inferred(call):
+    if not roles.is_inferred(call):
         if "depends" in rule:
             return Cover(*named, "unguarded", "a rule says that it needs no guard", declared, source)
         return Cover(*named, "unguarded", "inference is off", is_a_gap=True)
@@ -106,7 +107,11 @@ def _cover(catalog: Catalog, call: ParsedCall, reads: Reads) -> Cover:
         )
     if by:
         return Cover(*named, "conditional", "only if a reply shows what it acts on", by, "inferred")
-    why = "no read that may be repeated is named after what it acts on" if catalog.reads else "no tool may be repeated"
+    why = (
+        "no read that may be repeated is named after what it acts on"
+        if roles.repeatable(catalog)
+        else "no tool may be repeated"
+    )
     return Cover(*named, "unguarded", why, is_a_gap=not only_adds)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from stateguard.adapter import matches_tool, suggestion, visible
-from stateguard_adapters.records.calls.call import RESOURCE
-from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.catalog import RESOURCE, Catalog
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.calls.schemas import SINGLE_VALUE, Schema, argument_faults
 from stateguard_adapters.records.judging import conditions
@@ -83,7 +83,7 @@ def _check_role(catalog: Catalog, tool: str, rule: Rule) -> Iterator[_Fault]:
     if rule.get("read_only") and catalog.hint(tool) is False:
         yield "not_read_only", f"the server says that {tool} is not read-only, yet this rule lets it be repeated", False
     for key in ("ignore", "match", "baseline"):
-        if key in rule and kind_of(catalog.call(tool)).role in ("write", "touch"):
+        if key in rule and kind_of(ParsedCall(catalog, tool)).role in ("write", "touch"):
             yield "not_read_only", f"'{key}' is for a read, and {tool} is not known to be read-only", True
     for other in rule.get("baseline", ()):
         yield from _check_read(catalog, other)
@@ -102,7 +102,7 @@ def _check_read(catalog: Catalog, read: str) -> Iterator[_Fault]:
         yield "unknown_tool", f"the server has no read '{read}'{suggestion(read, [*catalog.tools, RESOURCE])}", True
     elif catalog.rule(read).get("replay") is False:
         yield "not_read_only", f"{read} would be repeated, and its rule has replay = false", True
-    elif (kind := kind_of(catalog.call(read))).role != "read":
+    elif (kind := kind_of(ParsedCall(catalog, read))).role != "read":
         objection = f"but {kind.why}" if kind.why else "and is not known to be read-only"
         remedy = "if it is, give it a rule with read_only = true"
         yield "not_read_only", f"{read} would be repeated, {objection}; {remedy}", True

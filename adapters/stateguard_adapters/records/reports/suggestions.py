@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from stateguard.adapter import visible
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.operation import Operation
@@ -23,7 +24,7 @@ def suggest(catalog: Catalog) -> str:
     gaps = {cover.tool for cover in writes(catalog) if cover.is_a_gap}
     reads = Reads(catalog)
     for tool in sorted(catalog.tools):
-        call = catalog.call(tool)
+        call = ParsedCall(catalog, tool)
         kind = kind_of(call)
         if catalog.rule(tool) or kind.role == "read":
             continue
@@ -31,7 +32,7 @@ def suggest(catalog: Catalog) -> str:
         if kind.role != "write":
             why = f"It is not repeated, as {visible(kind.why)}. Only if a repeat is harmless:"
             parts.append(_guess(why, [*head, "read_only = true"]))
-        elif len(catalog.operations(tool)) == 1 and (draft := _draft(call, reads)):
+        elif len(roles.operations(catalog, tool)) == 1 and (draft := _draft(call, reads)):
             parts.append("\n".join([*head, "infer = true", "depends = [", f"  {_toml(draft)},", "]"]))
         elif tool in gaps:
             why = "No read seems to go with it. Name one, or say that none does."

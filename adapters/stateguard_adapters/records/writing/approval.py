@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from stateguard.adapter import ordered_time
-from stateguard_adapters.records.calls import lookup
+from stateguard_adapters.records.calls import lookup, roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.operation import Operation
 from stateguard_adapters.records.calls.repeating import handles_secrets
@@ -18,7 +18,7 @@ Approval = Literal["bound", "unbound"] | None
 
 def reads_to_bind(write: Operation) -> list[ParsedCall]:
     """The reads that show what an approval of a write is about."""
-    if write.effect == "add" or not write.call.catalog.is_inferred(write.call) or handles_secrets(write.call):
+    if write.effect == "add" or not roles.is_inferred(write.call) or handles_secrets(write.call):
         return []
     return [read for read in lookup.reads_of_what_it_names(write) if not handles_secrets(read)]
 

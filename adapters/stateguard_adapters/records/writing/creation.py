@@ -9,7 +9,7 @@ from typing import Any
 from stateguard import Unverifiable
 from stateguard.adapter import ordered_time
 from stateguard_adapters.records import names
-from stateguard_adapters.records.calls import lookup
+from stateguard_adapters.records.calls import lookup, roles
 from stateguard_adapters.records.calls.lookup import OwnRead
 from stateguard_adapters.records.calls.repeating import kind_of
 from stateguard_adapters.records.judging.own_changes import CompletedWrite
@@ -60,7 +60,7 @@ def _may_have_made_something(plan: Plan, repeated: list[RepeatedRead]) -> bool:
         may_make = write.effect == "add"
     may_make |= write.verb in names.SENDS or (not holding and (not write.verb or write.effect == "extend"))
     is_plain = not (call.statements or write.place)
-    return may_make and is_plain and kind_of(call).role == "write" and call.catalog.is_inferred(call)
+    return may_make and is_plain and kind_of(call).role == "write" and roles.is_inferred(call)
 
 
 def _shows_it(plan: Plan, tree: Any, own: OwnRead) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from stateguard import Unverifiable, limits
 from stateguard.adapter import digest, visible
-from stateguard_adapters.records.calls import lookup
+from stateguard_adapters.records.calls import lookup, roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.keys import keys_of
 from stateguard_adapters.records.calls.operation import Operation
@@ -89,7 +89,7 @@ def make_plan(write: Operation, remembered: Remembered, decided: float, approval
     planner = _Planner(write, remembered, beliefs, loans)
     for rule in catalog.read_dependencies(call.tool):
         planner.declare(rule)
-    if catalog.is_inferred(call):
+    if roles.is_inferred(call):
         planner.infer()
     if approval == "unbound":
         planner.require_what_was_approved()
@@ -176,7 +176,7 @@ class _Planner:
         """For an approval that was asked for elsewhere: nothing here says what the person approved of."""
         held = {belief.call.key for belief in self._beliefs}
         if unbound := [read for read in reads_to_bind(self._write) if read.key not in held]:
-            self.unread.append(Unread(self._catalog.uri_of(unbound[0]), False, unbound))
+            self.unread.append(Unread(unbound[0].uri, False, unbound))
 
     def check_limits(self) -> None:
         verified = [dependency.read for dependency in self.dependencies if dependency.is_verified]
@@ -205,7 +205,7 @@ class _Planner:
 
     def _note_what_is_unread(self, own_choice: Choice[Belief]) -> None:
         write = self._write
-        is_required = self._refuses_blind_writes and self._catalog.has_reads
+        is_required = self._refuses_blind_writes and roles.has_reads(self._catalog)
         ids = [key for key in write.own_keys if key.is_an_id]
         missing = [key.value for key in ids or write.own_keys if not own_choice.addresses.has_found(key)]
         if missing and (ids or not self.holding):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.own_changes import mark
 from stateguard_adapters.records.memory.belief import Belief
@@ -35,7 +36,7 @@ def arguments_for(plan: Plan, repetition: Repetition, retry: Retry) -> Json | No
     arguments = filled(call.arguments, call.catalog.parameters(call.tool), call.rule["precondition"], things)
     # If the server has refused the very values that a new read shows, that read is of something else.
     rejected = retry.told.rejected if retry.told and retry.has_read_again else None
-    return None if arguments and call.catalog.call(call.tool, arguments).key == rejected else arguments
+    return None if arguments and ParsedCall(call.catalog, call.tool, arguments).key == rejected else arguments
 
 
 def _shows_its_version(plan: Plan, belief: Belief) -> bool:

@@ -70,7 +70,7 @@ class _Reasons:
             code=cause.code,
             reads=[self._order_to_make(read)],
             advice=f"If this happens again, tell the user, who can {remedy}.",
-            uri=self._catalog.uri_of(read),
+            uri=read.uri,
         )
 
     def a_condition_is_undecidable(self) -> Refusal | None:
@@ -175,7 +175,7 @@ class _Reasons:
         remembered, changes, labelled = self._plan.remembered, [], []
         for group in wording.grouped(self._verdict.against):
             row = "#" + digest(ascii(group.row).encode())[7:23] if group.row else ""
-            sides = group.sides(self._catalog.uri_of(group.read) + row)
+            sides = group.sides(group.read.uri + row)
             for change in remembered.referee.changes(remembered.scope, *sides):
                 shown = replace(change, diff="\n".join(wording.lines_of(group)[1:])) if group.is_concealed else change
                 changes.append(shown)

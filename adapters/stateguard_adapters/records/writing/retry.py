@@ -46,7 +46,7 @@ class Retry:
         """The read that has to be made before the write can pass, whether or not anything still differs."""
         told = self.told
         if told and told.is_standing and not self._has_made(told.reads[:1], told.at):
-            return self._catalog.call(*told.reads[0])
+            return ParsedCall(self._catalog, *told.reads[0])
         return None
 
     def tell(self, reads: list[ParsedCall], *, is_standing: bool = False, rejected: str = "") -> None:
@@ -66,4 +66,4 @@ class Retry:
         made += [belief for belief in plan.holding if belief.is_lent and belief.answered > since]
         keys = {belief.call.key for belief in made}
         tools = {belief.call.tool for belief in plan.holding if belief.call.key in keys}
-        return all(self._catalog.call(tool, arguments).key in keys or tool in tools for tool, arguments in reads)
+        return all(ParsedCall(self._catalog, tool, arguments).key in keys or tool in tools for tool, arguments in reads)

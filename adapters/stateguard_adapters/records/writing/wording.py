@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from stateguard import Snapshot
 from stateguard.adapter import call_order, diff, visible
-from stateguard_adapters.records.calls.call import RESOURCE, ParsedCall
+from stateguard_adapters.records.calls.call import ParsedCall
+from stateguard_adapters.records.calls.catalog import RESOURCE
 from stateguard_adapters.records.judging.judge import Finding
 from stateguard_adapters.records.replies.decoding import RAW, TEXT
 from stateguard_adapters.records.replies.differences import Difference

@@ -92,8 +92,8 @@ class Write:
             self._notes += taken.notes
             return
         if self.conflict(reply.error):
-            self._audit("refusal", code="changed", uris=list(map(self._call.catalog.uri_of, plan.targets)))
-            Retry(plan).tell(plan.targets, rejected=self._call.catalog.call(self._call.tool, self.arguments).key)
+            self._audit("refusal", code="changed", uris=[read.uri for read in plan.targets])
+            Retry(plan).tell(plan.targets, rejected=ParsedCall(self._call.catalog, self._call.tool, self.arguments).key)
         self.abandon()
 
     def abandon(self) -> None:
@@ -141,7 +141,7 @@ class Write:
         if plan.unread or not reads:
             self._audit("blind_write", uris=[unread.uri for unread in plan.unread[:_MOST_LOGGED_URIS]])
         else:
-            uris = dict.fromkeys(map(self._call.catalog.uri_of, plan.targets or [read.planned.call for read in reads]))
+            uris = dict.fromkeys(read.uri for read in plan.targets or [read.planned.call for read in reads])
             self._audit("pass", uris=list(uris), **({"noted": True} if self._verdict.noted else {}))
 
     def _put(self, rows: Rows) -> None:

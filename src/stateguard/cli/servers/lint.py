@@ -20,6 +20,7 @@ from stateguard.cli.servers.target import (
 )
 from stateguard.core.text import visible
 from stateguard_adapters.mcp.pins.visit import visit
+from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.presets import NO_PRESET
 from stateguard_adapters.records.calls.repeating import kind_of
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
                 "rules": rules.path,
                 "preset": None if catalog.preset == NO_PRESET else catalog.preset,
                 "coverage": [_summary(catalog, tool, covers) for tool in sorted(catalog.tools)],
-                "repeated": list(map(title, catalog.reads)),
+                "repeated": list(map(title, roles.repeatable(catalog))),
                 "not_repeated": unrepeated(catalog),
                 "operations": [cover.to_data() for cover in covers],
                 "findings": [finding._asdict() for finding in findings],
@@ -88,7 +89,9 @@ def _summary(catalog: Catalog, tool: str, covers: list[Cover]) -> dict[str, obje
     source = next((cover.source for cover in own if cover.source), "")
     if not own and catalog.rule(tool):
         source = "declared" if catalog.own_rules.find(tool, catalog.server) else "preset"
-    role = "write" if own or not any(kind_of(call).role != "write" for call in catalog.operations(tool)) else "read"
+    role = (
+        "write" if own or not any(kind_of(call).role != "write" for call in roles.operations(catalog, tool)) else "read"
+    )
     return {
         "tool": tool,
         "role": role,
@@ -99,7 +102,7 @@ def _summary(catalog: Catalog, tool: str, covers: list[Cover]) -> dict[str, obje
 
 def _report(catalog: Catalog, covers: list[Cover], findings: list[Finding]) -> None:
     print(visible(f"Server: {catalog.server}. Rules: {catalog.own_rules.path or 'none'}. Preset: {catalog.preset}."))
-    print(visible(f"Reads that may be repeated: {', '.join(map(title, catalog.reads)) or 'none'}."))
+    print(visible(f"Reads that may be repeated: {', '.join(map(title, roles.repeatable(catalog))) or 'none'}."))
     for read, why in unrepeated(catalog).items():
         print(visible(f"Not repeated: {read}, as {why}."))
     print()
