@@ -78,10 +78,12 @@ class Integration:
         self.is_set_up = are_all
         plain = self.plain(known)
         is_described = (declared_on(t.functions) or t.remote or t.built_in or self.names_files(t) for t in known)
-        if are_all and plain and not any(is_described) and not (catalog := self.functions.catalog(plain)).has_reads:
+        if are_all and plain and not any(is_described):
+            from stateguard_adapters.records.calls.roles import has_reads
             from stateguard_adapters.records.reports.coverage import writes
 
-            if gaps := [cover.tool for cover in writes(catalog) if cover.is_a_gap]:
+            catalog = self.functions.catalog(plain)
+            if not has_reads(catalog) and (gaps := [cover.tool for cover in writes(catalog) if cover.is_a_gap]):
                 warnings.warn(
                     f"stateguard guards none of this agent's writes ({', '.join(dict.fromkeys(gaps))}), as it has no "
                     "tool that is known to only read and may be repeated. Name such tools with reads=[...]",
