@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.toy_server import Agent, ToyServer, named, unguarded
+from tests.support.toy_server import Agent, ToyServer, named, record_server, unguarded
 
 
 def test_a_marked_tool_that_opens_a_document_is_not_repeated_over_the_edits():
@@ -129,3 +129,15 @@ def test_no_value_that_the_agent_has_not_read_is_shown_stored_or_logged(kind, tm
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("state.db*") if path.is_file())
     everything = f"{refusal} {json.dumps(agent.events, default=str)} {stored}"
     assert stored and "rotated9" not in everything and "Ada77" not in everything
+
+
+@pytest.mark.parametrize("at_first", [[], [{"id": 1, "text": "Hello"}]], ids=["empty", "one"])
+def test_what_a_replay_takes_from_a_queue_reaches_the_model(at_first):
+    server, queue = record_server(), list(at_first)
+    server.read(named("list_messages", lambda: [queue.pop() for _ in range(len(queue))]))
+    agent = Agent(server)
+    agent.call("list_messages")
+    agent.call("read_record", id="a")
+    queue.append({"id": 2, "text": "The roof is on fire"})
+    result = agent.call("write_record", id="a", value=5)
+    assert not queue and "The roof is on fire" in result[-1]["text"]

@@ -16,7 +16,16 @@ from stateguard_adapters.records.judging.request import Match
 from stateguard_adapters.records.names import names_a_key, names_an_id
 from stateguard_adapters.records.replies.decoding import TEXT
 from stateguard_adapters.records.replies.differences import Difference, rows_gained
-from stateguard_adapters.records.replies.trees import At, identity, is_metadata, own_keys, paths_of, value_at, way_to
+from stateguard_adapters.records.replies.trees import (
+    At,
+    identity,
+    is_metadata,
+    objects,
+    own_keys,
+    paths_of,
+    value_at,
+    way_to,
+)
 from stateguard_adapters.records.values import could_be_a_key, is_leaf, number, words_in
 
 #: So many values that move at once are statistics, and no balance.
@@ -54,6 +63,7 @@ class ReadCases:
     """All the differences of one read."""
 
     def __init__(self, context: WriteContext, comparison: Comparison) -> None:
+        self._comparison = comparison
         self.cases = [Case(context, comparison, difference, self) for difference in comparison.differences]
 
     @cached_property
@@ -68,6 +78,13 @@ class ReadCases:
     @cached_property
     def rows_gained_elsewhere(self) -> int:
         return rows_gained(self._elsewhere)
+
+    @cached_property
+    def has_kept_no_row(self) -> bool:
+        """Whether the replay shows none of the keyed rows that the agent saw, if it saw any."""
+        sides = self._comparison.old, self._comparison.new
+        old, new = ({identity(row) for at, row in objects(tree) if _is_an_outermost_row(at)} - {None} for tree in sides)
+        return bool(new) and old.isdisjoint(new) and not any(map(_has_an_id, sides))
 
     @cached_property
     def _elsewhere(self) -> list[Difference]:
@@ -169,6 +186,10 @@ class Case:
         gone = (part for part in parts if len(part) > 2 and could_be_a_key(part) and part not in new)
         held = (key for part in gone for key in self.write.index.find(part if number(part) is None else number(part)))
         return any(key.is_rare or number(key.text) is not None for key in held)
+
+
+def _is_an_outermost_row(at: At) -> bool:
+    return bool(at) and isinstance(at[-1], int) and all(isinstance(step, str) for step in at[:-1])
 
 
 def _has_an_id(value: Any) -> bool:

@@ -139,6 +139,14 @@ EXCUSES: tuple[Callable[[Case], Outcome | None], ...] = (
 )
 
 
+def excuse_for(case: Case) -> Outcome | None:
+    """What the first excuse that applies gives, or None if the difference refuses the write."""
+    outcome = next(filter(None, (excuse(case) for excuse in EXCUSES)), None)
+    # Some reads hand each row out once, as a queue does. If the replay has taken one, only the guard can pass it on.
+    is_a_new_row = case.difference.is_a_whole_row and case.difference.old is None
+    return Outcome.NOTE if outcome is Outcome.SILENCE and is_a_new_row and case.peers.has_kept_no_row else outcome
+
+
 def _is_a_known_clock(case: Case) -> bool:
     known = case.context.clocks.get(case.read.tool, ())
     return bool(known) and moving.may_be_a_clock(case.difference) and moving.clock_name(case.difference) in known

@@ -13,7 +13,7 @@ from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.case import Case, ReadCases, WriteContext
 from stateguard_adapters.records.judging.comparison import Comparison
 from stateguard_adapters.records.judging.declared import Dependency
-from stateguard_adapters.records.judging.excuses import EXCUSES, Outcome
+from stateguard_adapters.records.judging.excuses import Outcome, excuse_for
 from stateguard_adapters.records.judging.source import S, Source
 from stateguard_adapters.records.replies.decoding import RAW, TEXT
 from stateguard_adapters.records.replies.differences import Difference, differences
@@ -74,8 +74,7 @@ def judge(context: WriteContext) -> Verdict:
     for comparison in context.comparisons:
         for case in ReadCases(context, comparison).cases:
             if len(found[None]) < _MOST_AGAINST:
-                outcome = next(filter(None, (excuse(case) for excuse in EXCUSES)), None)
-                found[outcome].append(_finding(case))
+                found[excuse_for(case)].append(_finding(case))
     return Verdict(found[None], found[Outcome.NOTE], found[Outcome.SILENCE], found[Outcome.SETTLED])
 
 
