@@ -3,7 +3,7 @@
 from stateguard.adapter import ordered_time
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state_seam import Request, Setting
+from stateguard_adapters.mcp.state.interface import Request, Setting
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import may_repeat

@@ -7,7 +7,7 @@ from stateguard import Refusal
 from stateguard.adapter import ordered_time
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state_seam import Request, Setting
+from stateguard_adapters.mcp.state.interface import Request, Setting
 
 
 class ToyServer:

@@ -23,8 +23,8 @@ from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.session.families import pools_of
 from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
-from stateguard_adapters.mcp.state_seam import StateGuard as ServerState
+from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting
+from stateguard_adapters.mcp.state.interface import StateGuard as ServerState
 from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.records.memory.family import pooled
 

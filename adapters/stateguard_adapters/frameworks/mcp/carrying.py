@@ -7,7 +7,7 @@ from functools import partial
 
 from stateguard.adapter import off_loop, submit
 from stateguard_adapters.mcp.sdk.bridge import error_response
-from stateguard_adapters.mcp.state_seam import Admitted, Request, StateGuard
+from stateguard_adapters.mcp.state.interface import Admitted, Request, StateGuard
 from stateguard_adapters.mcp.wire.messages import Json
 
 

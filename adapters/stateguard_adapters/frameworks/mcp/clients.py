@@ -26,7 +26,7 @@ from stateguard_adapters.mcp.sdk.bridge import as_response, error_response
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.session.session import Session
 from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting, StateGuard
+from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_REFUSAL, Ask, Json, Message
 from stateguard_adapters.records.memory.history import Occasion
 

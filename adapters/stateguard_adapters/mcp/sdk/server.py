@@ -21,7 +21,7 @@ from stateguard_adapters.mcp.session.exchange import Context, Exchange, OpenStat
 from stateguard_adapters.mcp.session.families import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.state import check_rules
 from stateguard_adapters.mcp.state.guard import ServerState
-from stateguard_adapters.mcp.state_seam import Setting, StateGuard
+from stateguard_adapters.mcp.state.interface import Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Ask, Json, Message
 from stateguard_adapters.records.memory.family import ALONE, Family, after, pooled
 

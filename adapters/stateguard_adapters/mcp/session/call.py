@@ -13,7 +13,7 @@ from stateguard.adapter import refused, submit
 from stateguard_adapters.mcp.pins.entries import PROMPTS, TEMPLATES, TOOLS
 from stateguard_adapters.mcp.session.exchange import Context, Exchange
 from stateguard_adapters.mcp.session.open_calls import OpenCall
-from stateguard_adapters.mcp.state_seam import Request
+from stateguard_adapters.mcp.state.interface import Request
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message, inside
 from stateguard_adapters.mcp.wire.tasks import final_response, outcome_of, task_of
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from stateguard import Refusal, StateguardError
 from stateguard.adapter import unverified
 from stateguard_adapters.mcp.session.open_calls import OpenTasks
-from stateguard_adapters.mcp.state_seam import StateGuard
+from stateguard_adapters.mcp.state.interface import StateGuard
 from stateguard_adapters.mcp.wire.messages import Message, refusal_reply
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stateguard import limits
 from stateguard.adapter import submit
-from stateguard_adapters.mcp.state_seam import Admitted
+from stateguard_adapters.mcp.state.interface import Admitted
 from stateguard_adapters.mcp.wire.messages import Json
 from stateguard_adapters.mcp.wire.tasks import poll_seconds
 from stateguard_adapters.mcp.wire.upstream import tell_seldom

@@ -15,7 +15,7 @@ from stateguard_adapters.mcp.pins.manifest import Manifest
 from stateguard_adapters.mcp.pins.profile import APPS
 from stateguard_adapters.mcp.session.call import Call, is_marked_read_only
 from stateguard_adapters.mcp.session.exchange import Context
-from stateguard_adapters.mcp.state_seam import Request
+from stateguard_adapters.mcp.state.interface import Request
 from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 
 

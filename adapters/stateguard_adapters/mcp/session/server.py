@@ -14,7 +14,7 @@ from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.session.session import Session
-    from stateguard_adapters.mcp.state_seam import StateGuard
+    from stateguard_adapters.mcp.state.interface import StateGuard
 
 
 class GuardedServer(PinnedServer):
@@ -69,7 +69,7 @@ class GuardedServer(PinnedServer):
     ) -> tuple[StateGuard, Callable[[], None]]:
         """A session's guard of the state, and the function that gives up its scope."""
         from stateguard_adapters.mcp.state import open_state
-        from stateguard_adapters.mcp.state_seam import Setting
+        from stateguard_adapters.mcp.state.interface import Setting
         from stateguard_adapters.records.memory import family
 
         if scope is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stateguard.tools import ToolGuard
-    from stateguard_adapters.mcp.state_seam import Setting, StateGuard
+    from stateguard_adapters.mcp.state.interface import Setting, StateGuard
     from stateguard_adapters.mcp.wire.messages import Json
 
 

@@ -10,7 +10,7 @@ from stateguard import Refusal, Unverifiable
 from stateguard.adapter import Recent, Referee, as_ordered, ordered_time
 from stateguard.tools import Call, Running
 from stateguard_adapters.mcp.state import reply
-from stateguard_adapters.mcp.state_seam import Admitted, Request, Setting
+from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
 from stateguard_adapters.mcp.wire.upstream import tell
 from stateguard_adapters.records.calls import roles

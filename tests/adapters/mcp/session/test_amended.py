@@ -7,7 +7,7 @@ import pytest
 from stateguard.tools import ToolGuard
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.session.session import Session
-from stateguard_adapters.mcp.state_seam import Admitted
+from stateguard_adapters.mcp.state.interface import Admitted
 from stateguard_adapters.mcp.wire.messages import from_client, from_server
 from tests.support.record_puppet import WRITE
 

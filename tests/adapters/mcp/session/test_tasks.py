@@ -8,7 +8,7 @@ import pytest
 from stateguard import Unverifiable
 from stateguard_adapters.mcp.session import open_calls
 from stateguard_adapters.mcp.session.open_calls import OpenCall
-from stateguard_adapters.mcp.state_seam import Admitted
+from stateguard_adapters.mcp.state.interface import Admitted
 from stateguard_adapters.mcp.wire.tasks import final_response
 from tests.support.mcp_wire import SECONDS
 from tests.support.record_puppet import READ, WRITE, is_replay, record_show, run
