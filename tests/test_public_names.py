@@ -12,7 +12,7 @@ PUBLIC = {
         parse_toml project_file quoted read_text register_scheme require_version select submit suggestion summary
         validate visible called_by process_mark ordered_time as_ordered NOTHING_DONE TELL_THE_USER
         call_order refused unverified Copies Recent lock_file open_private patiently write_atomically""",
-    "stateguard.testing": """Exploration NeverFired Race RaceFound ScriptedServer Window change_and_revert
+    "stateguard.testing": """Exploration NeverFired Outcome Race RaceFound ScriptedServer Window change_and_revert
         delete recreate rewrite rewrite_same_size save_by_rename swap_parent swap_symlink""",
     "stateguard.tools": "Call Depends Edit Rules Running Shows ToolGuard",
     "stateguard_adapters.decorators": "asking conversation depends holding observed shows turn",

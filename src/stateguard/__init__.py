@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stateguard.core.system.lazy import exporter
+from stateguard.core.system.lazy import lazy_exports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    __getattr__, __dir__ = exporter(
+    __getattr__, __dir__ = lazy_exports(
         globals(),
         {
             "stateguard.core.compare": "Change",

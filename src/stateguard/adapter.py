@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from stateguard.core.system.lazy import exporter
+from stateguard.core.system.lazy import lazy_exports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from stateguard.stores import open_store as open_store
     from stateguard.stores.content import Copies as Copies
 else:
-    __getattr__, __dir__ = exporter(
+    __getattr__, __dir__ = lazy_exports(
         globals(),
         {
             "stateguard.core.system.audit": "AuditLog",

@@ -53,6 +53,8 @@ class Ticket:
         """Its resources by URI: those given, those that it was checked with, and those that a URI can rebuild."""
         if not isinstance(given, Iterable):
             raise Misuse(f"resources must be a list, as in resources=[{given!r}]")
+        if not given and len(self._resources) == len(self.snapshots):
+            return self._resources
         known, passed = self._resources, by_uri(given)
         for uri in self.snapshots.keys() - known.keys() - passed.keys():
             if rebuilt := rebuild(uri):

@@ -15,10 +15,11 @@ from stateguard.tools.ledger import Ledger
 from stateguard.tools.verdict import Expectation
 
 
-def expect(call: Call, ledger: Ledger, approval: str | None) -> tuple[Expectation, ...]:
-    """What the agent knew when it decided on the call. This uses up the approval of that name, if there is one."""
+def expect(call: Call, ledger: Ledger, *, uses_approval: bool) -> tuple[Expectation, ...]:
+    """What the agent knew when it decided on the call. An approval is good for one attempt, so this uses it up."""
     if not (needed := call.verified):
         return ()
+    approval = call.name if uses_approval else None
     if approval and ledger.missed_approval(approval):
         raise Unverifiable("the store was unavailable when approval was asked", code="store_unavailable")
     decided, now = Moment(as_ordered(call.arrived), call.turn), ordered_time()

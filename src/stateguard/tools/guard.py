@@ -69,7 +69,10 @@ class ToolGuard:
 
     @timed()
     def begin(self, call: Call) -> Running:
-        """Lock and verify. The caller runs the tool, and then ends the `Running` from any thread."""
+        """Lock and verify. The caller runs the tool, and then ends the `Running` from any thread.
+
+        The stages are: plan, lock, expect, observe, judge and announce. `Running.finish` then records and unlocks.
+        """
         ledger, lease = self._ledger(call.scope), Lease()
         ledger.report_gaps()
         before: dict[str, Snapshot] = {}
@@ -78,7 +81,7 @@ class ToolGuard:
                 call = self.plan(call)
                 lease = self._lock(call)
                 on_failure.callback(lease.release)
-                expectations = expect(call, ledger, None if isinstance(self.referee, DryRunReferee) else call.name)
+                expectations = expect(call, ledger, uses_approval=not isinstance(self.referee, DryRunReferee))
                 states = observe(expectations)
                 before = _by_uri(expectations, states)
                 recall = partial(self.referee.recall, ledger.scope)

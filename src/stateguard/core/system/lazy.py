@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def exporter(
+def lazy_exports(
     namespace: dict[str, Any], sources: dict[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return a module's `__getattr__` and `__dir__`, given the names (split on spaces) of each source."""
