@@ -23,6 +23,12 @@ class Others:
     def __init__(self, versions: Versions, me: str) -> None:
         self.versions, self.history, self.me = versions, versions.history, me
 
+    def fetch(self, files: Iterable[tuple[str, str, str]]) -> None:
+        """Ask git at once for all that `work` needs of many files, each given by its project, `head` and path."""
+        wanted = list(files)
+        changes = (change for _, _, path in wanted for change in self._lineage(path, None)[-_MOST_STEPS:])
+        self.versions.fetch([*wanted, *_committed_sides(changes)])
+
     def work(self, top: str, path: str, version: Version, head: str, before: int | None = None) -> Work:
         """Their work in a version that the commit `head` lacks. `before` is the change that replaced the version."""
         if version.commit or not version.size:
@@ -45,8 +51,7 @@ class Others:
         """Their work in any text of a path, such as a stashed one. The default is to replay all of its changes."""
         versions, authorship = self.versions, Authorship()
         steps = _joined(self._lineage(path, None) if changes is None else changes)[-_MOST_STEPS:]
-        sides = ((change, side) for step in steps for change in step for side in (change.old, change.new))
-        versions.fetch((change.top, side.commit, change.path) for change, side in sides if not side.digest)
+        versions.fetch(_committed_sides(change for step in steps for change in step))
         if not steps or _is_uncommitted(steps[0][0].old):  # it holds work from before the record began
             start = versions.text(steps[0][0].top, path, steps[0][0].old) if steps else text
             authorship.change(base, start or b"", SOMEONE)
@@ -125,3 +130,8 @@ def _authors_of_whole(version: Version, changes: Sequence[Change]) -> set[str]:
         if change.verdict or not _is_uncommitted(change.old):
             return authors
     return authors | {SOMEONE}
+
+
+def _committed_sides(changes: Iterable[Change]) -> list[tuple[str, str, str]]:
+    """The project, commit and path of each version in these changes that only git has."""
+    return [(c.top, side.commit, c.path) for c in changes for side in (c.old, c.new) if not side.digest]

@@ -66,7 +66,7 @@ class DiscardCheck:
     def _check_files(self) -> None:
         """Go through the replaced versions, the latest first and in batches that git is asked about at once."""
         waiting = self._replaced_versions()
-        self._versions.fetch((change.top, change.head, change.path) for change in waiting if not change.old.commit)
+        self._others.fetch((change.top, change.head, change.path) for change in waiting if not change.old.commit)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while waiting and time.monotonic() < deadline:
             batch, waiting = waiting[-_BATCH:], waiting[:-_BATCH]

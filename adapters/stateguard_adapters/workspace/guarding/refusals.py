@@ -129,7 +129,7 @@ class RefusalCheck:
         exposed = [
             entry for entry in uncommitted if entry.path not in outputs and not kinds.is_within(entry.path, copied)
         ]
-        self._others.versions.fetch((entry.top, self._head(entry.top), entry.path) for entry in exposed)
+        self._others.fetch((entry.top, self._head(entry.top), entry.path) for entry in exposed)
         found = 0
         for entry in sorted(exposed, key=lambda entry: (not entry.version.reason, entry.path)):
             if found < _MOST_FOUND and (risk := self._in_file(entry, places, with_read=found <= _MOST_READS)):

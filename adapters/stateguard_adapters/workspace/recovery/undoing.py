@@ -82,7 +82,8 @@ def _without_idle(versions: Versions, changes: Sequence[Change]) -> list[Change]
 
 def undoable(history: History, folder: str) -> Iterator[tuple[CallRecord, list[Change]]]:
     """The calls that have changed something in or around a folder, newest first, each with its effects."""
-    for call in reversed(history.calls("number IN (SELECT call FROM change)")):
+    numbers = [number for (number,) in history.run("SELECT DISTINCT call FROM change ORDER BY call DESC")]
+    for call in filter(None, map(history.call, numbers)):
         is_near = any(_is_near(folder, place) for place in (*call.tops, *call.targets))
         changes = effects(history, call) if call.kind != "earlier" and (is_near or not call.tops) else []
         if any(is_near or _is_near(folder, change.top or change.path) for change in changes):
@@ -225,6 +226,7 @@ def _mark_undone(history: History, calls: Sequence[CallRecord], record: CallReco
         for change in history.changes("call = ? AND verdict = 'lost'", call.number):
             change.verdict = "recovered"
             history.save(change)
-        for earlier in history.calls("instr(data, ?)", f'"undone_by":{call.number},'):  # it is in force again
+        undone = history.calls("instr(data, ?)", f'"undone_by":{call.number},') if call.kind == "undo" else []
+        for earlier in undone:  # it is in force again
             earlier.undone_by = 0
             history.save_call(earlier)

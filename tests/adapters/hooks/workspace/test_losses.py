@@ -4,6 +4,7 @@ import json
 import os
 import random
 import stat
+import subprocess
 
 import pytest
 
@@ -473,3 +474,13 @@ def test_a_file_saved_during_the_prompt_is_not_lost_when_its_folder_is_moved(cla
     claude.on_approval = lambda arguments: (claude.folder / "data/idea.md").write_text("an idea\n")
     assert LOST not in do(claude, "mv data moved")
     assert (claude.folder / "moved/idea.md").read_text() == "an idea\n"
+
+
+def test_git_is_not_started_once_for_each_file_of_a_command(claude, app, monkeypatch):
+    app(claude)
+    write_all = "".join(f"echo {{}} > out{number}\n" for number in range(40))
+    passes(claude, write_all.replace("{}", "first"))
+    started, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda words, **options: started.append(words[0]) or run(words, **options))
+    passes(claude, write_all.replace("{}", "second"))
+    assert 0 < started.count("git") < 20
