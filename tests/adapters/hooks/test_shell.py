@@ -258,7 +258,7 @@ def test_the_content_of_a_write_is_what_bash_writes(command, folder):
 
 
 PIECES = ["a", "sub/", ".py", "é", "*", "?", "[ab]", "{x,y}", "{1..3}", "\\ ", "\\*", "'q *'", '"d ?"', "$v", '"$v"']
-PIECES += ["${w}", '"x ${w}"', "$'\\t'", "''", ",", "=", " ", "~/", '"\\""', "\\\n"]
+PIECES += ["${w}", '"x ${w}"', "$'\\t'", "''", ",", "=", " ", "~/", '"\\""', "\\\n", "'$'", "{a..c}"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=250, suppress_health_check=list(HealthCheck))

@@ -227,3 +227,15 @@ class Event:
 def filled(**fields: object) -> dict[str, Any]:
     """An answer with those of the fields that are not empty."""
     return {name: value for name, value in fields.items() if value}
+
+
+class PluginEvent(Event):
+    """The event of an agent that has no command hooks, and loads a plugin of ours in their place.
+
+    The payload comes from `plugins/run_hook.js`. Installed plugins outlive an upgrade, so its fields stay as they are.
+    """
+
+    phases: ClassVar = {**WITH_FAILURES, "BeforeModel": "turn"}
+
+    def output(self) -> str | None:
+        return None if self.payload.get("has_attachment") else super().output()

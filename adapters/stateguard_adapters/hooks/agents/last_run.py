@@ -5,18 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 
-from stateguard.adapter import home, make_private_folder, quoted
+from stateguard.adapter import home, open_private, quoted
 
 
 def mark(agent: str) -> None:
     """Record that the hook runs now, or has just been installed."""
-    path = home("hook-runs", quoted(agent))
-    try:
+    with contextlib.suppress(OSError):  # the check that follows says what is wrong with the state folder
+        os.close(open_private(path := home("hook-runs", quoted(agent))))
         os.utime(path)
-    except OSError:
-        with contextlib.suppress(OSError):  # the check that follows says what is wrong with the state folder
-            make_private_folder(os.path.dirname(path))
-            open(path, "ab").close()
 
 
 def last_run(agent: str) -> float | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from stateguard_adapters.hooks.agents.event import PluginEvent
 from stateguard_adapters.hooks.agents.file_tool import FileTool
-from stateguard_adapters.hooks.agents.plugin_event import PluginEvent
 
 
 class OpenCode(PluginEvent):

@@ -15,7 +15,7 @@ from dataclasses import MISSING, asdict, fields, replace
 from typing import Any
 
 from stateguard import Misuse, Unverifiable
-from stateguard.adapter import digest, home, make_private_folder
+from stateguard.adapter import digest, home, open_private
 from stateguard_adapters.workspace.history.model import CallRecord, Change, Entry, Project, Version
 from stateguard_adapters.workspace.history.upgrade import earlier_losses
 
@@ -145,21 +145,17 @@ class History:
         return int(self.run("SELECT coalesce(max(number), 0) FROM change")[0][0])
 
     def save_call(self, call: CallRecord) -> CallRecord:
-        """Add a call, or store what has been learnt of it."""
-        data = _json(
-            {f.name: getattr(call, f.name) for f in fields(call) if getattr(call, f.name) or f.default is MISSING}
-        )
+        """Add a call, or store what has been learnt of it. The fields that are empty by default are left out if empty."""
+        filled = {f.name: value for f in fields(call) if (value := getattr(call, f.name)) or f.default is MISSING}
         columns = call.number or None, _json(call.conversation), call.began, call.is_open
-        self.run("REPLACE INTO call VALUES (?, ?, ?, ?, ?)", *columns, data)
+        self.run("REPLACE INTO call VALUES (?, ?, ?, ?, ?)", *columns, _json(filled))
         call.number = call.number or self.run("SELECT last_insert_rowid()")[0][0]
         return call
 
     def calls(self, condition: str = "1", *parameters: object) -> list[CallRecord]:
         """The calls that meet a condition, oldest first."""
         rows = self.run(f"SELECT number, open, data FROM call WHERE {condition} ORDER BY number", *parameters)
-        return [
-            CallRecord(**json.loads(data) | {"number": number, "is_open": bool(open)}) for number, open, data in rows
-        ]
+        return [CallRecord(**json.loads(data) | {"number": n, "is_open": bool(open)}) for n, open, data in rows]
 
     def call(self, number: int) -> CallRecord | None:
         """The call with a number, if it is still on record."""
@@ -284,8 +280,8 @@ def _emptied() -> sqlite3.Error:
 
 def _create(path: str) -> None:
     """The file appears whole, so that hooks which start at once need not agree on who makes it."""
-    unfinished = os.path.join(make_private_folder(os.path.dirname(path)), f"history.{os.urandom(4).hex()}.new")
-    os.close(os.open(unfinished, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite would make it 0644
+    unfinished = os.path.join(os.path.dirname(path), f"history.{os.urandom(4).hex()}.new")
+    os.close(open_private(unfinished))  # SQLite would make it 0644
     try:
         with contextlib.closing(sqlite3.connect(unfinished, isolation_level=None)) as connection:
             settings = "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = FULL;"

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from stateguard import limits
-from stateguard.adapter import Copies, home
+from stateguard.adapter import Copies, home, open_private
 from stateguard_adapters.workspace.history.database import History
 from stateguard_adapters.workspace.history.git_state import GitState
 from stateguard_adapters.workspace.history.model import Change
@@ -32,7 +32,7 @@ def trim_if_due(history: History, copies: Copies) -> None:
         if written <= int.from_bytes(os.urandom(3)) and abs(time.time() - os.path.getmtime(mark)) < _TRIM_SECONDS:
             return
     with contextlib.suppress(OSError):
-        os.close(os.open(mark, os.O_CREAT | os.O_WRONLY, 0o600))
+        os.close(open_private(mark))
         os.utime(mark)
         trim(history, copies)
 

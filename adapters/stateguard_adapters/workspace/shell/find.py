@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, table, values
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, follows, split_options, values
 
 _TESTS = ("-name", "-iname", "-path", "-type", "-maxdepth", "-mindepth")
 _ACTIONS = ("-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0")
 
 
+@follows("find")
 def _find(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     """Only files that the agent has read are searched, and only with plain tests that must all hold."""
     start = next((i for i, word in enumerate(arguments) if word and word[0] in "-(!"), len(arguments))
@@ -67,6 +68,7 @@ def _holds(test: str, value: str, root: str, name: str) -> bool:
     return fnmatchcase(os.path.basename(name) if test == "-name" else os.path.join(root, name), value)
 
 
+@follows("xargs")
 def _xargs(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, command = split_options(arguments, "-I -n -P -L -d -a -E -s --max-args --max-procs", leading=True)
     source = "".join(piece for piece in stdin if isinstance(piece, str))
@@ -91,6 +93,3 @@ def _for_each(shell: Shell, command: list[Word], mark: str, items: list[Word]) -
         words = [item and word.replace(mark, item) if word and mark in word else word for word in command]
         output += shell.fork().run(words, [])
     return output
-
-
-PROGRAMS = table({"find": _find, "xargs": _xargs})

@@ -10,7 +10,7 @@ from stateguard_adapters.workspace.files.kinds import CACHES
 from stateguard_adapters.workspace.files.repository import path_in, work_trees
 from stateguard_adapters.workspace.plans.plan import Drop
 from stateguard_adapters.workspace.shell import writers
-from stateguard_adapters.workspace.shell.state import Options, Shell, Stream, Word, split_options, values
+from stateguard_adapters.workspace.shell.state import Options, Shell, Stream, Word, follows, split_options, values
 
 #: These change no file in the work tree.
 _INERT = """add blame branch cat-file describe diff fetch grep log ls-files remote rev-list rev-parse shortlog show
@@ -29,8 +29,8 @@ _MERGES = ("am", "cherry-pick", "merge", "pull", "rebase", "revert")
 _UNDER_WAY = "--abort --continue --skip --quit --dry-run"
 
 
-def follow(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
-    """Follow a git command."""
+@follows("git")
+def _git(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     general, rest = split_options(arguments, "-C -c --git-dir --work-tree", leading=True)
     shell = shell.inside(values(general, "-C"))
     command = (rest[0] if rest else "status") or ""

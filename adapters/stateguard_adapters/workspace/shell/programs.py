@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from stateguard_adapters.workspace.shell import find, git, readers, runners, writers
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word
+from stateguard_adapters.workspace.shell import find, git, readers, runners, writers  # noqa: F401 (they fill FOLLOWERS)
+from stateguard_adapters.workspace.shell.state import FOLLOWERS, Shell, Stream, Word
 
 # These change no file, and what they print is no read of one.
 _INERT = """: [ basename cksum cmp date df diff dirname du exit false file free hostname id ls md5sum mktemp pgrep
@@ -15,16 +15,10 @@ _INERT = """: [ basename cksum cmp date df diff dirname du exit false file free 
 _FILTERS = "column comm cut egrep fgrep fold grep hexdump jq od paste rev rg strings tac tr uniq"
 # Test runners, type checkers and linters: they write reports and caches, and leave sources alone.
 _CHECKS = """ava, cargo check, cargo clippy, cargo test, ctest, dotnet test, eslint, flake8, go test, go vet, jest,
-    mocha, mypy, node --test, npm run test, npm t, npm test,
-    phpunit, pnpm test, py.test, pylint, pyright, pytest, rspec, ruff check, shellcheck, tsc --noEmit, unittest,
-    vitest, yarn test"""
+    mocha, mypy, node --test, npm run test, npm t, npm test, phpunit, pnpm test, py.test, pylint, pyright, pytest,
+    rspec, ruff check, shellcheck, tsc --noEmit, unittest, vitest, yarn test"""
 # An option with one of these in it makes such a program rewrite files after all.
 _REWRITING = ("fix", "update", "write", "bless", "accept", "regen", "snapshot", "noqa")
-_FORMATTERS = "autoflake autopep8 biome black clang-format gofmt goimports isort pre-commit prettier rustfmt shfmt yapf"
-_TIDYING = ("fmt", "format", "fix")
-#: The programs that are followed and run no other, so that their arguments name no formatter.
-_PLAIN = readers.PROGRAMS | writers.PROGRAMS | find.PROGRAMS | {"git": git.follow}
-_FOLLOWED = _PLAIN | runners.PROGRAMS
 
 
 def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Stream:
@@ -33,19 +27,20 @@ def follow(shell: Shell, name: str, arguments: list[Word], stdin: Stream) -> Str
     path = shell.path(name) if "/" in name else _known_on_path(shell, name)
     if path:
         shell.access(path, "use")
-    shell.plan.tidies |= _tidies(program, arguments)
     if _only_checks(program, arguments) and not (path and os.path.realpath(path) in shell.known):
         shell.plan.checks = True
         return [None]
     if path and not path.startswith(("/bin/", "/usr/", "/opt/homebrew/")):
-        shell.plan.opaque = True  # a project's own ./test or bin/install is not the system's
-        return runners.PROGRAMS.get(program, runners.follow_other)(shell, program, arguments, stdin)
+        # A project's own ./test or bin/install is not the system's, but its .venv/bin/uv still runs a command.
+        shell.plan.opaque = True
+        if not runners.runs_commands(program):
+            return runners.follow_other(shell, program, arguments, stdin)
     if program in _INERT.split():
         return [] if program in (":", "true") else [None]
     if program in _FILTERS.split():
         shell.take(arguments)
         return [None]
-    return _FOLLOWED.get(program, runners.follow_other)(shell, program, arguments, stdin)
+    return FOLLOWERS.get(program, runners.follow_other)(shell, program, arguments, stdin)
 
 
 def _only_checks(program: str, arguments: list[Word]) -> bool:
@@ -56,15 +51,6 @@ def _only_checks(program: str, arguments: list[Word]) -> bool:
     if "-u" in options or any(part in option.lower() for option in options for part in _REWRITING):
         return False
     return any(words[: len(check)] == check for check in map(str.split, _CHECKS.split(",")))
-
-
-def _tidies(program: str, arguments: list[Word]) -> bool:
-    """Whether a command tidies files, as `python -m black`, `cargo fmt`, `npm run lint:fix` and `eslint --fix` do."""
-    if program in _PLAIN or program in _INERT.split() or program in _FILTERS.split():
-        return False
-    words = [os.path.basename(word).removesuffix(".cjs") for word in (program, *arguments[:2]) if word]
-    is_named = any(word in _FORMATTERS.split() or word.rpartition(":")[2] in _TIDYING for word in words)
-    return is_named or "--fix" in arguments
 
 
 def _known_on_path(shell: Shell, name: str) -> str | None:

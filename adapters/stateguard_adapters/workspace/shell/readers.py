@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from stateguard_adapters.workspace.plans.plan import Access, Cut
-from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, split_options, table, text_of, values
+from stateguard_adapters.workspace.shell.state import Shell, Stream, Word, follows, split_options, text_of, values
 from stateguard_adapters.workspace.shell.words import c_escapes
 
 _VALUED = {"nl": "-b -d -f -h -i -l -n -s -v -w", "bat": "-l -r -H --language --line-range --style --theme"}
 
 
+@follows("bat", "batcat", "cat", "less", "more", "nl")
 def _cat(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, files = split_options(arguments, _VALUED.get(program.replace("batcat", "bat"), ""))
     lines = shell.open(files, stdin)
@@ -31,6 +32,7 @@ def _number(word: Word) -> int | None:
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 18 else None
 
 
+@follows("head", "tail")
 def _head_or_tail(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     if arguments and (first := arguments[0]) and first[0] == "-" and first[1:].isdigit():
         arguments = ["-n", first[1:], *arguments[1:]]
@@ -49,6 +51,7 @@ def _head_or_tail(shell: Shell, program: str, arguments: list[Word], stdin: Stre
     return _cut(shell.open(files, stdin), [cut])
 
 
+@follows("sed", "gsed")
 def _sed(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     # A backup suffix is part of the option, and on macOS an empty one is an argument of its own.
     spelled = ["-i" if word and word.startswith("-i") else word for word in arguments if word != ""]
@@ -86,6 +89,7 @@ def _sed_cuts(script: str, *, quiet: bool) -> list[Cut]:
     return cuts
 
 
+@follows("awk", "gawk", "mawk")
 def _awk(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, operands = split_options(arguments, "-F -v -f -i", leading=True)
     for file in values(options, "-f"):
@@ -103,6 +107,7 @@ def _awk(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> St
     return _cut(lines, [(max((_number(ends[1]) or 1) - 1, 0), _number(ends[2] or ends[3]))])
 
 
+@follows("echo")
 def _echo(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     flags = ""
     while arguments and arguments[0] in ("-n", "-e", "-ne", "-en"):
@@ -111,6 +116,12 @@ def _echo(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> S
     return [c_escapes(line) if line and "e" in flags else line, "" if "n" in flags else "\n"]
 
 
+@follows("pwd")
+def _pwd(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
+    return [shell.folder, "\n"]
+
+
+@follows("printf")
 def _printf(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     if arguments[:1] == ["-v"]:
         shell.variables.clear()
@@ -126,16 +137,3 @@ def _printf(shell: Shell, program: str, arguments: list[Word], stdin: Stream) ->
         output.append(end)
         if not (rest and leads):
             return output
-
-
-PROGRAMS = table(
-    {
-        "bat batcat cat less more nl": _cat,
-        "head tail": _head_or_tail,
-        "sed gsed": _sed,
-        "awk gawk mawk": _awk,
-        "echo": _echo,
-        "printf": _printf,
-        "pwd": lambda shell, *_: [shell.folder, "\n"],
-    }
-)

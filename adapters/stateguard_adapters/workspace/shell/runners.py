@@ -10,8 +10,8 @@ from stateguard_adapters.workspace.shell.state import (
     Shell,
     Stream,
     Word,
+    follows,
     split_options,
-    table,
     text_of,
     values,
 )
@@ -48,6 +48,9 @@ _WRAPPERS = {
     **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "caffeinate", "bunx"), ("", 0)),
 }
 _RUN_VALUED = "--with -w -p --python --project --directory --extra --group --package --env-file -n --name --spec"
+_SHELLS = ("ash", "bash", "dash", "ksh", "sh", "zsh")
+_FORMATTERS = "autoflake autopep8 biome black clang-format gofmt goimports isort pre-commit prettier rustfmt shfmt yapf"
+_TIDYING = ("fmt", "format", "fix")
 _SUBCOMMANDS = {
     **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "pipx", "conda", "pixi"), "run"),
     **dict.fromkeys(("bundle", "npm", "pnpm", "yarn"), "exec"),
@@ -64,10 +67,17 @@ def follow_other(shell: Shell, program: str, arguments: list[Word], stdin: Strea
         _run_file(shell, [word for word in arguments if word and word.endswith(".go")] or [None], [])
     elif program in ("stateguard", "stateguard-runtime"):
         shell.plan.own_commands.append([word or "" for word in arguments])
+    shell.plan.tidies |= _tidies(program, arguments)
     shell.take(arguments)
     return shell.unknown()
 
 
+def runs_commands(program: str) -> bool:
+    """Whether a program is one of those that are followed into what they run."""
+    return program in (*_SHELLS, *_WRAPPERS, *_SUBCOMMANDS, "gmake", "make")
+
+
+@follows("getopts", "mapfile", "read", "readarray", "shift")
 def _read(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     """These give variables and arguments values that are not known."""
     shell.variables = {name: value for name, value in shell.variables.items() if name not in arguments}
@@ -75,16 +85,19 @@ def _read(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> S
     return []
 
 
+@follows("wait")
 def _wait(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     shell.plan.background &= bool(arguments)
     return []
 
 
+@follows("eval")
 def _eval(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     source = text_of([piece for word in arguments for piece in (word, " ")])
     return shell.unknown() if source is None else shell.script(source, stdin)
 
 
+@follows("cd", "popd", "pushd")
 def _change_folder(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     operands = split_options(arguments)[1]
     if program == "popd":
@@ -113,6 +126,7 @@ def _run_file(shell: Shell, words: list[Word], stdin: Stream) -> None:
         shell.access(word, "use")
 
 
+@follows(*_SHELLS)
 def _shell(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     while arguments and arguments[0] in ("+e", "+u", "+x"):
         arguments = arguments[1:]
@@ -123,7 +137,7 @@ def _shell(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
         source, given = operands[0] if operands else None, operands[2:]
     elif operands and operands[0] != "-" and "-s" not in options:
         _run_file(shell, operands[:1], stdin)
-        return shell.unknown()
+        return follow_other(shell, program, arguments, stdin)
     else:
         _run_file(shell, [], stdin)
         source, given, stdin = text_of(stdin), [None], []
@@ -136,6 +150,7 @@ def _shell(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> 
     return inner.script(source, stdin)
 
 
+@follows(*_WRAPPERS)
 def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     valued, skipped = _WRAPPERS[program]
     options, command = split_options(arguments, valued, leading=True)
@@ -151,6 +166,7 @@ def _wrapper(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -
     return (inner.detach() if program == "setsid" else inner).run(command, stdin)
 
 
+@follows(*_SUBCOMMANDS)
 def _project_runner(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     """These run a command in a project's environment, which they may bring up to date first."""
     if arguments[:1] != [_SUBCOMMANDS[program]]:
@@ -193,6 +209,7 @@ def _module(shell: Shell, arguments: list[Word]) -> None:
             shell.access(path, "use")
 
 
+@follows("gmake", "make")
 def _make(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, targets = split_options(arguments, "-C --directory -f --file --makefile -I -o -W")
     inner = shell.inside(values(options, "-C --directory"))
@@ -205,15 +222,8 @@ def _make(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> S
     return [None]
 
 
-PROGRAMS = table(
-    {
-        "cd popd pushd": _change_folder,
-        "getopts mapfile read readarray shift": _read,
-        "wait": _wait,
-        "eval": _eval,
-        "ash bash dash ksh sh zsh": _shell,
-        "gmake make": _make,
-        " ".join(_WRAPPERS): _wrapper,
-        " ".join(_SUBCOMMANDS): _project_runner,
-    }
-)
+def _tidies(program: str, arguments: list[Word]) -> bool:
+    """Whether a command tidies files, as `python -m black`, `cargo fmt`, `npm run lint:fix` and `eslint --fix` do."""
+    words = [os.path.basename(word).removesuffix(".cjs") for word in (program, *arguments[:2]) if word]
+    is_named = any(word in _FORMATTERS.split() or word.rpartition(":")[2] in _TIDYING for word in words)
+    return is_named or "--fix" in arguments

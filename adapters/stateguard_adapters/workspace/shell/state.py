@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -22,6 +22,7 @@ Stream = list[str | Access | None]
 Options = dict[str, list[Word]]
 #: Follows one program, given the shell, its name, its arguments and its input, and returns its output.
 Follow = Callable[["Shell", str, list[Word], Stream], Stream]
+FOLLOWERS: dict[str, Follow] = {}
 
 INHERITED = ("HOME", "PATH", "STATEGUARD_HOME")
 
@@ -204,6 +205,11 @@ def values(options: Options, names: str) -> list[Word]:
     return [value for name in names.split() for value in options.get(name, ())]
 
 
-def table(followers: Mapping[str, Follow]) -> dict[str, Follow]:
-    """Each program's function, given the programs of each function as one text."""
-    return {program: follow for programs, follow in followers.items() for program in programs.split()}
+def follows(*programs: str) -> Callable[[Follow], Follow]:
+    """Make a function the one that follows these programs."""
+
+    def register(function: Follow) -> Follow:
+        FOLLOWERS.update(dict.fromkeys(programs, function))
+        return function
+
+    return register

@@ -18,8 +18,8 @@ from stateguard_adapters.workspace.shell.state import Shell, TooComplex, Word, t
 from stateguard_adapters.workspace.shell.syntax import text
 
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion", "process_substitution")
-_LITERAL = str.maketrans({character: "\\" + character for character in "\\*?[]{},.~"})
-_UNQUOTED = str.maketrans({character: "\\" + character for character in "\\{},~"} | dict.fromkeys(" \t\n", "\0"))
+_LITERAL = str.maketrans({character: "\\" + character for character in "\\*?[]{},.~$"})
+_UNQUOTED = str.maketrans({character: "\\" + character for character in "\\{},~$"} | dict.fromkeys(" \t\n", "\0"))
 _C_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _MOST_WORDS = 20_000
 _LONGEST_VALUE = 1 << 22
@@ -203,45 +203,12 @@ def _braces(pattern: str) -> list[str]:
     """The patterns that `{a,b}` and `{1..3}` turn a pattern into."""
     if "{" not in pattern:
         return [pattern]
-    done: list[str] = []
-    waiting = [pattern]
-    for _ in range(_MOST_WORDS):
-        if not waiting:
-            return done
-        word = waiting.pop()
-        if found := _first_braces(word):
-            start, end, choices = found
-            waiting += [word[:start] + choice + word[end:] for choice in reversed(choices)]
-        else:
-            done.append(word)
-    raise TooComplex
+    import bracex
 
-
-def _first_braces(word: str) -> tuple[int, int, list[str]] | None:
-    """The start, the end and the choices of the first pair of braces that expands."""
-    groups: list[list[int]] = []
-    found = None
-    for mark in re.finditer(r"(?s)\\.|[{,}]", word):
-        if mark[0] == "{":
-            groups.append([mark.end()])
-        elif mark[0] == "," and groups:
-            groups[-1].append(mark.end())
-        elif mark[0] == "}" and groups:
-            starts = groups.pop()
-            choices = [word[start : end - 1] for start, end in zip(starts, [*starts[1:], mark.end()], strict=True)]
-            choices = choices if len(choices) > 1 else _sequence(choices[0])
-            if choices and (found is None or starts[0] <= found[0]):
-                found = starts[0] - 1, mark.end(), choices
-    return found
-
-
-def _sequence(source: str) -> list[str]:
-    if not (ends := re.fullmatch(r"([0-9]{1,4})\.\.([0-9]{1,4})", source)):
-        return []
-    first, last = int(ends[1]), int(ends[2])
-    width = max(map(len, ends.groups())) if any(end != str(int(end)) for end in ends.groups()) else 0
-    step = 1 if first <= last else -1
-    return [str(number).zfill(width) for number in range(first, last + step, step)]
+    try:
+        return bracex.expand(pattern, keep_escapes=True, limit=_MOST_WORDS)
+    except bracex.ExpansionLimitException:
+        raise TooComplex from None
 
 
 def _tilde(shell: Shell, pattern: str) -> Word:

@@ -11,8 +11,8 @@ from stateguard_adapters.workspace.shell.state import (
     Shell,
     Stream,
     Word,
+    follows,
     split_options,
-    table,
     text_of,
     values,
 )
@@ -35,6 +35,7 @@ def _split(program: str, arguments: list[Word]) -> tuple[Options, list[Word]]:
     return split_options(arguments, _VALUED.get(program, ""))
 
 
+@follows("rm", "shred", "unlink")
 def _rm(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, operands = _split(program, arguments)
     for word in operands:
@@ -42,6 +43,7 @@ def _rm(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Str
     return [None]
 
 
+@follows("sponge", "tee")
 def _tee(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     (options, operands), content = _split(program, arguments), text_of(stdin)
     effect: Effect = "incidental" if values(options, "-a --append") else "replace"
@@ -50,6 +52,7 @@ def _tee(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> St
     return stdin if program == "tee" else []
 
 
+@follows("curl", "sort", "wget")
 def _output_option(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     """These write to the file that an option names. The two that download may also choose a name themselves."""
     options, operands = _split(program, arguments)
@@ -61,17 +64,20 @@ def _output_option(shell: Shell, program: str, arguments: list[Word], stdin: Str
     return [None]
 
 
+@follows("mkdir")
 def _mkdir(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     shell.made.update(os.path.normpath(path) for path in map(shell.path, _split(program, arguments)[1]) if path)
     return [None]
 
 
+@follows("truncate")
 def _truncate(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     for word in _split(program, arguments)[1]:
         shell.access(word, "update")
     return [None]
 
 
+@follows("dd")
 def _dd(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     for word in arguments:
         if word is None or word.startswith("of="):
@@ -79,6 +85,7 @@ def _dd(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Str
     return [None]
 
 
+@follows("chgrp", "chmod", "chown", "touch")
 def _attributes(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, operands = _split(program, arguments)
     shell.plan.opaque |= bool(values(options, "-R --recursive"))
@@ -143,6 +150,7 @@ def _may_spare(program: str, options: Options, operands: list[Word]) -> bool:
     return bool(values(options, f"-n --no-clobber -u --update --parents {own}"))
 
 
+@follows("cp", "install", "ln", "mv", "rsync")
 def _copy(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     options, operands = _split(program, arguments)
     if program == "ln" and values(options, "-n") and os.path.islink(shell.path([None, *operands][-1]) or ""):
@@ -173,24 +181,10 @@ def _copy_folder(shell: Shell, source: str, destination: str) -> None:
     endanger(shell, replaced)
 
 
+@follows("apply_patch", "applypatch")
 def _apply_patch(shell: Shell, program: str, arguments: list[Word], stdin: Stream) -> Stream:
     patch = arguments[0] if arguments else text_of(stdin)
     if patch is None or shell.folder is None:
         return shell.unknown()
     shell.plan.accesses += patch_accesses(patch, shell.folder)
     return [None]
-
-
-PROGRAMS = table(
-    {
-        "cp install ln mv rsync": _copy,
-        "rm shred unlink": _rm,
-        "sponge tee": _tee,
-        "curl sort wget": _output_option,
-        "mkdir": _mkdir,
-        "truncate": _truncate,
-        "dd": _dd,
-        "chgrp chmod chown touch": _attributes,
-        "apply_patch applypatch": _apply_patch,
-    }
-)
