@@ -14,7 +14,7 @@ from stateguard_adapters.hooks.installing.records import places
 
 
 def hook_scope(store: Store, params: Mapping[str, Any]) -> str | None:
-    """For a request from the agent that started this process, the scope that its hook uses, if it has one."""
+    """Find the scope that the hook uses, for a request from the agent that started this process."""
     meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
     if isinstance(call := meta.get("claudecode/toolUseId"), str):
         with contextlib.suppress(Unverifiable):  # the call meets the same error, and reports it

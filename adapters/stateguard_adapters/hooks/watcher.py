@@ -47,7 +47,7 @@ class Server:
         self._watcher, self._history = _new_watcher(), History()
         self._copies = Copies()
         self._store: Store | None = None
-        self._edition, self._environment, self._settings = client.edition(), dict(os.environ), _settings()
+        self._edition, self._settings = client.edition(), _settings()
         self._asked = self._used = time.monotonic()
         self._stopping = False
 

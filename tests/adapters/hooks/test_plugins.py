@@ -111,6 +111,20 @@ def test_two_patches_that_opencode_runs_at_once_do_not_overwrite_each_other(guar
     assert result == ("one!\ntwo!\n" if guarded else "one\ntwo!\n")
 
 
+def test_a_write_that_opencode_aborts_while_it_waits_for_its_turn_does_not_run():
+    steps = """
+        const write = (id) => ({ tool: "write", sessionID: "s", callID: id, args: { filePath: id, content: "" } });
+        const calls = [write("a"), write("b")];
+        await hooks["tool.execute.before"](calls[0], calls[0]);
+        const waiting = hooks["tool.execute.before"](calls[1], calls[1]).then(() => "ran", (error) => error.message);
+        for (const call of calls) {
+          const part = { ...call, state: { status: "error", input: call.args, error: "aborted" } };
+          await hooks.event({ event: { type: "message.part.updated", properties: { part } } });
+        }
+        const result = await waiting;"""
+    assert "aborted" in drive("opencode", steps)[0]
+
+
 @each_agent
 def test_a_note_goes_to_the_model_with_the_result_and_to_the_person(name, fake_hook):
     note = {"hookSpecificOutput": {"additionalContext": "for the model"}, "systemMessage": "for the person"}

@@ -73,5 +73,5 @@ def _order(agent: type[Event], path: str, pages: Sequence[Span | None], again: b
 
 
 def _escaped(call: str) -> str:
-    """The same JSON, with what a terminal would act on, or not show, spelled out."""
+    """Spell out in a JSON text the characters that a terminal would act on, or not show."""
     return "".join(character if visible(character) == character else json.dumps(character)[1:-1] for character in call)

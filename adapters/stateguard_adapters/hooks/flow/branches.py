@@ -16,7 +16,7 @@ from stateguard_adapters.workspace.guarding.messages import shell_word
 
 
 class Branch:
-    """Its snapshot has the name among its hints, so that a refusal can give it whatever content is kept."""
+    """The checked-out branch. Its snapshot has the name as a hint, so a refusal can give it with no content kept."""
 
     def __init__(self, top: str) -> None:
         self.top, self.uri = top, "branch://" + quoted(top)

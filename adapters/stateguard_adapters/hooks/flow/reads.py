@@ -19,7 +19,7 @@ from stateguard_adapters.workspace.plans.plan import Cut
 
 
 class Reads:
-    """`state` is what the last hook stored, and `known` are the files in the ledger."""
+    """Turns a call's output into what it showed. `state` is what the last hook stored."""
 
     def __init__(
         self, event: Event, guard: ToolGuard, turn: str | None, state: Mapping[str, Any], known: Collection[str]

@@ -8,18 +8,14 @@ from functools import lru_cache
 from itertools import takewhile
 
 from stateguard import limits
+from stateguard_adapters.fs.observing.reading import content_of
 from stateguard_adapters.workspace.plans.plan import Cut
 
 
 def file_bytes(path: str) -> bytes | None:
-    """The content of a regular file. None if it is missing, unreadable or too large."""
-    try:
-        if not os.path.isfile(path) or os.path.getsize(path) > limits.FILE_CONTENT_BYTES:
-            return None
-        with open(path, "rb") as stream:
-            return stream.read()
-    except OSError:
-        return None
+    """The content of the file that a path leads to. None if it is missing, unreadable or too large."""
+    content = content_of(os.path.realpath(path))
+    return content if content is not None and len(content) <= limits.FILE_CONTENT_BYTES else None
 
 
 def file_lines(path: str) -> list[str] | None:

@@ -101,7 +101,7 @@ def is_missing(document: JsonDocument) -> bool:
 
 
 def _script(command: Sequence[str], chained: str | None, replaced: str | None) -> str:
-    """`chained` is the person's own prefix, which runs next. `replaced` is the setting to put back on removal."""
+    """Write the script's text. `chained` is the person's own prefix, and `replaced` the setting to put back."""
     run = _RUN
     if chained:
         program, dash, options = chained.rpartition(" -")  # as Claude Code splits it

@@ -95,7 +95,7 @@ class GitWork:
         yield from self._files(tracked + untracked, stash + "^1")
 
     def _files(self, files: Sequence[tuple[str, str]], start: str) -> Iterator[HeldFile]:
-        """Of files that are each given by a name and a commit, those with others' work that `start` lacks."""
+        """Yield the files, each given by a name and a commit, that hold work of others which `start` lacks."""
         files = files[:_MOST_FILES]
         found = blobs(self.top, [f"{side}:{name}" for name, commit in files for side in (commit, start)])
         for (name, _), content, base in zip(files, found[::2], found[1::2], strict=True):

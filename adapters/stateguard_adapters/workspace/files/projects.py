@@ -8,14 +8,16 @@ import re
 from stateguard_adapters.fs.git import top_of
 from stateguard_adapters.workspace.files import kinds
 
-_SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr/bin", "/usr/lib")
-_SHARED = ("/tmp", "/var", "/var/tmp", "/usr", "/opt", "/mnt", "/srv", "/private/tmp")
+#: Nothing in these is a person's work.
+SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr/bin", "/usr/lib", "/usr/local/bin")
+#: These are no project themselves, but may hold some. Removable drives are mounted in /run/media.
+_SHARED = ("/tmp", "/run", "/var", "/var/tmp", "/usr", "/opt", "/mnt", "/srv", "/private/tmp")
 
 
 def _is_too_wide(folder: str) -> bool:
     """Whether a folder is no project: the home folder, one above it, or one of the system's."""
     user = os.path.realpath(os.path.expanduser("~"))
-    is_system = folder in _SHARED or kinds.is_within(folder, _SYSTEM)
+    is_system = folder in _SHARED or kinds.is_within(folder, SYSTEM)
     return is_system or kinds.is_within(user, [folder])
 
 

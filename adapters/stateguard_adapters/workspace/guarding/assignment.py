@@ -22,7 +22,7 @@ _MOST_SEARCHED = 200
 
 
 class Assignment:
-    """`me` is this agent's conversation, and `logs` are the files that its background jobs write to."""
+    """The assignment at one hook of the conversation `me`, whose background jobs write to `logs`."""
 
     def __init__(self, scan: Scan, seen: Seen, me: str, logs: Collection[str]) -> None:
         self._scan, self._seen, self._history = scan, seen, seen.versions.history

@@ -21,7 +21,7 @@ _LARGEST_OUTPUT_KEPT = 1 << 18
 
 
 class CallScan:
-    """`known` are the files in the agent's ledger, and `times` the times at which its commands ran."""
+    """Directs a scan for an agent that knows some files, and whose commands ran at some times."""
 
     def __init__(
         self, scan: Scan, history: History, classifier: Classifier, known: Collection[str], times: CommandTimes

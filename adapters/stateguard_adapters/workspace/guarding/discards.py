@@ -208,7 +208,7 @@ class DiscardCheck:
         return lost
 
     def _lose_files(self, repository: GitWork, files: Iterable[HeldFile], is_certain: bool) -> list[HeldFile]:
-        """Of the files that git has let go of, return those whose work is now nowhere, and let `restore` find them."""
+        """Record as lost the files that git has let go of and whose work is now nowhere, and return them."""
         lost = [file for file in files if not self._is_safe(repository, file.path, file.content, file.work)]
         for file in (file for file in lost if file.path not in self._lost_paths):
             with contextlib.suppress(OSError):

@@ -219,7 +219,7 @@ class RefusalCheck:
             yield AtRisk(f"{top}: {messages.commit(commit)}", f"Run `git -C {shell_word(top)} show --stat {hashes}`")
 
     def _stashes(self, repository: GitWork, stashes: Sequence[list[str]], fate: str) -> Iterator[AtRisk]:
-        """`fate` is "stash" if they are dropped, "pop" if they are popped, and "delete" if their repository goes."""
+        """The stashes at risk. Their `fate` is "stash" for a drop, "pop", or "delete" if the repository goes."""
         top = repository.top
         for stash, message in stashes[:_MOST_COMMITS]:
             if self._seen.was_shown(stash[:7]) or (fate == "pop" and repository.is_own(stash)):

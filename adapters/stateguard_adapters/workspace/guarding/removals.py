@@ -96,7 +96,7 @@ def _gone(at_stake: Removal, evidence: Evidence, others: Others) -> Work:
 
 
 def _not_typed_over(call: CallRecord, change: Change, gone: Work, difference: Difference, base: bytes) -> Work:
-    """Of what a change that a person may have typed has removed, the part that does not look like their revision."""
+    """A person may have typed this change. Keep only the removed lines that do not look like their revision."""
     is_program = call.kind != "check" and not call.is_unattended
     if difference.is_mostly_replaced() and (is_program or difference.line_count > _FEW_LINES):
         return gone

@@ -145,7 +145,7 @@ class History:
         return int(self.run("SELECT coalesce(max(number), 0) FROM change")[0][0])
 
     def save_call(self, call: CallRecord) -> CallRecord:
-        """Add a call, or store what has been learnt of it. The fields that are empty by default are left out if empty."""
+        """Add a call, or store what has been learnt of it. A field that is still at its empty default is left out."""
         filled = {f.name: value for f in fields(call) if (value := getattr(call, f.name)) or f.default is MISSING}
         columns = call.number or None, _json(call.conversation), call.began, call.is_open
         self.run("REPLACE INTO call VALUES (?, ?, ?, ?, ?)", *columns, _json(filled))

@@ -103,7 +103,7 @@ class Scan:
         return self.projects.get(top) or self._stored_project(top)
 
     def git_state(self, top: str) -> GitState:
-        """The same for its repository's own state."""
+        """What is known of its repository's own state."""
         return GitState.load(self._history, self.project(top).state)
 
     def _project_around(self, path: str) -> Project:

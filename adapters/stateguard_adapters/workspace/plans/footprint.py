@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stateguard_adapters.fs.privacy import is_secret_like
-from stateguard_adapters.workspace.files.projects import native_path, project_of, repository_of
+from stateguard_adapters.workspace.files import kinds
+from stateguard_adapters.workspace.files.projects import SYSTEM, native_path, project_of, repository_of
 from stateguard_adapters.workspace.files.repository import work_trees
 from stateguard_adapters.workspace.plans.plan import Plan
 
 _MOST_FOLDERS = 4
 _MOST_NAMES = 2000
 _LONGEST_NAME = 1024
-_SYSTEM = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/usr/bin/", "/usr/lib/", "/usr/local/bin/")
 _SEPARATORS = str.maketrans(dict.fromkeys("\"'`;|&<>(){}[],=$@", " "))
 
 
@@ -81,7 +81,7 @@ def _named_paths(command: str, folder: str) -> list[str]:
         names = [name for name in names if "." in name or "/" in name or "\\" in name][-_MOST_NAMES:]
     paths = (os.path.join(folder, spelling) for name in names for spelling in _spellings(name))
     found = {os.path.realpath(path): None for path in paths if os.path.exists(path) and not _is_program(path)}
-    return [path for path in found if not path.startswith(_SYSTEM)]
+    return [path for path in found if not kinds.is_within(path, SYSTEM)]
 
 
 def _is_program(path: str) -> bool:

@@ -78,7 +78,7 @@ def former_versions(history: History, places: Sequence[str] = (), *, every: bool
 
 
 def choose(history: History, name: str) -> list[Former]:
-    """For an id, that version. For a file or a folder, what a person who names it would want back."""
+    """Find the version with an id, or the versions that a person who names a file or a folder wants back."""
     if len(name) == 10 and (by_id := [former for former in former_versions(history) if former.change.id == name]):
         if by_id[0].change.is_git_state and by_id[0].call:
             raise Misuse(f"{name} is in git's own state; `stateguard undo {by_id[0].call.id}` brings it back")

@@ -35,7 +35,7 @@ class Document:
 
 
 def respell(script: str, documents: dict[str, Document]) -> str:
-    """The same script for the grammar. Its here-documents are added to `documents`, under their names."""
+    """Rewrite a script so that the grammar reads it right. Its here-documents go into `documents`, by name."""
     if "<<" not in script and "\\ " not in script and "\n\\" not in script:
         return script
     reader, pieces, place = _Reader(script, documents), [], 0

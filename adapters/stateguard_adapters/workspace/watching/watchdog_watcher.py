@@ -14,7 +14,7 @@ from stateguard_adapters.workspace.watching.watcher import Watcher
 
 
 class WatchdogWatcher(Watcher):
-    """Its events come from a thread, and may be late. So it keeps saves, and never says that a project is unchanged."""
+    """Watchdog's events may come late. So this keeps saves, and never says that a project is unchanged."""
 
     def __init__(self) -> None:
         super().__init__()

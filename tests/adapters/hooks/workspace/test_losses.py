@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from stateguard import limits
+from stateguard_adapters.workspace.files import projects
 from stateguard_adapters.workspace.guarding import ledger_updates, workspace
 from stateguard_adapters.workspace.history import listing, retention, scan
 from tests.support.agent_scenarios import REFUSED, named_reads, wait_for
@@ -484,3 +485,13 @@ def test_git_is_not_started_once_for_each_file_of_a_command(claude, app, monkeyp
     monkeypatch.setattr(subprocess, "run", lambda words, **options: started.append(words[0]) or run(words, **options))
     passes(claude, write_all.replace("{}", "second"))
     assert 0 < started.count("git") < 20
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_project"), [("/run/media/me/stick/app", True), ("/run", False), ("/etc/x", False)]
+)
+def test_a_repository_on_a_removable_drive_is_a_project_and_the_systems_folders_are_not(
+    folder, is_project, monkeypatch
+):
+    monkeypatch.setattr(projects, "top_of", lambda path: folder)
+    assert (projects.repository_of(folder) == folder) is is_project

@@ -19,13 +19,13 @@ export const Stateguard = async ({ client, directory }) => {
   }
   const call = (tool, id, input) => ({ tool_name: tool, tool_use_id: id, tool_input: input });
 
-  async function waitForTurn(tool, session) {
-    if (!WRITING_TOOLS.has(tool)) return () => {};
-    let end;
+  async function start(tool, session, id) {
     const earlier = lastWrite.get(session);
-    lastWrite.set(session, new Promise((resolve) => (end = resolve)));
+    const ended = new Promise((resolve) => running.set(id, resolve));
+    if (!WRITING_TOOLS.has(tool)) return;
+    lastWrite.set(session, ended);
     await earlier;
-    return end;
+    if (!running.has(id)) throw new Error("The call was aborted while it waited for another.");
   }
   function finish(id) {
     running.get(id)?.();
@@ -40,7 +40,7 @@ export const Stateguard = async ({ client, directory }) => {
       await hook("BeforeModel", sessionID);
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      running.set(callID, await waitForTurn(tool, sessionID));
+      await start(tool, sessionID, callID);
       const { refusal } = await hook("PreToolUse", sessionID, call(tool, callID, args));
       if (!refusal) return;
       finish(callID);
