@@ -6,7 +6,9 @@ WINDOWS_PYTHON ?= 3.14
 WINDOWS_ENV := $(WINDOWS)/$(WINDOWS_PYTHON)
 WINDOWS_TESTS ?= @tests/platforms/windows.txt
 WINDOWS_GIT := $(WINDOWS)/git
-WINE := WINEPREFIX=$(WINDOWS)/prefix WINEPATH=Z:$(WINDOWS_GIT)/bin WINEDEBUG=-all PYTHONIOENCODING=utf-8 wine
+# Without bytecode, each of the many processes would compile its imports again.
+WINE := WINEPREFIX=$(WINDOWS)/prefix WINEPATH=Z:$(WINDOWS_GIT)/bin WINEDEBUG=-all \
+	PYTHONIOENCODING=utf-8 PYTHONDONTWRITEBYTECODE= wine
 MINGW := x86_64-w64-mingw32
 
 # Wine 8 lacks two things. Extensions in Rust take random bytes from a library that here forwards to the older call,
