@@ -33,6 +33,22 @@ def eventually(condition, seconds=PATIENCE):
     return outcome
 
 
+class Clock:
+    """A clock that stands still until the test moves it. In `constants` it replaces a module's `time`."""
+
+    def __init__(self, folder):
+        self._file, self._now = folder / "clock", 0
+        self.advance(0)
+
+    def advance(self, seconds):
+        self._now += seconds
+        (draft := self._file.with_suffix(".new")).write_text(str(self._now))
+        draft.replace(self._file)
+
+    def __str__(self):
+        return f"types.SimpleNamespace(monotonic=lambda: float(pathlib.Path({str(self._file)!r}).read_text()))"
+
+
 class Proxy:
     def __init__(self, process, log):
         self.process, self._log = process, log
@@ -49,7 +65,7 @@ class Proxy:
 def listening(*arguments, listen="0", constants=None, **options):
     """`stateguard proxy --listen`. At the end it must have written no traceback, and nothing on stdout.
 
-    `constants` replaces limits and delays of the HTTP package, as in `{"callers.MOST_CALLERS": 2}`.
+    `constants` replaces limits and delays of the HTTP package, as in `{"callers.limits.HTTP_CALLERS": 2}`.
     """
     command = [STATEGUARD, "proxy", "--name", "records", "--listen", listen, *map(str, arguments)]
     with serving(command, constants, **options) as proxy:
@@ -62,7 +78,7 @@ def serving(command, constants=None, **options):
     with tempfile.TemporaryDirectory() as folder:
         if constants:
             modules = ", ".join({name.partition(".")[0] for name in constants})
-            lines = [f"from stateguard_adapters.mcp.http.server import {modules}"]
+            lines = ["import pathlib, types", f"from stateguard_adapters.mcp.http.server import {modules}"]
             lines += [f"{name}; {name} = {value}" for name, value in constants.items()]  # a wrong name is an error
             Path(folder, "sitecustomize.py").write_text("\n".join(lines))
             options["env"] = options.get("env", os.environ) | {"PYTHONPATH": folder}

@@ -6,13 +6,13 @@ import contextlib
 import glob
 import os
 import sys
-from fnmatch import fnmatchcase
 from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import read_text
 from stateguard_adapters.clients.editing.json_document import JsonDocument
 from stateguard_adapters.clients.entry import ServerEntry
+from stateguard_adapters.mcp.pins.launch import fits
 
 MANAGED_FOLDER = {
     "darwin": "/Library/Application Support/ClaudeCode",
@@ -44,7 +44,7 @@ class AllowList:
         def matches(rules: list[dict[str, Any]], key: str, value: object) -> bool:
             listed = [rule[key] for rule in rules if key in rule]
             if key == "serverUrl":
-                return any(_fits(str(value), str(pattern)) for pattern in listed)
+                return any(_url_fits(str(value), str(pattern)) for pattern in listed)
             return value in listed
 
         if matches(self._denied, key, value) or matches(self._denied, "serverName", entry.name):
@@ -54,10 +54,10 @@ class AllowList:
         return not self.files or matches(self._allowed, "serverName", entry.name)
 
 
-def _fits(url: str, pattern: str) -> bool:
-    """Only `*` is special, and a pattern without a path stands for every path."""
-    pattern = pattern.lower().replace("[", "[[]").replace("?", "[?]")
-    return fnmatchcase(url.lower(), pattern) or (pattern.count("/") == 2 and fnmatchcase(url.lower(), pattern + "/*"))
+def _url_fits(url: str, pattern: str) -> bool:
+    """A pattern without a path stands for every path."""
+    url, pattern = url.lower(), pattern.lower()
+    return fits(url, pattern) or (pattern.count("/") == 2 and fits(url, pattern + "/*"))
 
 
 def _settings(path: str) -> dict[str, Any]:

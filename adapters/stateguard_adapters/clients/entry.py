@@ -84,17 +84,19 @@ class ServerEntry:
 
     def prepend(self, words: Sequence[str]) -> None:
         """Put words before the command line. The old ones keep their spelling."""
+        added: list[object] = list(words)
         if program := self._program_path:
-            self.document.prepend(self.args_path, [*words[1:], self.document.spelled(program)])
+            added = [*words[1:], self.document.spelled(program)]
             self.document.set(program, words[0])
-        else:
-            self.document.prepend(self.args_path, words)
+        for word in reversed(added):
+            self.document.insert((*self.args_path, 0), word)
 
     def drop(self, count: int) -> None:
         """Undo `prepend`."""
         if program := self._program_path:
             self.document.set(program, self.document.spelled(self.word_path(count)))
-        self.document.drop(self.args_path, count)
+        for _ in range(count):
+            self.document.remove((*self.args_path, 0))
 
     def remove_if_empty(self, path: KeyPath) -> None:
         """Remove an array or object that `wrap` added, unless it has gained an item or a comment."""

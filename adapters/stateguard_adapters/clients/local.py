@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from stateguard_adapters.clients.catalog import Client
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry
 from stateguard_adapters.clients.proxy_call import ProxyCall, launcher_for, restore_option
+from stateguard_adapters.mcp.pins.launch import fits
 
 _UNPINNED = "--unpinned-arg"
 
@@ -48,7 +48,7 @@ def refreshed_options(client: Client, call: ProxyCall) -> list[str]:
     """The options, with exemptions that fit the command after an edit. One that the user added stays if it fits."""
     old, wanted = call.values(_UNPINNED), _exemptions(client, call.command)
     filled = {value.partition("=")[0] for value in wanted}
-    wanted += [value for value in old if value.partition("=")[0] not in filled and _fits(value, call.command)]
+    wanted += [value for value in old if value.partition("=")[0] not in filled and _still_applies(value, call.command)]
     return call.options if set(wanted) == set(old) else [*call.without(_UNPINNED), *_flags(wanted)]
 
 
@@ -58,12 +58,12 @@ def _exemptions(client: Client, argv: Sequence[str]) -> list[str]:
     return [f"{index}={'*'.join(literal)}" for index, literal in enumerate(parts) if len(literal) > 1]
 
 
-def _fits(exemption: str, argv: Sequence[str]) -> bool:
+def _still_applies(exemption: str, argv: Sequence[str]) -> bool:
     index, _, pattern = exemption.partition("=")
     if pattern and not pattern.strip("*"):  # written for a placeholder, and it would fit whatever has moved in
         return False
     words = {str(number): word for number, word in enumerate(argv)}
-    return index in words and fnmatchcase(words[index], pattern.replace("[", "[[]") or "*")
+    return index in words and fits(words[index], pattern or "*")
 
 
 def _flags(exemptions: Sequence[str]) -> list[str]:

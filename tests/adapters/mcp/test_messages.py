@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from hypothesis import given, settings
@@ -44,9 +45,17 @@ def test_no_envelope_that_is_relayed_can_be_read_in_two_ways(pairs):
 @given(st.lists(st.text("a{", min_size=1, max_size=30)), st.integers(1, 40))
 def test_lines_come_out_whole_however_they_are_cut_and_long_ones_are_marked(lines, size):
     stream = "".join(f"{line}\n" for line in lines).encode()
-    chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
-    with mock.patch.object(pipes, "_chunks", return_value=chunks), mock.patch.object(limits, "MESSAGE_BYTES", 20):
-        found = [None if isinstance(line, pipes.Oversized) else line.decode() for line in pipes.read_lines(0)]
+    reader, writer = os.pipe()
+
+    def write_in_pieces():
+        with open(writer, "wb", 0) as pipe:
+            for start in range(0, len(stream), size):
+                pipe.write(stream[start : start + size])
+
+    with ThreadPoolExecutor() as pool, mock.patch.object(limits, "MESSAGE_BYTES", 20):
+        pool.submit(write_in_pieces)
+        found = [None if isinstance(line, pipes.Oversized) else line.decode() for line in pipes.read_lines(reader)]
+    os.close(reader)
     assert found == [line if len(line) <= 20 else None for line in lines]
 
 
@@ -54,13 +63,12 @@ def test_an_empty_non_blocking_pipe_is_waited_for_and_left_open():
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
     os.write(writer, b'{"first": 1}\n')
-
-    def more_comes(*_):
-        os.write(writer, b"{}\n")
-        os.close(writer)
-
-    with mock.patch.object(pipes.select, "select", side_effect=more_comes):
-        assert list(pipes.read_lines(reader)) == [b'{"first": 1}', b"{}"]
+    lines = pipes.read_lines(reader)
+    assert next(lines) == b'{"first": 1}'
+    assert os.get_blocking(reader)  # or else the empty pipe would look like the end of the input
+    os.write(writer, b"{}")
+    os.close(writer)
+    assert list(lines) == [b"{}"]
     os.close(reader)
 
 

@@ -2,9 +2,11 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from stateguard_adapters.mcp.pins import listing
 from stateguard_adapters.mcp.pins.listing import LATE_TOOLS_VARIABLE
 from tests.support.mcp_wire import ECHO, proxied, puppet_show
 from tests.support.programs import stateguard
@@ -49,8 +51,21 @@ def changed_entries(tmp_path, **descriptions):
     return [change["entry"] for change in json.loads(stateguard("diff", "--json").stdout)["servers"][0]["changes"]]
 
 
-def test_first_use_waits_for_the_tools_that_come_late(command, monkeypatch):
+@pytest.mark.parametrize(("added_at", "found", "waited"), [([], 0, 2), ([1.5, 3, 5.5], 2, 5), (range(1, 99), 6, 6)])
+def test_by_default_the_wait_ends_after_two_quiet_seconds_or_six_in_all(monkeypatch, added_at, found, waited):
+    pauses = []
     monkeypatch.delenv(LATE_TOOLS_VARIABLE, raising=False)
+    monkeypatch.setattr(listing, "time", SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses)))
+
+    def ask(*_):
+        return {"result": {"tools": [{"name": str(moment)} for moment in added_at if moment <= sum(pauses)]}}
+
+    assert len(listing.all_tools(ask, {"tools": {"listChanged": True}}, 30)) == found
+    assert sum(pauses) == waited
+
+
+def test_first_use_waits_for_the_tools_that_come_late(command, monkeypatch):
+    monkeypatch.setenv(LATE_TOOLS_VARIABLE, "0.4")
     with proxied(command) as client:
         assert [tool["name"] for tool in client.tools()] == ["early", "late"]
     assert stateguard("diff", "--offline").returncode == 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -97,16 +97,6 @@ class JsonDocument:
     def remove(self, path: KeyPath) -> None:
         """Remove a key or an element. Comments around it stay."""
         take(*self._existing(path))
-
-    def prepend(self, path: KeyPath, values: Sequence[object]) -> None:
-        """Add elements at the start of an array, creating it if need be."""
-        for value in reversed(values):
-            self.insert((*path, 0), value)
-
-    def drop(self, path: KeyPath, count: int) -> None:
-        """Remove the first elements of an array."""
-        for _ in range(count):
-            self.remove((*path, 0))
 
     def rename(self, path: KeyPath, key: str) -> None:
         """Give a value another key, where it stands."""

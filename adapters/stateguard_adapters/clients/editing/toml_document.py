@@ -9,7 +9,7 @@ import contextlib
 import copy
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from stateguard import Misuse
 from stateguard.adapter import parse_toml, visible
 from stateguard_adapters.clients.editing.document import KeyPath, Spelled, dotted
 from stateguard_adapters.clients.editing.toml_syntax import Outline, Span
-from stateguard_adapters.clients.editing.tree import Container, Item, Style, put, spell, take
+from stateguard_adapters.clients.editing.tree import Item, Style, put, spell, take
 
 Splice = tuple[int, int, str]
 
@@ -114,24 +114,6 @@ class TomlDocument:
         else:
             raise self._unsupported(path)
 
-    def prepend(self, path: KeyPath, values: Sequence[object]) -> None:
-        """Add elements at the start of an array, creating it if need be."""
-        if self.get(path) is None:
-            self.insert(path, values)
-            return
-        array = self._array(path)
-        for value in reversed(values):
-            put(array, 0, Item("", _write(value)), self._style, "", spread=False)
-        self.set(path, Spelled(spell(array)))
-
-    def drop(self, path: KeyPath, count: int) -> None:
-        """Remove the first elements of an array."""
-        self._turn_to(path)
-        array = self._array(path)
-        for _ in range(count):
-            take(array, 0)
-        self.set(path, Spelled(spell(array)))
-
     def rename(self, path: KeyPath, key: str) -> None:
         """Give a value another key, in the quotes that the old one had."""
         self._turn_to(path[:-1])
@@ -211,11 +193,6 @@ class TomlDocument:
         if path not in self._outline.values:
             raise self._unsupported(path)
         return self._outline.values[path]
-
-    def _array(self, path: KeyPath) -> Container:
-        if path not in self._outline.brackets:
-            raise self._unsupported(path)
-        return copy.deepcopy(self._outline.brackets[path].container)
 
     def _statements_of(self, path: KeyPath) -> list[Span]:
         return [statement for statement in self._outline.statements if statement.path[: len(path)] == path]

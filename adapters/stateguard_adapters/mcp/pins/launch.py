@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from stateguard import Misuse, Snapshot
@@ -31,8 +32,8 @@ def observe_launch(lock_path: str, command: Sequence[str], url: str | None, unpi
     given = [url] if url else list(command)
     words = [_portable(word, places) for word in masked(given)]
     for exemption in unpinned:
-        index, pattern = parse_exemption(exemption)
-        if index < len(given) and _matches(given[index], pattern):
+        index, pattern = _parse_exemption(exemption)
+        if index < len(given) and fits(given[index], pattern):
             words[index] = _UNPINNED + _portable(masked([pattern])[0], places) + "}"
     if url:
         return Launch({"url": words[0]})
@@ -45,17 +46,16 @@ def observe_launch(lock_path: str, command: Sequence[str], url: str | None, unpi
     return Launch({**pin, "script": script.facets["content"]}, script)
 
 
-def parse_exemption(text: str) -> tuple[int, str]:
+def _parse_exemption(text: str) -> tuple[int, str]:
     index, equals, pattern = text.partition("=")
     if not re.fullmatch(r"[0-9]{1,6}", index):
         raise Misuse(f"an unpinned argument is INDEX or INDEX=PATTERN, such as 2=--root=*, not '{visible(text)}'")
     return int(index), pattern if equals else "*"
 
 
-def _matches(word: str, pattern: str) -> bool:
-    from fnmatch import fnmatchcase
-
-    return fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", pattern))
+def fits(text: str, pattern: str) -> bool:
+    """Whether a text matches a pattern in which `*` stands for anything, and nothing else is special."""
+    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern))
 
 
 def _script(path: str) -> Snapshot:

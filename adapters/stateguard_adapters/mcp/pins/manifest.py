@@ -6,7 +6,6 @@ import re
 import threading
 import time
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from stateguard_adapters.mcp.pins.entries import (
     EntryName,
     Kind,
 )
+from stateguard_adapters.mcp.pins.launch import fits
 from stateguard_adapters.mcp.pins.listing import list_pages, server_info, with_meta
 from stateguard_adapters.mcp.pins.notice import review_advice
 from stateguard_adapters.mcp.pins.pinned_server import Comparison, PinnedServer
@@ -232,4 +232,4 @@ def _stands_in_the_way(drift: Drift, uri: str) -> bool:
     """Whether a drift blocks the reading of a URI. A new template, which nobody was shown, does not."""
     if drift.entry.kind != TEMPLATES.name or drift.pinned is None:
         return drift.entry == INFO
-    return fnmatchcase(uri, re.sub(r"\{[^{}]*\}|[\[?]", lambda part: "*" if len(part[0]) > 1 else "?", drift.entry.key))
+    return fits(uri, re.sub(r"\{[^{}]*\}", "*", drift.entry.key))

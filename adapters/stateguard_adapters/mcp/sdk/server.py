@@ -54,6 +54,8 @@ def guard_server(
 
 
 class _Middleware:
+    """Finds the conversation that a request belongs to, and takes its calls through the guard."""
+
     def __init__(self, name: str, guard: ToolGuard, scope: Callable[[Any], str] | None) -> None:
         self._name = name
         self._guard = guard

@@ -51,6 +51,8 @@ class _Filtered(Exchange, ABC):
 
 
 class Introduction(_Filtered):
+    """The opening request of either era, whose result holds the server's name, version and instructions."""
+
     def __init__(self, context: Context, request: Message, manifest: Manifest) -> None:
         super().__init__(context, request)
         self._manifest = manifest
@@ -74,6 +76,8 @@ class Introduction(_Filtered):
 
 
 class Listing(_Filtered):
+    """The client's request for one page of a list. First use pins the whole list before it."""
+
     def __init__(self, context: Context, request: Message, ask: Ask, manifest: Manifest) -> None:
         super().__init__(context, request)
         self._manifest = manifest

@@ -20,6 +20,8 @@ from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
 
 
 class PinnedCall(Call):
+    """The server is asked for its list first, unless `--max-list-age` allows an earlier one."""
+
     def __init__(self, context: Context, request: Message, ask: Ask, manifest: Manifest) -> None:
         self._manifest = manifest
         self._requester = requester = manifest.requester(request, ask)

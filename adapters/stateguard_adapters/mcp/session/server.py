@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class GuardedServer(PinnedServer):
-    """Joins the pins to the guard of the state behind the server."""
+    """Joins the pins to the guard of the state behind the server.
+
+    It imports the session and that guard late, so that a proxy starts its server first and both load at the same time.
+    """
 
     def session(
         self, scope: str | None = None, *, pools: Sequence[str] = (), file_scope: str = "", joins_hooks: bool = False

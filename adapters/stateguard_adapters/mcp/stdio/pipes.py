@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
-import mmap
 import os
 import select
 import sys
@@ -18,7 +16,6 @@ from stateguard_adapters.mcp.wire.messages import BadMessage, Message, from_clie
 
 _CHUNK = 1 << 16
 _EDGE = 500
-_BRACE = ord("{")
 
 
 class Oversized(NamedTuple):
@@ -29,28 +26,19 @@ class Oversized(NamedTuple):
 
 def read_lines(fd: int) -> Iterator[bytes | Oversized]:
     """Each line that is not blank, until the other side closes. Memory stays bounded whatever comes."""
-    parts: list[bytes] = []
-    size = 0
-    for chunk in _chunks(fd):
-        if not size and chunk[0] == _BRACE and chunk.find(b"\n") == len(chunk) - 1 <= limits.MESSAGE_BYTES:
-            yield chunk[:-1]  # the usual case: one whole message
-            continue
-        start = 0
-        while (end := chunk.find(b"\n", start)) >= 0:  # far quicker than split() over a long line
-            line, size = b"".join([*parts, chunk[start:end]]), size + end - start
-            if size > limits.MESSAGE_BYTES:
-                yield Oversized(line[:_EDGE] + line[-_EDGE:])
+    with contextlib.suppress(OSError), open(fd, "rb", _CHUNK, closefd=False) as pipe:
+        if sys.platform != "win32":
+            os.set_blocking(fd, True)  # it may have been handed over in the other mode
+        while line := pipe.readline(limits.MESSAGE_BYTES + 1):
+            if len(line := line.removesuffix(b"\n")) > limits.MESSAGE_BYTES:
+                start, end = line[:_EDGE], line[-_EDGE:]
+                while line and not line.endswith(b"\n"):
+                    line = pipe.readline(_CHUNK)
+                    end = (end + line)[-_EDGE:]
+                yield Oversized(start + end)
             elif line and not line.isspace():
-                parts.clear()
                 yield line
-            line, parts, size, start = b"", [], 0, end + 1
-        if start < len(chunk):
-            parts.append(chunk[start:])
-            if (size := size + len(chunk) - start) > limits.MESSAGE_BYTES:
-                kept = b"".join(parts)
-                parts = [kept[:_EDGE], kept[-_EDGE:]]
-    if size <= limits.MESSAGE_BYTES and (last := b"".join(parts)).strip():
-        yield last
+            del line  # a large one would be held while the next arrives
 
 
 def read_client(fd: int, reply: Callable[[Message], object]) -> Iterator[Message]:
@@ -62,16 +50,6 @@ def read_client(fd: int, reply: Callable[[Message], object]) -> Iterator[Message
             yield from_client(line)
         except BadMessage as fault:
             reply(fault.reply)
-
-
-def _chunks(fd: int) -> Iterator[bytes]:
-    """All through one buffer: `os.read` would allocate a whole chunk and shrink it, which fragments the heap."""
-    with contextlib.suppress(OSError), io.FileIO(fd, closefd=False) as pipe, mmap.mmap(-1, _CHUNK) as buffer:
-        while (size := pipe.readinto(buffer)) != 0:
-            if size is None:  # the descriptor was handed over in non-blocking mode
-                select.select([fd], [], [])
-            else:
-                yield buffer[:size]
 
 
 def write_line(fd: int, line: bytes) -> None:

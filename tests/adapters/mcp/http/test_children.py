@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.http_proxy import LEGACY, MODERN, PATIENCE, Client, eventually, listening, refused, text_of
+from tests.support.http_proxy import LEGACY, MODERN, PATIENCE, Client, Clock, eventually, listening, refused, text_of
 
 CHATTY = """
     import json, os, sys
@@ -148,8 +148,9 @@ def test_other_credentials_get_another_process_and_cannot_enter_a_session(chatty
 
 
 @pytest.mark.parametrize("ending", ["delete", "idle", signal.SIGTERM, signal.SIGKILL])
-def test_neither_the_launcher_nor_the_server_is_left_behind(chatty, ending):
-    with listening("--idle-timeout", 3 if ending == "idle" else 600, *chatty) as proxy:
+def test_neither_the_launcher_nor_the_server_is_left_behind(chatty, ending, tmp_path):
+    clock = Clock(tmp_path)
+    with listening(*chatty, constants={"server_copy.time": clock, "children._REAP_SECONDS": 0.05}) as proxy:
         client = Client(proxy.url, LEGACY)
         standing = client.send("GET")
         pids = client.call("about")["pids"]
@@ -157,7 +158,9 @@ def test_neither_the_launcher_nor_the_server_is_left_behind(chatty, ending):
         standing.close()
         if ending == "delete":
             assert client.send("DELETE").status == 200
-        elif ending != "idle":
+        elif ending == "idle":
+            eventually(lambda: clock.advance(3600) or not any(map(alive, pids)))
+        else:
             proxy.process.send_signal(ending)
             assert proxy.process.wait(PATIENCE) == (0 if ending == signal.SIGTERM else -signal.SIGKILL)
         eventually(lambda: not any(map(alive, pids)), 30)
@@ -174,16 +177,21 @@ def test_the_number_of_processes_is_bounded(chatty):
         assert Client(proxy.url, LEGACY).call("about")
 
 
-def test_the_process_that_has_been_idle_longest_makes_room_and_one_in_use_never_does(chatty):
-    with listening("--max-children", 3, *chatty, constants={"children._EVICTABLE_SECONDS": 1e-9}) as proxy:
+def test_the_process_that_has_been_idle_longest_makes_room_and_one_in_use_never_does(chatty, tmp_path):
+    clock = Clock(tmp_path)
+    with listening("--max-children", 3, *chatty, constants={"server_copy.time": clock}) as proxy:
         listener, idlest, idle = (Client(proxy.url, LEGACY) for _ in range(3))
         streams = [listener.send("GET")]
-        pids = [client.call("about")["pids"] for client in (listener, idlest, idle)]
+        pids = []
+        for client in (listener, idlest, idle):
+            pids.append(client.call("about")["pids"])
+            clock.advance(61)
         newcomer = Client(proxy.url, LEGACY)
         eventually(lambda: not any(map(alive, pids[1])))
         assert idlest.post(idlest.calling("about")).status == 404
         assert [client.call("about")["pids"] for client in (listener, idle)] == [pids[0], pids[2]]
         streams += [hold(client, "me") for client in (idle, newcomer)]
+        clock.advance(61)
         late = Client(proxy.url, LEGACY, greet=False)
         assert late.post(late.message("initialize")).status == 503
 

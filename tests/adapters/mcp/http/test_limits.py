@@ -26,7 +26,7 @@ def test_a_body_that_stalls_is_given_up_and_its_connection_closed(server):
 
 def test_streams_beyond_the_limit_are_refused_while_calls_go_on(server, era):
     server.on["subscriptions/listen"] = lambda request: (request.write(": open\n\n"), server.stopped.wait())
-    with listening("--url", server.url, constants={"gateway.MOST_STANDING_STREAMS": 2}) as proxy:
+    with listening("--url", server.url, constants={"gateway.limits.STANDING_STREAMS": 2}) as proxy:
         client = Client(proxy.url, era)
 
         def listen():
@@ -43,7 +43,7 @@ def test_streams_beyond_the_limit_are_refused_while_calls_go_on(server, era):
 def test_a_busy_caller_keeps_its_place_and_an_idle_one_gives_it_up_but_not_its_ledger(server):
     proceed = threading.Event()
     server.on["work"] = lambda _: proceed.wait()
-    with listening("--url", server.url, constants={"callers.MOST_CALLERS": 2}) as proxy:
+    with listening("--url", server.url, constants={"callers.limits.HTTP_CALLERS": 2}) as proxy:
         reader, *busy = (Client(proxy.url, MODERN, {"Authorization": name}) for name in "abc")
         reader.call("read_record", id="a")
         server.records["a"] = "two"

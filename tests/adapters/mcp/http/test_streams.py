@@ -9,6 +9,7 @@ from tests.support.http_proxy import (
     MODERN,
     PATIENCE,
     Client,
+    Clock,
     eventually,
     listening,
     refused,
@@ -102,8 +103,8 @@ def test_a_lost_connection_of_a_session_cancels_nothing_and_keeps_its_lock(serve
 
 
 def test_a_write_keeps_its_lock_while_its_stream_is_resumed_and_loses_it_once_abandoned(server, tmp_path):
-    (tmp_path / "stateguard.toml").write_text("lock_timeout = 4\n")
-    constants = {"callers.RESUME_SECONDS": 2, "gateway._TIDY_SECONDS": 0.1}
+    (tmp_path / "stateguard.toml").write_text("lock_timeout = 0.5\n")
+    constants = {"callers.time": (clock := Clock(tmp_path)), "gateway._TIDY_SECONDS": 0.01}
     server.on["write_record"] = lambda request: request.params["arguments"]["value"] == 2 or request.write("id: 1\n\n")
     with listening("--url", server.url, cwd=tmp_path, constants=constants) as proxy:
         first, second = Client(proxy.url, LEGACY), Client(proxy.url, LEGACY)
@@ -112,8 +113,9 @@ def test_a_write_keeps_its_lock_while_its_stream_is_resumed_and_loses_it_once_ab
         with contextlib.closing(first.send("GET", headers={"Last-Event-ID": "of another stream"})):
             first.post(first.calling("write_record", id="a", value=1)).body()
             with contextlib.closing(first.send("GET", headers={"Last-Event-ID": "1"})):
+                clock.advance(60)
                 assert "locked" in text_of(second.call("write_record", id="a", value=2))
-            eventually(lambda: not refused(second.call("write_record", id="a", value=2)))
+            eventually(lambda: clock.advance(60) or not refused(second.call("write_record", id="a", value=2)))
 
 
 def test_an_expired_session_is_a_404_for_the_client_even_when_the_probe_meets_it_first(server, proxy):

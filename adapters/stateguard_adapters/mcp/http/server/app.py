@@ -24,7 +24,7 @@ from stateguard_adapters.mcp.http.client.posting import OAUTH_ADVICE
 from stateguard_adapters.mcp.http.replies import JSON, SESSION, Rejected
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.gateway import Gateway
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.upstream import tell, tell_seldom
 
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]+)")
@@ -106,7 +106,6 @@ class Probe:
 
 
 def application(gateway: Gateway, admission: Admission, store: Store, backend: Backend) -> ASGIApp:
-    told: list[bool] = []
     probes = (
         Probe("store", lambda: off_loop(lambda: store.get("health", "probe")), reuse=False),
         Probe("server", backend.probe),
@@ -121,9 +120,7 @@ def application(gateway: Gateway, admission: Admission, store: Store, backend: B
         return JSONResponse({"status": "ok"})
 
     async def sign_in(_: Request) -> Response:
-        if not told:
-            told.append(True)
-            tell(f"a client is looking for a way to sign in. {OAUTH_ADVICE}")
+        tell_seldom(f"a client is looking for a way to sign in. {OAUTH_ADVICE}")
         return JSONResponse({"error": "invalid_request", "error_description": f"stateguard: {OAUTH_ADVICE}"}, 404)
 
     async def elsewhere(_: Request, __: Exception) -> Response:

@@ -36,6 +36,8 @@ class Line(Protocol):
 
 
 class Backend(Protocol):
+    """Either `Passthrough`, for a URL, or `Children`, for a command."""
+
     def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> Line:
         """A line for a caller. `heard` gets the notifications that come with the guard's own requests."""
 
@@ -74,6 +76,8 @@ class Passthrough:
 
 
 class _PassthroughLine(PostingUpstream):
+    """The caller's own requests go on as they are, and the guard's are posted beside them."""
+
     async def forward(self, verb: str, headers: Headers, message: Message | None) -> Reply:
         return await self._endpoint.open(verb, headers, message.raw if message else b"")
 

@@ -18,21 +18,27 @@ from stateguard_adapters.mcp.http.server.handover import EndedSessions
 from stateguard_adapters.mcp.http.server.identity import Identity
 from stateguard_adapters.mcp.session.exchange import Exchange
 from stateguard_adapters.mcp.session.server import GuardedServer
-from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, Message, id_key
+from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, Ask, Message, id_key
 
 #: How long a request whose stream has ended keeps its locks, while no resumed stream waits for its response.
 RESUME_SECONDS = 30.0
-MOST_CALLERS = limits.HTTP_CALLERS
 # How long an idle caller is kept, and how long if nothing would be lost with it.
 _IDLE_SECONDS, _REPLACEABLE_IDLE_SECONDS = 600.0, 20.0
 _MOST_REPEATABLE = 32
 _MOST_EVENT_IDS = 100
 
 
-class ResumableStream:
-    """A request's stream through its resumptions. Use it in `with` for as long as a client reads it."""
+class OpenRequest:
+    """A request that has no response yet, through all the streams that may carry that.
 
-    def __init__(self) -> None:
+    Use it in `with` for as long as a client reads one of them.
+    """
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        #: A server could guess the id of a request that is still being verified, and must not get to answer it.
+        self.is_sent = False
+        #: The client names one of these when it resumes the stream.
         self.event_ids: deque[str] = deque(maxlen=_MOST_EVENT_IDS)
         self.readers = 0
         self._left = time.monotonic()
@@ -44,60 +50,57 @@ class ResumableStream:
         self.readers -= 1
         self._left = time.monotonic()
 
-    def is_abandoned(self, now: float) -> bool:
-        return not self.readers and now - self._left > RESUME_SECONDS
+    @property
+    def is_abandoned(self) -> bool:
+        return not self.readers and time.monotonic() - self._left > RESUME_SECONDS
 
 
 class Caller:
-    """A session's requests are tracked here and not with their connections, since a response may come on another."""
+    """A caller in one scope. It tracks a session's requests, since a response may come on another connection."""
 
     def __init__(self, identity: Identity, server: GuardedServer, backend: Backend) -> None:
         self.identity = identity
         self.session = server.session(identity.scope, pools=identity.pools, file_scope=identity.file_scope)
         self.mirrors = Mirrors()
         self.line = backend.line(identity.owner, self.mirrors, self.session.heard)
-        #: Still being verified. A server could guess the id of one, and must not get to answer it.
-        self.unsent: set[Exchange] = set()
+        #: How many of its HTTP requests are being served, and when the last one ended.
         self.requests = 0
         self.used = time.monotonic()
-        self._open: dict[str, Exchange] = {}
-        self._streams: dict[str, ResumableStream] = {}
+        self._open: dict[str, OpenRequest] = {}
         #: By the digest of a response, what the client got in its place; True if it got the response itself.
         self._repeatable: Recent[bytes, Message | Literal[True]] = Recent(_MOST_REPEATABLE)
 
     @property
-    def busy(self) -> bool:
-        return bool(self.requests) or not all(
-            stream.is_abandoned(time.monotonic()) for stream in self._streams.values()
-        )
+    def is_busy(self) -> bool:
+        return bool(self.requests) or not all(request.is_abandoned for request in self._open.values())
 
     @property
-    def is_replaceable(self) -> bool:
-        return not self.identity.session and self.session.is_replaceable
+    def is_outdated(self) -> bool:
+        is_replaceable = not self.identity.session and self.session.is_replaceable
+        patience = _REPLACEABLE_IDLE_SECONDS if is_replaceable else _IDLE_SECONDS
+        return not self.is_busy and time.monotonic() - self.used > patience
 
-    def check_id(self, request: Message) -> None:
-        if id_key(request.id) in self._open:
+    def open(self, message: Message, ask: Ask) -> OpenRequest:
+        """Take up a request. Clients without a session choose their ids independently, so theirs are not tracked."""
+        if self.find(message.id):
             raise Rejected(400, "this id belongs to a request of the session that has not been answered")
-
-    def track(self, exchange: Exchange, stream: ResumableStream) -> None:
+        request = OpenRequest(self.session.open(message, ask))
         if self.identity.session:
             if len(self._open) >= limits.REQUESTS_IN_FLIGHT:
-                self.drop(self._open[min(self._streams, key=lambda key: self._streams[key].readers)])
-            key = id_key(exchange.request.id)
-            self._open[key], self._streams[key] = exchange, stream
-            self.unsent.add(exchange)
+                self.drop(min(self._open.values(), key=lambda other: other.readers).exchange)
+            self._open[id_key(message.id)] = request
+        return request
 
-    def find(self, request_id: object) -> Exchange | None:
+    def find(self, request_id: object) -> OpenRequest | None:
         return self._open.get(id_key(request_id))
 
-    def stream_with(self, event_id: str | None) -> ResumableStream | None:
-        """The stream that a resumed stream continues, if it is that of an unanswered request."""
-        return next((stream for stream in self._streams.values() if event_id in stream.event_ids), None)
+    def resumed_by(self, event_id: str | None) -> OpenRequest | None:
+        """The unanswered request whose stream had this event, if there is one."""
+        return next((request for request in self._open.values() if event_id in request.event_ids), None)
 
     def drop(self, exchange: Exchange) -> None:
         """Give up a request, unless its response has come by another stream."""
-        if not self.identity.session or self.find(exchange.request.id) is exchange:
-            self._untrack(exchange)
+        if self._untrack(exchange) or not self.identity.session:
             exchange.cancel()
 
     async def finish(self, exchange: Exchange, response: Message, *, repeatable: bool = False) -> Message:
@@ -116,22 +119,23 @@ class Caller:
         given = self._repeatable.get(sha256(response.raw).digest())
         return response if given is True else given
 
-    def release_abandoned(self, now: float) -> None:
+    def release_abandoned(self) -> None:
         """Unlock for requests that nobody came back for. A late response is still filtered."""
-        for key, stream in self._streams.items():
-            if stream.is_abandoned(now):
-                self._open[key].cancel()
+        for request in self._open.values():
+            if request.is_abandoned:
+                request.exchange.cancel()
 
     def close(self) -> None:
-        for exchange in list(self._open.values()):
-            self.drop(exchange)
+        for request in list(self._open.values()):
+            self.drop(request.exchange)
         self.line.close()
         self.session.close()
 
-    def _untrack(self, exchange: Exchange) -> None:
-        if self._open.get(key := id_key(exchange.request.id)) is exchange:
-            del self._open[key], self._streams[key]
-            self.unsent.discard(exchange)
+    def _untrack(self, exchange: Exchange) -> bool:
+        request = self.find(exchange.request.id)
+        if is_tracked := request is not None and request.exchange is exchange:
+            del self._open[id_key(exchange.request.id)]
+        return is_tracked
 
 
 class Callers:
@@ -169,11 +173,9 @@ class Callers:
                 caller.close()
 
     def tidy(self) -> None:
-        now = time.monotonic()
         for caller in list(self._known.values()):
-            caller.release_abandoned(now)
-            patience = _REPLACEABLE_IDLE_SECONDS if caller.is_replaceable else _IDLE_SECONDS
-            if not caller.busy and now - caller.used > patience:
+            caller.release_abandoned()
+            if caller.is_outdated:
                 self.forget(caller)
 
     def close(self) -> None:
@@ -182,14 +184,14 @@ class Callers:
 
     def _recall(self, identity: Identity) -> Caller:
         if identity not in self._known:
-            if len(self._known) >= MOST_CALLERS:
+            if len(self._known) >= limits.HTTP_CALLERS:
                 self._make_room()
             self._known[identity] = Caller(identity, self._server, self._backend)
         self._known.move_to_end(identity)
         return self._known[identity]
 
     def _make_room(self) -> None:
-        if idle := next((caller for caller in self._known.values() if not caller.busy), None):
+        if idle := next((caller for caller in self._known.values() if not caller.is_busy), None):
             return self.forget(idle)
-        text = f"{MOST_CALLERS} callers are being served, which is the limit"
+        text = f"{limits.HTTP_CALLERS} callers are being served, which is the limit"
         raise Rejected(503, text, OVER_LIMIT, headers={"retry-after": "1"})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -20,6 +19,7 @@ from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 # When all places are taken, a copy that has been idle for this long makes room.
 _EVICTABLE_SECONDS = 60.0
+_REAP_SECONDS = 10.0
 
 
 class Children:
@@ -64,7 +64,7 @@ class Children:
         child = self._shared.get(owner) if session is None else self._sessions.get(session)
         if child is None or child.owner != owner:
             return None
-        child.used = time.monotonic()
+        child.note_use()
         return child
 
     async def start(self, owner: str, session: str | None) -> ServerCopy:
@@ -115,7 +115,7 @@ class Children:
 
     async def _reap(self) -> None:
         while True:
-            await asyncio.sleep(min(self._idle_seconds / 2, 10))
+            await asyncio.sleep(min(self._idle_seconds / 2, _REAP_SECONDS))
             for child in self._running():
                 if child.idle_seconds > self._idle_seconds:
                     self.stop(child)
@@ -125,6 +125,8 @@ class Children:
 
 
 class _ChildLine:
+    """A `Line` that answers as a server at a URL would, with sessions of its own making."""
+
     def __init__(self, children: Children, owner: str, mirrors: Mirrors) -> None:
         self.headers: Headers = {}
         self._children = children

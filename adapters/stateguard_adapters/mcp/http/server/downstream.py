@@ -19,6 +19,8 @@ _STREAM_HEADERS = {"content-type": EVENT_STREAM, "cache-control": "no-cache, no-
 
 
 class Downstream:
+    """One ASGI request and its response."""
+
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.verb: str = scope["method"]
         self._raw_headers: list[tuple[bytes, bytes]] = scope["headers"]

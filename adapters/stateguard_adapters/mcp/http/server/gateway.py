@@ -20,7 +20,6 @@ from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
-MOST_STANDING_STREAMS = limits.STANDING_STREAMS
 _TIDY_SECONDS = 5.0
 _LARGE_BYTES = 1 << 20
 _STOPPED = Rejected(503, "the proxy stopped before the server answered; the call may have run", SERVER_GONE)
@@ -82,7 +81,7 @@ class Gateway:
         if self.stopping and (standing or (message and message.is_request)):
             raise Rejected(503, "the proxy is stopping", SERVER_GONE, headers={"retry-after": "1"})
         group = self._standing if standing else self._requests
-        most = MOST_STANDING_STREAMS if standing else limits.REQUESTS_IN_FLIGHT
+        most = limits.STANDING_STREAMS if standing else limits.REQUESTS_IN_FLIGHT
         if message and not message.is_request:
             most *= 2  # an answer or a cancellation is what lets a waiting request end
         if len(group) >= most:
@@ -94,10 +93,10 @@ class Gateway:
                 identity = await self._identify(headers, message)
                 client.added_headers = self._identifier.cookie_for(identity, headers)
                 with self._callers.serving(identity) as caller:
-                    if client.verb == "GET" and caller.stream_with(headers.get(LAST_EVENT)):
+                    if client.verb == "GET" and caller.resumed_by(headers.get(LAST_EVENT)):
                         self._standing.discard(client)  # it carries a call, which a stop must wait for
                         self._requests.add(client)
-                    caller.line.headers = self._identifier.standing(identity, headers)
+                    caller.line.headers = self._identifier.for_own_requests(identity, headers)
                     forwarded = self._identifier.forwarded(identity, headers, message)
                     await HttpRelay(self._callers, caller, client, forwarded, message).run()
                     return True

@@ -28,6 +28,7 @@ _MOST_REMARKS = 20
 class Identity(NamedTuple):
     """Digests and ids only. The credentials themselves stay with the request."""
 
+    #: Who it is: its credentials, or what `--caller-header` says.
     owner: str
     credentials: str
     #: All that a client has in common from one session to its next.
@@ -49,6 +50,8 @@ class Identity(NamedTuple):
 
 
 class Identifier:
+    """Finds a request's `Identity`, and chooses the headers that go on to the server."""
+
     def __init__(self, scope: str | None, passed: Iterable[str], caller_header: str | None) -> None:
         self._scope = scope
         self._credentials = sorted({*CREDENTIALS, *map(settable, passed)})
@@ -91,16 +94,16 @@ class Identifier:
             return {}
         return {"set-cookie": f"stateguard-client={os.urandom(16).hex()}; HttpOnly; SameSite=Strict"}
 
-    def standing(self, identity: Identity, headers: Headers) -> Headers:
+    def for_own_requests(self, identity: Identity, headers: Headers) -> Headers:
         """The headers for the guard's own requests in this caller's name."""
-        standing = {name: headers[name] for name in (*self._credentials, VERSION) if name in headers}
+        own = {name: headers[name] for name in (*self._credentials, VERSION) if name in headers}
         if identity.server_session:
-            standing[SESSION] = identity.server_session
-        return standing
+            own[SESSION] = identity.server_session
+        return own
 
     def forwarded(self, identity: Identity, headers: Headers, message: Message | None) -> Headers:
         """The headers with which the caller's own request goes on."""
-        forwarded = self.standing(identity, headers)
+        forwarded = self.for_own_requests(identity, headers)
         for name, value in headers.items():
             if name in _HARMLESS or (name.startswith("mcp-") and name != SESSION):
                 forwarded[name] = value

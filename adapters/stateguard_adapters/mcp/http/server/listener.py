@@ -78,6 +78,8 @@ def parse_listen(text: str) -> tuple[str, int]:
 
 
 class _Service(uvicorn.Server):
+    """A server that stops in our own way: standing streams end at once, and calls get their grace."""
+
     def __init__(self, config: uvicorn.Config, gateway: Gateway, grace: float) -> None:
         super().__init__(config)
         self._gateway = gateway

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import math
 import time
 from functools import partial
 
 from stateguard.adapter import off_loop, unverified
 from stateguard_adapters.mcp.http.replies import LAST_EVENT, SESSION, Headers, Rejected, Reply
-from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, ResumableStream
+from stateguard_adapters.mcp.http.server.callers import RESUME_SECONDS, Caller, Callers, OpenRequest
 from stateguard_adapters.mcp.http.server.downstream import Downstream
 from stateguard_adapters.mcp.http.sse import Event
 from stateguard_adapters.mcp.session.exchange import Exchange
@@ -31,6 +32,8 @@ _UNKNOWN_REQUEST = "stateguard: this response cannot be checked, since its reque
 
 
 class HttpRelay:
+    """Serves one HTTP request: a POST with a `message`, a GET for a stream, or a DELETE of the session."""
+
     def __init__(
         self, callers: Callers, caller: Caller, client: Downstream, headers: Headers, message: Message | None
     ) -> None:
@@ -41,23 +44,28 @@ class HttpRelay:
         self._message = message
         #: The request of this POST, for as long as it has no response.
         self._own: Exchange | None = None
+        #: The request whose stream this is, from its start or resumed.
+        self._carried: OpenRequest | None = None
         self._resumed = message is None and LAST_EVENT in headers
+        #: Whether the client can come back for the rest of the stream.
         self._resumable = self._resumed
-        self._resumable_stream = (
-            caller.stream_with(headers[LAST_EVENT]) if self._resumed else None
-        ) or ResumableStream()
+        #: The guard's own requests that the server has rejected as it would the caller's.
         self._turned_away: dict[str, Rejected] = {}
 
     async def run(self) -> None:
         """Raises `Rejected` for the client to be told."""
         message = self._message
         try:
-            with self._resumable_stream:
-                if message and message.is_request:
-                    if answer := await self._admit(message):
-                        return await self._reply(answer)
-                elif message:
-                    self._notice(message)
+            if message and message.is_request:
+                self._carried = self._caller.open(message, self._ask)
+                self._own = self._carried.exchange
+            elif message:
+                self._take_note(message)
+            elif self._resumed:
+                self._carried = self._caller.resumed_by(self._headers[LAST_EVENT])
+            with self._carried or contextlib.nullcontext():
+                if self._carried and message and (answer := await self._admit(self._carried, message)):
+                    return await self._reply(answer)
                 await self._forward_in_time()
         except Rejected as failure:
             # A stream that breaks off is simply ended, if the client can ask for the rest.
@@ -69,18 +77,15 @@ class HttpRelay:
             if self._own and not self._resumable:
                 self._caller.drop(self._own)
 
-    async def _admit(self, request: Message) -> Reply | None:
-        caller = self._caller
-        caller.check_id(request)
-        self._own = exchange = caller.session.open(request, self._ask)
-        caller.track(exchange, self._resumable_stream)
+    async def _admit(self, opened: OpenRequest, request: Message) -> Reply | None:
+        """None if the request may go to the server, or else the reply to give in its place."""
+        caller, exchange = self._caller, opened.exchange
         if not caller.identity.modern:
             # In this era a lost connection cancels nothing: the call runs on, and must keep its locks while it does.
             self._client.patience = RESUME_SECONDS
-        answer = await off_loop(exchange.admit) if exchange.admit_blocks else exchange.admit()
-        caller.unsent.discard(exchange)
-        if answer:
+        if answer := await off_loop(exchange.admit) if exchange.admit_blocks else exchange.admit():
             return self._refusal(request, answer)
+        opened.is_sent = True
         try:
             if caller.identity.modern:
                 caller.mirrors.check(self._headers, request)
@@ -92,6 +97,7 @@ class HttpRelay:
         return None
 
     def _ask(self, method: str, params: Json, timeout: float) -> Json:
+        """An `Ask` in the caller's name, which keeps the statuses that the client should get."""
         try:
             response = self._caller.line.ask(method, params, timeout)
         except Rejected as failure:
@@ -112,13 +118,12 @@ class HttpRelay:
             return Reply.of(error_reply(request.id, REFUSED, text), failure.status, self._outward(failure.headers))
         return Reply.of(failure.response(request.id), failure.status, self._outward(failure.headers))
 
-    def _notice(self, message: Message) -> None:
+    def _take_note(self, message: Message) -> None:
         if not self._caller.session.allows(message):
             raise Rejected(400, f"{message.method} is a request, and needs an id")
-        if message.method == "notifications/cancelled" and (
-            exchange := self._caller.find(message.params.get("requestId"))
-        ):
-            exchange.cancel()
+        cancelled = message.params.get("requestId") if message.method == "notifications/cancelled" else None
+        if cancelled is not None and (request := self._caller.find(cancelled)):
+            request.exchange.cancel()
 
     async def _forward_in_time(self) -> None:
         """The handshake and lists have a deadline. A call may take as long as it likes."""
@@ -152,7 +157,7 @@ class HttpRelay:
     async def _pass_on_ledger(self, status: int) -> None:
         """A client that gets this status may start a new session at once, so the ledger must be ready for it."""
         identity, ended_sessions = self._caller.identity, self._callers.ended_sessions
-        if self._greets:
+        if self._is_handshake:
             step = ended_sessions.give_back if status != 200 else None
         elif self._client.verb == "DELETE":
             step = ended_sessions.retire if status < 300 else None
@@ -162,45 +167,54 @@ class HttpRelay:
             await off_loop(partial(step, identity))
 
     def _follow_session(self, reply: Reply) -> None:
+        """File the caller under the session that the server has just begun, or forget it if that has ended."""
         caller, identity = self._caller, self._caller.identity
         if not identity.session:
             return
-        if self._greets and reply.status == 200:
+        if self._is_handshake and reply.status == 200:
             if given := reply.headers.get(SESSION):
                 caller.line.headers[SESSION] = given
                 self._callers.rename(caller, identity._replace(server_session=given))
-        elif self._greets or reply.status == 404 or (self._client.verb == "DELETE" and reply.status < 300):
+        elif self._is_handshake or reply.status == 404 or (self._client.verb == "DELETE" and reply.status < 300):
             self._callers.forget(caller)
 
     @property
-    def _greets(self) -> bool:
+    def _is_handshake(self) -> bool:
         return self._message is not None and self._message.method == "initialize"
 
     def _outward(self, headers: Headers, reply: Reply | None = None) -> Headers:
+        """The server's headers for the client, with the session id that the client knows."""
         outward = {name: value for name, value in headers.items() if name != SESSION}
-        if reply and reply.status < 300 and self._caller.identity.session and (self._greets or SESSION in headers):
+        if (
+            reply
+            and reply.status < 300
+            and self._caller.identity.session
+            and (self._is_handshake or SESSION in headers)
+        ):
             outward[SESSION] = self._caller.identity.session_id
         return outward
 
     async def _screen_body(self, reply: Reply) -> bytes:
-        """An error's body goes on as it is, since clients read it to choose a protocol era."""
-        own, failed = self._own, reply.status >= 400
+        """What the client gets for a whole body. No result gets past without its request.
+
+        An error's body goes on as it is, since clients read it to choose a protocol era.
+        """
+        own, message, problem = self._own, None, "it is no response to this request"
         try:
-            response: Message | None = from_server(reply.body)
-            problem = "it is no response to this request"
+            message = from_server(reply.body)
         except BadMessage as fault:
-            response, problem = None, str(fault)
-        if own and response and response.method is None and id_key(response.id) == id_key(own.request.id):
-            return (await self._finish(own, response)).raw
-        if response and "result" not in response.data and response.method is None:
-            failed = True
-        elif failed and (response or reply.body.lstrip().startswith(b"[")):
-            return b""
-        if own and reply.status < 500 and failed:
+            problem = str(fault)
+        if message and message.method is None:
+            if own and id_key(message.id) == id_key(own.request.id):
+                return (await self._finish(own, message)).raw
+            is_an_error = "result" not in message.data
+        else:  # such as a gateway's error page; but a batch could hold results
+            is_an_error = reply.status >= 400 and not message and not reply.body.lstrip().startswith(b"[")
+        if own and is_an_error and reply.status < 500:
             await self._finish(own, error_reply(own.request.id, SERVER_GONE, f"HTTP {reply.status}"))
-        elif own and reply.body and not failed:
+        elif own and not is_an_error and reply.status < 400 and reply.body:
             raise Rejected(502, f"the server's reply was dropped: {problem}", SERVER_GONE)
-        return reply.body if failed else b""
+        return reply.body if is_an_error else b""
 
     async def _stream(self, reply: Reply) -> None:
         assert reply.events is not None
@@ -213,7 +227,8 @@ class HttpRelay:
                 if event.id and self._caller.identity.session and not client.gone:
                     # The client can come back for the rest, and the server keeps it only once this stream is closed.
                     self._resumable, client.patience = True, 0.0
-                    self._resumable_stream.event_ids.append(event.id.decode("latin-1").strip())
+                    if self._carried:
+                        self._carried.event_ids.append(event.id.decode("latin-1").strip())
                 if event.data:
                     message = await self._screen(event.data)
                     event = event._replace(data=message.raw) if message else Event(id=event.id, retry=event.retry)
@@ -243,8 +258,8 @@ class HttpRelay:
             return await self._finish(update, message) if update else message
         if self._own and id_key(message.id) == id_key(self._own.request.id):
             return await self._finish(self._own, message)
-        if (exchange := caller.find(message.id)) and exchange not in caller.unsent:
-            return await self._finish(exchange, message)
+        if (request := caller.find(message.id)) and request.is_sent:
+            return await self._finish(request.exchange, message)
         if self._resumed:
             return caller.repeat(message) or error_reply(message.id, REFUSED, _UNKNOWN_REQUEST)
         return message if message.id is None and "result" not in message.data else None

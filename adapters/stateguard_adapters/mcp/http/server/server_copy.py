@@ -78,7 +78,7 @@ class ServerCopy:
     def __init__(self, upstream: Upstream, owner: str, *, shared: bool) -> None:
         self.upstream = upstream
         self.owner = owner
-        self.used = time.monotonic()
+        self._used = time.monotonic()
         self._shared = shared
         self._numbers = itertools.count(1)
         self._streams: dict[str, _Stream] = {}
@@ -87,7 +87,10 @@ class ServerCopy:
 
     @property
     def idle_seconds(self) -> float:
-        return 0.0 if self._streams or self._standing else time.monotonic() - self.used
+        return 0.0 if self._streams or self._standing else time.monotonic() - self._used
+
+    def note_use(self) -> None:
+        self._used = time.monotonic()
 
     def start(self, loop: asyncio.AbstractEventLoop, on_end: Callable[[], object]) -> None:
         """Start the server. This alone is called off the event loop."""
@@ -140,7 +143,7 @@ class ServerCopy:
 
     def notify(self, message: Message) -> None:
         """Pass on a notification or a response of the session's client."""
-        self.used = time.monotonic()
+        self.note_use()
         if message.method != "notifications/cancelled":
             return self.upstream.send(message)
         for key, stream in list(self._streams.items()):
@@ -158,7 +161,7 @@ class ServerCopy:
         self._backlog.hand_over(stream)
 
         async def closed() -> None:
-            self.used = time.monotonic()
+            self.note_use()
             if self._standing is stream:
                 self._standing = None
 
@@ -172,14 +175,14 @@ class ServerCopy:
 
     def _cancel(self, key: str, notice: Message | None = None) -> None:
         if stream := self._streams.pop(key, None):
-            self.used = time.monotonic()
+            self.note_use()
             stream.put(None)
             notice = notice or notification("notifications/cancelled")
             self.upstream.send(_with(notice, "params", requestId=int(key)))
 
     def _answer(self, key: str, response: Message) -> None:
         if (stream := self._streams.pop(key, None)) and stream.request:
-            self.used = time.monotonic()
+            self.note_use()
             if META_SUBSCRIPTION in (meta := _meta(response.data.get("result"))):
                 response = _with(response, "result", _meta=meta | {META_SUBSCRIPTION: stream.request.id})
             stream.put(response.edited({**response.data, "id": stream.request.id}))
