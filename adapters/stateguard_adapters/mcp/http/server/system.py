@@ -1,9 +1,10 @@
-"""The socket on which the proxy listens, and what happens when the process runs out of file descriptors."""
+"""What a listening proxy needs of the operating system: its socket, enough file descriptors, and a steady heap."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import ctypes
 import errno
 import socket
 import sys
@@ -13,6 +14,7 @@ from stateguard import Misuse
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 _DESCRIPTORS = 16384
+_M_ARENA_MAX = -8
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
@@ -64,3 +66,14 @@ def allow_descriptors() -> None:
         if 0 <= soft < wanted:
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def share_one_heap() -> None:
+    """Keep glibc from giving threads heaps of their own, up to eight for each core.
+
+    Calls move between threads, so each heap would slowly grow to the most that it has ever held. Python runs one thread
+    at a time, and gains nothing from them.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError, OSError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
