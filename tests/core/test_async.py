@@ -111,5 +111,7 @@ def test_a_loop_that_stops_after_a_cancel_leaves_no_lock_behind():
     go_on.set()
     with guard.use(ticket) as held:
         assert held[stalling[1]] == 0
-    loop.run_until_complete(asyncio.sleep(0.01))  # lets the abandoned fetch be cancelled
+    loop.run_until_complete(asyncio.sleep(0))  # starts the abandoned fetch, which has been cancelled
+    for task in asyncio.all_tasks(loop):
+        loop.run_until_complete(asyncio.wait([task]))
     loop.close()

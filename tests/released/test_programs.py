@@ -65,9 +65,12 @@ def test_every_name_argument_and_flag_is_still_there(old, new, old_source):
     assert "stateguard.Guard.check" in was["names"] and "stateguard proxy --observe" in was["flags"]
     # A person who left this one out got an error, and an agent's call does not go through the parser.
     was["flags"]["stateguard hook argument 0"] |= {"required": True, "nargs": None}
-    # The changelog gives the upgrade step for this default.
+    # Only a guard makes these, and no doc shows their constructors.
+    for name in ("stateguard.Ticket", "stateguard.Watch", "stateguard.tools.Running"):
+        was["names"][name]["signature"] = None
+    # The changelog gives the upgrade steps for these defaults.
     for flag in was["flags"]:
-        if flag.endswith(" --assume-reads"):
+        if flag.endswith((" --assume-reads", " --sealed")):
             was["flags"][flag]["default"] = now["flags"][flag]["default"]
     assert [*broken_names(was["names"], now["names"]), *broken_flags(was["flags"], now["flags"])] == []
 

@@ -18,11 +18,18 @@ def open_store(where: str | os.PathLike[str] | Store | None) -> Store:
     """Open `memory:`, `sqlite:///PATH` or `postgresql://...`. A path object means SQLite."""
     if isinstance(where, Store):
         return where
-    if where in (None, "memory", "memory:", "memory://"):
+    where = "memory:" if where is None else where
+    url = "sqlite:///" + os.fspath(where) if isinstance(where, os.PathLike) else str(where)
+    store = _new_store(url)
+    store.url = url
+    return store
+
+
+def _new_store(url: str) -> Store:
+    if url in ("memory", "memory:", "memory://"):
         from stateguard.stores.memory import MemoryStore
 
         return MemoryStore()
-    url = "sqlite:///" + os.fspath(where) if isinstance(where, os.PathLike) else str(where)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")) not in ("", ":memory:"):
         from stateguard.stores.sqlite import SqliteStore
 

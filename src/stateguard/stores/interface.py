@@ -39,6 +39,8 @@ class Store(ABC):
     code `store_unavailable` if it cannot do its work. An expired row counts as missing.
     """
 
+    #: What it was opened with. It may hold a password.
+    url = ""
     #: Only a store that several machines share has one.
     log: SharedLog | None = None
     _asked_to_sweep = 0.0

@@ -25,7 +25,6 @@ from stateguard.stores import default_store_url, open_store
 from stateguard.tools.calls import Call, Depends, fingerprint
 from stateguard.tools.entry import LedgerEntry, Moment, View
 from stateguard.tools.expecting import expect, observe
-from stateguard.tools.gaps import Gaps
 from stateguard.tools.ledger import Ledger
 from stateguard.tools.plan import plan
 from stateguard.tools.recorder import Recorder
@@ -53,8 +52,7 @@ class ToolGuard:
     ) -> None:
         self.rules = rules if isinstance(rules, Rules) else Rules.load(rules)
         self.scope = scope
-        settings, store = self.rules.data, store or default_store_url()
-        self._gaps, opened = Gaps(str(store)), open_store(store)
+        settings, opened = self.rules.data, open_store(store or default_store_url())
         self.referee = Referee(
             opened,
             mode=mode or settings.get("mode", "enforce"),
@@ -231,7 +229,7 @@ class ToolGuard:
         try:
             self._ledger().mark_incomplete()
         except Unverifiable:
-            if not self._gaps.add(self.scope):
+            if not self.referee.gaps.add(self.scope):
                 raise
 
     def claim_scope(self, prefix: str) -> tuple[str, Callable[[], None]]:
@@ -266,7 +264,7 @@ class ToolGuard:
 
     def _ledger(self, scope: str | None = None) -> Ledger:
         size = self.rules.data.get("ledger_size", limits.LEDGER_ENTRIES)
-        return Ledger(self.referee.store, scope or self.scope, size, self._gaps)
+        return Ledger(self.referee.store, scope or self.scope, size, self.referee.gaps)
 
     def _recorder(self, scope: str | None = None, turn: str | None = None) -> Recorder:
         return Recorder(self.referee, self._ledger(scope), turn)

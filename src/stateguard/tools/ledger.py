@@ -13,8 +13,8 @@ from stateguard.core.errors import Unverifiable
 from stateguard.core.resource import Resource, identity, rebuild
 from stateguard.core.text import quoted
 from stateguard.stores import Store
+from stateguard.stores.gaps import Gaps
 from stateguard.tools.entry import LOST, LedgerEntry
-from stateguard.tools.gaps import Gaps
 
 #: What stands between a folder and a name in the URI of a file.
 SEPARATOR = quoted(os.sep)

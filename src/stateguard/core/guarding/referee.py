@@ -17,6 +17,7 @@ from stateguard.core.system import audit as events
 from stateguard.core.system.locking import Lease, acquire
 from stateguard.stores import Store, open_store
 from stateguard.stores.content import Texts
+from stateguard.stores.gaps import Gaps
 
 Mode = Literal["enforce", "observe"]
 
@@ -51,6 +52,7 @@ class Referee:
         if not isinstance(lock_timeout, int | float) or not lock_timeout >= 0:
             raise Misuse(f"lock_timeout must be a number of seconds, not {lock_timeout!r}")
         self.store = open_store(store)
+        self.gaps = Gaps(self.store.url)
         self.mode = mode
         self.lock_timeout = lock_timeout
         self.keep_content = keep_content
@@ -108,6 +110,7 @@ class DryRunReferee(Referee):
 
     def __init__(self, real: Referee) -> None:
         super().__init__(real.store, mode=real.mode, lock_timeout=real.lock_timeout, keep_content=real.keep_content)
+        self.gaps = real.gaps
         self._real = real
         self._events: list[tuple[str, str, events.Event]] = []
 

@@ -10,7 +10,7 @@ from stateguard.core.system.files import open_private
 from stateguard.core.system.home import home
 from stateguard.stores import default_store_url
 
-#: A scope that missed a read, or a scope and the name of a call whose approval was missed.
+#: A scope whose ledger missed a read, or a scope and a name for something else, such as a call's approval.
 Gap = str | tuple[str, str]
 
 
