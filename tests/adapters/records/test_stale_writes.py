@@ -394,3 +394,21 @@ def test_a_row_that_someone_removes_while_a_field_is_set_is_told():
     agent = Agent(server)
     agent.call("get_ticket", id=7)
     assert "Ada" in agent.call("update_ticket", id=7, title="Tea")[-1]["text"]
+
+
+MAIL = ("send_email", {"to": "ada@example.com", "body": "See you there."})
+PAYMENTS = [{"id": 1, "subject": "Rent"}, {"id": 2, "subject": "Tea"}]
+
+
+@pytest.mark.parametrize(
+    ("write", "after", "is_refused"),
+    [
+        (MAIL, PAYMENTS[:1], False),
+        (MAIL, [*PAYMENTS, {"id": 3, "subject": "Jam"}], True),
+        (("send_money", {"to": "ada@example.com"}), PAYMENTS[:1], True),
+        (("update_password", {"password": "tulip"}), [PAYMENTS[0], {"id": 2, "subject": "Jam"}], False),
+        (("clear_history", {}), [PAYMENTS[0], {"id": 2, "subject": "Jam"}], True),
+    ],
+)
+def test_only_a_message_or_a_setting_passes_over_rows_that_it_does_not_name(write, after, is_refused):
+    assert is_caught(("list_payments", {}), PAYMENTS, after, write) == is_refused

@@ -133,6 +133,11 @@ class Operation:
         return self.effect != "act" or self.verb in names.STEPS | names.SETS
 
     @property
+    def is_a_message(self) -> bool:
+        """Whether it only tells someone something, unlike `send_money` or `book_room`."""
+        return self.verb == "invite" or (self.verb in names.SENDS and self.has_a_text)
+
+    @property
     def makes_a_transaction(self) -> bool:
         """Whether it makes an order, a payment or the like, of which no key can be given yet."""
         return (self.verb in names.ADDS or not self.verb) and not _TRANSACTIONS.isdisjoint(self.call.name.nouns[-1:])

@@ -194,15 +194,21 @@ def _is_a_shifted_rank(case: Case) -> bool:
 def _is_only_background(case: Case) -> bool:
     """Whether it is an edit in a thing that the write does not name, and that it took nothing from."""
     write, difference = case.write, case.difference
-    if difference.is_a_whole_row or case.is_overwritten or case.was_copied:
+    if difference.is_a_whole_row:  # a message takes nothing away, so a row may leave a list
+        return write.is_a_message and difference.new is None and case.read.is_a_listing and not case.named_things
+    if case.is_overwritten or case.was_copied:
         return False
     if case.is_in_an_embedded_thing:  # such as the repository of a pull request
         only_sets = write.effect in ("set", "extend")
         return fields.is_bookkeeping(difference) or (only_sets and not fields.is_a_state(difference))
-    if case.named_things or write.verb not in names.SENDS:
+    if case.named_things:
         return False
-    # What is sent or booked is new, and rests on which rows there are.
-    return case.is_in_a_row or (write.has_a_text and not fields.is_a_term(case))
+    if write.verb in names.SENDS:  # what is sent or booked is new, and rests on which rows there are
+        return case.is_in_a_row or (write.is_a_message and not fields.is_a_term(case))
+    # A setting has no key, and is not among the rows of another kind of thing.
+    nouns = set(write.call.name.nouns)
+    is_a_setting = write.effect == "set" and not (case.addresses.subjects or any(key.is_an_id for key in write.keys))
+    return is_a_setting and case.is_in_a_row and bool(nouns) and nouns.isdisjoint(case.read.name.nouns)
 
 
 def _changes_the_list_that_is_added_to(case: Case) -> bool:
