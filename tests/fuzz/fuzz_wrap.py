@@ -4,7 +4,7 @@ from stateguard import Misuse
 from stateguard_adapters.clients import wrapping
 from stateguard_adapters.clients.catalog import CLIENTS, Location
 from stateguard_adapters.clients.entry import LeftAlone, Servers
-from stateguard_adapters.clients.entry_diff import entry_diff
+from stateguard_adapters.clients.plan import entry_diff
 from stateguard_adapters.clients.proxy_call import ProxyCall
 from tests.support.client_configs import SAMPLES
 

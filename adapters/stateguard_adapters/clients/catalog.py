@@ -18,7 +18,10 @@ _BRACED = r"\$\{[^}]*\}"
 
 @dataclass(frozen=True)
 class Client:
-    """`user_files` may start with a `$FOLDER` of `_folders`. `placeholder` matches what the client fills in."""
+    """An MCP client, and how its config spells things.
+
+    `user_files` may start with a `$FOLDER` of `_folders`. `placeholder` matches what the client fills in.
+    """
 
     key: str
     title: str

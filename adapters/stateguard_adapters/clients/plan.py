@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from stateguard import Misuse, StateguardError
 from stateguard.adapter import home
@@ -14,13 +16,14 @@ from stateguard_adapters.clients.allow_list import AllowList
 from stateguard_adapters.clients.catalog import CLAUDE_CODE, Location
 from stateguard_adapters.clients.config_file import ConfigFile
 from stateguard_adapters.clients.entry import LeftAlone, ServerEntry, Servers
-from stateguard_adapters.clients.entry_diff import entry_diff
 from stateguard_adapters.clients.listing import entries_in, known_configs
 from stateguard_adapters.clients.names import Names
 from stateguard_adapters.clients.places import LOCK, RULES, rules_due, usual_file
 from stateguard_adapters.clients.proxy_call import ProxyCall
 from stateguard_adapters.fs.git import git
+from stateguard_adapters.masking import MASK, masked
 
+_VALUE_TABLES = ("env", "environment", "headers", "http_headers")
 _READ_SWITCHES = {True: "--assume-reads", False: "--no-assume-reads"}
 _SHARED = "git tracks this file, and the paths that wrap writes work on this machine only"
 
@@ -72,7 +75,7 @@ class Wrapper:
                 self._names.claim(entry, call.value("--lock") or home(LOCK), name)
 
     def plan(self, location: Location) -> Plan:
-        """Raises `Misuse` for a config that cannot be read, or is read-only."""
+        """Work out a config's new text. Raises `Misuse` if it cannot be read, or is read-only."""
         shared = location.project is not None and _is_tracked(location.path)
         warnings: list[str] = []
         plan = _plan(location, self.only, lambda entry: self._wrap_if_allowed(entry, shared, warnings))
@@ -152,7 +155,7 @@ class Unwrapper:
     only: Collection[str] = ()
 
     def plan(self, location: Location) -> Plan:
-        """Raises `Misuse` for a config that cannot be read, or is read-only."""
+        """Work out a config's new text. Raises `Misuse` if it cannot be read, or is read-only."""
         return _plan(location, self.only, self._unwrap)
 
     def write(self, plan: Plan) -> None:
@@ -186,6 +189,29 @@ def _step(entry: ServerEntry, change: Callable[[ServerEntry], str]) -> Step:
         take_back()  # it may have stopped halfway
         outcome = f"left alone: {str(reason).removeprefix(entry.location.path + ': ')}"
     return Step(entry, outcome, entry_diff(before, entry.data), wrapped=bool(ProxyCall.of(entry)))
+
+
+def entry_diff(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The keys of an entry that differ, as `-` and `+` lines. Secrets and the rest of the file are not shown."""
+    return [
+        f"{mark} {key}: {json.dumps(_masked(key, value), ensure_ascii=False, default=str)}"
+        for mark, side, other in (("-", before, after), ("+", after, before))
+        for key, value in side.items()
+        if key not in other or other[key] != value
+    ]
+
+
+def _masked(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: MASK if key in _VALUE_TABLES else _masked(name, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return _masked_words([str(word) for word in value])
+    return _masked_words([value])[0] if isinstance(value, str) else value
+
+
+def _masked_words(words: list[str]) -> list[str]:
+    triples = zip(["", *words], words, masked(words, in_doubt=True), strict=False)
+    return [word if flag == "--header-env" else shown for flag, word, shown in triples]  # it holds names only
 
 
 def _write(plan: Plan) -> None:

@@ -18,7 +18,7 @@ _STATEGUARD = re.compile(r"(?:^|[/\\])stateguard(?:\.exe)?$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class ProxyCall:
-    """`LAUNCHER... proxy OPTIONS... [-- COMMAND...]`."""
+    """A command line of the form `LAUNCHER... proxy OPTIONS... [-- COMMAND...]`."""
 
     launcher: list[str]
     options: list[str]

@@ -1,6 +1,6 @@
 import pytest
 
-from stateguard_adapters.clients.entry_diff import entry_diff
+from stateguard_adapters.clients.plan import entry_diff
 from stateguard_adapters.masking import url_may_hold_secret
 
 

@@ -39,7 +39,10 @@ class Brackets:
 
 
 class Outline:
-    """`keys` has each part of each dotted key and header; `statements` each header and each `key = value` line."""
+    """Where everything stands in a text.
+
+    `keys` has each part of each dotted key and header. `statements` has each header and each `key = value` line.
+    """
 
     def __init__(self, text: str) -> None:
         self.keys: list[Span] = []

@@ -196,6 +196,9 @@ class _Backdated:
         occasion = _occasion.get()
         return self._state.begin(request._replace(arrived=occasion.decided, occasion=occasion))
 
+    def holds_open_files(self) -> bool:
+        return False
+
     def bind(self, request: Request) -> None:
         self._state.bind(request)
 

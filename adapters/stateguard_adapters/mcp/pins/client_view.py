@@ -17,7 +17,7 @@ Told = dict[Kind, tuple[Pins, Pins]]
 
 
 class ClientView:
-    """It is safe to use from several threads."""
+    """Filters what goes to one client, and remembers what it withheld. It is safe to use from several threads."""
 
     def __init__(self, server: PinnedServer) -> None:
         self._server = server

@@ -60,7 +60,7 @@ class Drift(NamedTuple):
     after: Snapshot
 
     def changes(self, recall: Callable[[str], bytes | None] | None = None) -> list[Change]:
-        """With diffs in full: a person is about to approve them, so nothing may be cut."""
+        """How it differs, with diffs in full. A person is about to approve them, so nothing may be cut."""
         return compare(self.before, self.after, recall, max_lines=None)
 
 
@@ -75,7 +75,7 @@ class Judge:
         return f"{self._base}{entry.kind}/{quoted(entry.key)}"
 
     def snapshot(self, entry: EntryName, definition: Json) -> Snapshot:
-        """One facet for each top-level field, known or not."""
+        """A definition as a snapshot, with one facet for each top-level field, known or not."""
         fields = dict(definition)
         for rule in self._unpinned:
             if rule["entry"] in (entry.key, str(entry), "*") and entry != LAUNCH and rule["field"] in fields:
@@ -94,7 +94,7 @@ class Judge:
         return snapshot
 
     def drift(self, entry: EntryName, seen: Json, pins: Sequence[Json]) -> Drift | None:
-        """None if the definition is one of the pinned ones."""
+        """How a definition differs from its nearest pin, or None if it matches one."""
         if seen in pins and _spell(seen) in map(_spell, pins):  # spelled out, since Python takes 1 for true
             return None
         after = self.snapshot(entry, seen)

@@ -27,7 +27,7 @@ class Launch(NamedTuple):
 
 
 def observe_launch(lock_path: str, command: Sequence[str], url: str | None, unpinned: Sequence[str] = ()) -> Launch:
-    """`unpinned` holds `INDEX` or `INDEX=PATTERN` for each argument that may vary."""
+    """The launch as it is now. `unpinned` holds `INDEX` or `INDEX=PATTERN` for each argument that may vary."""
     places = _places(lock_path)
     given = [url] if url else list(command)
     words = [_portable(word, places) for word in masked(given)]

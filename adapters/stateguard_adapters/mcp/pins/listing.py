@@ -93,7 +93,7 @@ def _quiet_seconds() -> float:
 
 
 def entry_of(kind: Kind, item: object) -> EntryName | None:
-    """None for an item without a name, or with that of a notice. It can be neither pinned nor called."""
+    """The name of a listed item. With none, or that of a notice, it can be neither pinned nor called."""
     key = item.get(kind.key) if isinstance(item, dict) else None
     return EntryName(kind.name, key) if isinstance(key, str) and not key.startswith(PREFIX) else None
 

@@ -59,7 +59,7 @@ def check_name(name: str) -> str:
 
 
 class Lockfile:
-    """The default is the file in the working folder if there is one, or else the state folder's."""
+    """A lockfile. The default is the one in the working folder if there is one, or else the state folder's."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = os.path.abspath(path) if path else project_file(FILE_NAME)
@@ -112,7 +112,7 @@ class Lockfile:
         return self._swap(name, change)
 
     def _swap(self, name: str, change: Callable[[Pins], object]) -> bool:
-        """One attempt. It fails if a writer that takes no lock, such as git or an editor, got in between."""
+        """Try the change once. It fails if a writer that takes no lock, such as git or an editor, got in between."""
         from stateguard import Guard
 
         guard, file = Guard(audit=lambda _: None), File(self.path)
@@ -141,7 +141,7 @@ class Lockfile:
 
 
 def _faults(value: Any, shape: Any, place: str) -> Iterator[str]:
-    """Checked by hand, since importing pydantic would double the proxy's start-up."""
+    """Where a value departs from a shape. Importing pydantic for this would double the proxy's start-up."""
     wanted: Any = shape if isinstance(shape, type) else list if isinstance(shape, list) else dict
     if not isinstance(value, wanted):
         yield f"{place} must be {_TYPE_NAMES[wanted]}"
@@ -157,7 +157,7 @@ def _faults(value: Any, shape: Any, place: str) -> Iterator[str]:
 
 
 def _text(records: dict[str, Json]) -> bytes:
-    """Readable in any language, but with invisible characters escaped, so that a review sees them."""
+    """The file's bytes. Any language stays readable, but invisible characters are escaped for a review to see."""
     text = json.dumps({"servers": records, "version": VERSION}, indent=2, sort_keys=True, ensure_ascii=False)
     shown = re.sub(r"[^\n -~]", lambda c: c[0] if visible(c[0]) == c[0] else json.dumps(c[0])[1:-1], text)
     return shown.encode() + b"\n"

@@ -18,7 +18,7 @@ _MOST_BYTES = 64 << 20
 
 
 class Pending:
-    """Kept in the state folder whatever store holds the ledger, so that `diff` and `approve` always find it."""
+    """One server's changes. They are in the state folder whatever the store, so that `diff` always finds them."""
 
     def __init__(self, lock_path: str, name: str) -> None:
         self._store = open_store(default_store_url())

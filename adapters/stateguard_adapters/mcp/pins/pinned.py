@@ -34,7 +34,7 @@ class Pins:
         return next(iter(self.forms(INFO)), {})
 
     def has_seen(self, entry: EntryName) -> bool:
-        """False while the entry is open to first use: its kind has never been listed."""
+        """Whether first use is over for an entry, because its kind has been listed before."""
         return bool(self.forms(entry)) if entry.kind == "server" else entry.kind in self.record
 
     @property

@@ -47,7 +47,7 @@ class Comparison(NamedTuple):
 
 
 class PinnedServer:
-    """Shared by all the sessions of a process. With `frozen`, nothing is trusted on first use."""
+    """A server and its pins, shared by all the sessions of a process. With `frozen`, first use pins nothing."""
 
     def __init__(
         self,

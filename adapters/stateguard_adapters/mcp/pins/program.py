@@ -40,7 +40,7 @@ _GENERIC = frozenset(["server", "index", "main", "__main__", "app", "cli", "mcp"
 
 
 class Program(NamedTuple):
-    """`word` is the argument that names the server, and `script` its entry script, if it has one here."""
+    """The server in a command line: the `word` that names it, and its entry `script` if that is on this machine."""
 
     word: str
     script: str | None = None
@@ -100,7 +100,7 @@ def _skip_option(runner: str, option: str, words: Iterator[str]) -> str:
 
 
 def _runner_name(word: str) -> str | None:
-    """`python` for `/usr/bin/python3.11` and `python.exe`."""
+    """The plain name of a known runner, such as `python` for `/usr/bin/python3.11` and `python.exe`."""
     name = re.sub(r"(?:\d[\d.]*t?)?(?:\.exe|\.cmd)?$", "", os.path.basename(word).lower())
     return name if name in _INTERPRETERS or name in _RUNNERS else None
 

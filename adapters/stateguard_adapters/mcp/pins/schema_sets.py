@@ -56,5 +56,5 @@ def _sorted_default(value: Any) -> Any:
 
 
 def _is_name(text: str) -> bool:
-    """Such as `status` or `custom.field_7`. Neither a clause of a sentence nor a number is one."""
+    """Whether a text is a name, such as `status` or `custom.field_7`, and not a clause or a number."""
     return not re.search(r"[\s,]", text) and any(map(str.isalpha, text))

@@ -24,8 +24,6 @@ from stateguard_adapters.mcp.wire.messages import (
 )
 from stateguard_adapters.mcp.wire.upstream import Upstream
 
-Connect = Callable[[], Upstream]
-
 _CLIENT = {"name": "stateguard", "version": __version__}
 _ANSWERS: dict[str, Json] = {"ping": {}, "roots/list": {"roots": []}}
 
@@ -49,31 +47,36 @@ class Visit(NamedTuple):
 
 @contextlib.contextmanager
 def visit(
-    connect: Connect,
+    connect: Callable[[], Upstream],
     profile: Profile | None = None,
     timeout: float = limits.ANSWER_SECONDS,
     expected: Set[str] | None = frozenset(),
 ) -> Iterator[Visit]:
-    """With no profile: as the most capable client of the first era that the server speaks.
+    """Meet the server as a client of this profile, or else as the most capable one of the first era that it speaks.
 
     It waits a while for the `expected` tools if they are not listed at once, and with None for any late ones.
     """
-    with contextlib.ExitStack() as stack:
-        try:
-            found = stack.enter_context(_visit(connect, profile or SURVEYED[0], timeout, expected))
-        except Unwelcome as first:
-            if profile:
-                raise
+    first_refusal = None
+    for candidate in [profile] if profile else [SURVEYED[0], SURVEYED[2]]:
+        with contextlib.closing(connect()) as upstream:
             try:
-                found = stack.enter_context(_visit(connect, SURVEYED[2], timeout, expected))
-            except Unwelcome:
-                raise first from None
-        yield found
+                ask, introduction = _open(upstream, candidate, timeout)
+            except Unwelcome as refusal:
+                first_refusal = first_refusal or refusal
+                continue
+            offered = introduction.get("capabilities")
+            seen = introduced(introduction) | all_tools(ask, offered, timeout, expected)
+            for kind in KINDS:
+                if kind is not TOOLS and isinstance(offered, dict) and kind.capability in offered:
+                    seen |= listed(kind, list_pages(ask, kind, timeout))
+            yield Visit(candidate, seen, server_info(introduction), ask)
+            return
+    assert first_refusal
+    raise first_refusal
 
 
-@contextlib.contextmanager
-def _visit(connect: Connect, profile: Profile, timeout: float, expected: Set[str] | None) -> Iterator[Visit]:
-    upstream = connect()
+def _open(upstream: Upstream, profile: Profile, timeout: float) -> tuple[Ask, Json]:
+    """Make the opening request of the profile's era. Returns the way to ask from then on, and its result."""
 
     def answer(message: Message) -> None:
         if message.is_request and message.method in _ANSWERS:
@@ -81,19 +84,7 @@ def _visit(connect: Connect, profile: Profile, timeout: float, expected: Set[str
         elif message.is_request:
             upstream.send(error_reply(message.id, METHOD_NOT_FOUND, "stateguard only reads the manifest"))
 
-    with contextlib.closing(upstream):
-        upstream.start(answer, lambda _: None)
-        ask, result = _open(upstream, profile, timeout)
-        seen = introduced(result)
-        offered = result.get("capabilities")
-        seen |= all_tools(ask, offered, timeout, expected)
-        for kind in KINDS:
-            if kind is not TOOLS and isinstance(offered, dict) and kind.capability in offered:
-                seen |= listed(kind, list_pages(ask, kind, timeout))
-        yield Visit(profile, seen, server_info(result), ask)
-
-
-def _open(upstream: Upstream, profile: Profile, timeout: float) -> tuple[Ask, Json]:
+    upstream.start(answer, lambda _: None)
     ask: Ask = upstream.ask
     if profile.modern:
         meta = {META_VERSION: profile.version, META_CAPABILITIES: profile.declared(), META_CLIENT: _CLIENT}

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from stateguard import Misuse, limits
@@ -17,13 +16,12 @@ from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import as_response, asker, carry, result_of
 from stateguard_adapters.mcp.session.call import TASK_QUERIES, Call, TaskUpdate
-from stateguard_adapters.mcp.session.exchange import Context, Exchange, OpenState
-from stateguard_adapters.mcp.session.families import CREDENTIALS, pools_of
+from stateguard_adapters.mcp.session.exchange import Context, Exchange
+from stateguard_adapters.mcp.session.families import CREDENTIALS, open_scope, pools_of
 from stateguard_adapters.mcp.state import check_rules
 from stateguard_adapters.mcp.state.guard import ServerState
 from stateguard_adapters.mcp.state.interface import Setting, StateGuard
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Ask, Json, Message
-from stateguard_adapters.records.memory.family import ALONE, Family, after, pooled
 
 Server = TypeVar("Server")
 
@@ -60,7 +58,6 @@ class _Middleware:
         self._name = name
         self._guard = guard
         self._scope = scope
-        self._prefix = f"mcp/{name}/"
         self._tools: Mapping[str, Json] | None = None
         self._by_scope: Recent[str, Context] = Recent(_MOST_SCOPES)
         self._by_connection: weakref.WeakKeyDictionary[Any, Context] = weakref.WeakKeyDictionary()
@@ -108,45 +105,39 @@ class _Middleware:
     def _conversation(self, context: Any, request: Message) -> Context:
         """The user's `scope` names it; or else, over HTTP, the request's headers do; or else it is the connection."""
         if self._scope:
-            return self._named(self._scope(context), ALONE)
-        if (headers := getattr(context.request, "headers", None)) is not None:
-            return self._named(*self._scope_of(headers, request))
-        connection = _connection_of(context.session) or self
-        if connection not in self._by_connection:
-            # A server on stdio has one connection, and may be a restart of an earlier one.
-            first, self._has_connected = not self._has_connected, True
-            opener = partial(self._open_state, os.urandom(16).hex(), ALONE)
-            self._by_connection[connection] = self._context(self._succeed if first else opener)
-        return self._by_connection[connection]
+            scope, pools = self._scope(context), tuple[str, ...]()
+        elif (headers := getattr(context.request, "headers", None)) is not None:
+            scope, pools = self._scope_of(headers, request)
+        else:
+            return self._of_connection(_connection_of(context.session) or self)
+        return self._by_scope.keep(scope, lambda: self._new_conversation(scope, pools))
 
-    def _scope_of(self, headers: Mapping[str, str], request: Message) -> tuple[str, Family]:
+    def _scope_of(self, headers: Mapping[str, str], request: Message) -> tuple[str, tuple[str, ...]]:
         named, session = headers.get("stateguard-scope"), None if request.modern_meta else headers.get("mcp-session-id")
         tokens = list(map(headers.get, CREDENTIALS))
-        relatives = pooled([f"{self._prefix}+{pool}" for pool in pools_of(tokens, tokens, named, session)])
         if not (conversation := named or session):
             conversation = request.modern_meta.get(META_CLIENT)
             if not self._has_warned:
                 self._guard.referee.note("shared_scope", "warning", server=self._name)
             self._has_warned = True
-        return digest(ascii([*tokens, conversation]).encode())[7:39], relatives
+        return digest(ascii([*tokens, conversation]).encode())[7:39], pools_of(tokens, tokens, named, session)
 
-    def _named(self, scope: str, relatives: Family) -> Context:
-        return self._by_scope.keep(scope, lambda: self._context(partial(self._open_state, scope, relatives)))
+    def _of_connection(self, connection: object) -> Context:
+        """The first connection gets no name: a server on stdio has just one, and may be a restart of an earlier one."""
+        if connection not in self._by_connection:
+            name, self._has_connected = os.urandom(16).hex() if self._has_connected else None, True
+            self._by_connection[connection] = self._new_conversation(name)
+        return self._by_connection[connection]
 
-    def _context(self, open_state: OpenState) -> Context:
+    def _new_conversation(self, name: str | None, pools: Sequence[str] = ()) -> Context:
+        def open_state() -> tuple[StateGuard, Callable[[], None]]:
+            scope, relatives, release = open_scope(self._guard, f"mcp/{self._name}/", name, pools, "~served/")
+            if name is None:
+                weakref.finalize(self, release)
+            return ServerState(Setting(self._guard, self._name, scope, family=relatives), inside=True), release
+
         referee = self._guard.referee
         return Context(self._name, open_state, referee.refuse, referee.mode == "enforce")
-
-    def _open_state(self, scope: str, relatives: Family) -> tuple[StateGuard, Callable[[], None]]:
-        setting = Setting(self._guard, self._name, f"{self._prefix}={scope}", family=relatives)
-        return ServerState(setting, inside=True), lambda: None
-
-    def _succeed(self) -> tuple[StateGuard, Callable[[], None]]:
-        """Open a guard of the state that is held to the reads of this server's earlier processes."""
-        relatives = after(self._guard.ended_scopes(prefix := self._prefix + "~served/"))
-        scope, release = self._guard.claim_scope(prefix)
-        weakref.finalize(self, release)
-        return ServerState(Setting(self._guard, self._name, scope, family=relatives), inside=True), lambda: None
 
 
 class _OwnCall(Call):

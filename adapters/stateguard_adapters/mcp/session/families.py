@@ -1,15 +1,32 @@
-"""Which callers over HTTP are held to each other's reads. A read is never shown to, or counted for, another."""
+"""Which conversations are held to each other's reads. A read is never shown to, or counted for, another."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
+
+from stateguard.tools import ToolGuard
+from stateguard_adapters.records.memory.family import Family, after, pooled
 
 #: The headers by which callers are told apart, unless the user names more.
 CREDENTIALS = ("authorization", "api-key", "x-api-key")
+
+
+def open_scope(
+    guard: ToolGuard, prefix: str, name: str | None, pools: Sequence[str], unnamed: str = "~/"
+) -> tuple[str, Family, Callable[[], None]]:
+    """A conversation's scope and family, and the function that gives the scope up.
+
+    One with no name may be a restart of any that has ended, so those are its family.
+    """
+    if name is not None:
+        return f"{prefix}={name}", pooled([f"{prefix}+{pool}" for pool in pools]), lambda: None
+    relatives = after(guard.ended_scopes(prefix + unnamed))
+    scope, release = guard.claim_scope(prefix + unnamed)
+    return scope, relatives, release
 
 
 def pools_of(

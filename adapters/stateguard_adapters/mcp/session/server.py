@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from stateguard import Unverifiable
 from stateguard.adapter import quoted
@@ -14,7 +13,7 @@ from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.session.session import Session
-    from stateguard_adapters.mcp.state.interface import StateGuard
+    from stateguard_adapters.mcp.wire.messages import Json
 
 
 class GuardedServer(PinnedServer):
@@ -24,19 +23,31 @@ class GuardedServer(PinnedServer):
     """
 
     def session(
-        self, scope: str | None = None, *, pools: Sequence[str] = (), file_scope: str = "", joins_hooks: bool = False
+        self,
+        scope: str | None = None,
+        pools: Sequence[str] = (),
+        file_scope: Callable[[Json], str | None] | None = None,
     ) -> Session:
         """A new session. With no `scope`, it is held to the reads of the sessions that have ended.
 
-        Sessions that name one of the same `pools` are a family. Files go into the ledger of `file_scope`, or with
-        `joins_hooks`, for a client that started this process, into that of the client's hook.
+        Sessions that name one of the same `pools` are a family. `file_scope` may put a call's files in another ledger.
         """
+        from stateguard_adapters.mcp.session.families import open_scope
         from stateguard_adapters.mcp.session.session import Session
         from stateguard_adapters.mcp.session.stored_tasks import StoredTasks
+        from stateguard_adapters.mcp.state import open_state
+        from stateguard_adapters.mcp.state.interface import Setting, StateGuard
 
-        files = self._hook_scope if joins_hooks else lambda _: file_scope and self._named(file_scope)
-        tasks = StoredTasks(self.guard.referee.store, self._named(scope)) if scope and self.url else None
-        return Session(self, partial(self._open_state, scope, pools, files), tasks)
+        def open_own_state() -> tuple[StateGuard, Callable[[], None]]:
+            name, relatives, release = open_scope(self.guard, self.scope_prefix, scope, pools)
+            return open_state(Setting(self.guard, self.family, name, self.command, file_scope, relatives)), release
+
+        tasks = StoredTasks(self.guard.referee.store, self.named(scope)) if scope and self.url else None
+        return Session(self, open_own_state, tasks)
+
+    def named(self, scope: str) -> str:
+        """The full name, in the store, of a scope of this server."""
+        return f"{self.scope_prefix}={scope}"
 
     def check_rules(self) -> None:
         """Raise `Misuse` for a rule that cannot work with this server's tools, since it would guard nothing."""
@@ -59,31 +70,7 @@ class GuardedServer(PinnedServer):
         """Drop what a scope has read. Its next write of anything that it has not read anew is then refused once."""
         from stateguard_adapters.records.memory.dropped import Dropped
 
-        store, scope = self.guard.referee.store, self._named(scope)
+        store, scope = self.guard.referee.store, self.named(scope)
         Dropped(store, scope).note_gap()
         for kind in ("reads/", "ledger/"):
             store.drop(kind + quoted(scope))
-
-    def _named(self, scope: str) -> str:
-        return f"{self.scope_prefix}={scope}"
-
-    def _open_state(
-        self, scope: str | None, pools: Sequence[str], file_scope: Callable[[Mapping[str, Any]], str | None]
-    ) -> tuple[StateGuard, Callable[[], None]]:
-        """A session's guard of the state, and the function that gives up its scope."""
-        from stateguard_adapters.mcp.state import open_state
-        from stateguard_adapters.mcp.state.interface import Setting
-        from stateguard_adapters.records.memory import family
-
-        if scope is None:
-            relatives = family.after(self.guard.ended_scopes(prefix := f"{self.scope_prefix}~/"))
-            scope, release = self.guard.claim_scope(prefix)
-        else:
-            relatives = family.pooled([f"{self.scope_prefix}+{pool}" for pool in pools])
-            scope, release = self._named(scope), lambda: None
-        return open_state(Setting(self.guard, self.family, scope, self.command, file_scope, relatives)), release
-
-    def _hook_scope(self, params: Mapping[str, Any]) -> str | None:
-        from stateguard_adapters.hooks.conversations import hook_scope
-
-        return hook_scope(self.guard.referee.store, params)

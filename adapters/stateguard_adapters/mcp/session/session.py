@@ -79,8 +79,9 @@ class Session:
     @property
     def is_replaceable(self) -> bool:
         """Whether a new session in the same scope would decide as this one does, since all it knows is in the store."""
-        manifest = self._manifest
-        return not (manifest.handshake or manifest.view.withheld or self._context.tasks or self.server.command)
+        manifest, state = self._manifest, self._context.state
+        has_open_work = self._context.tasks or (state and state.holds_open_files())
+        return not (manifest.handshake or manifest.view.withheld or has_open_work)
 
     def close(self) -> None:
         self._context.close()

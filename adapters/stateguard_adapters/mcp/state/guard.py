@@ -90,6 +90,9 @@ class ServerState:
 
         return Admitted(finish, abandon, True, write.note, write.arguments, conflict)
 
+    def holds_open_files(self) -> bool:
+        return bool(self._local_files and self._local_files.open_files)
+
     def bind(self, request: Request) -> None:
         catalog, call = self._call(request)
         if request.occasion:

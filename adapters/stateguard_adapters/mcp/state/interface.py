@@ -96,5 +96,8 @@ class StateGuard(Protocol):
     def begin(self, request: Request) -> Admitted | None:
         """Lock and verify. Raises a `Refusal`, worded for the model."""
 
+    def holds_open_files(self) -> bool:
+        """Whether it knows of files that the server has open. Nothing else is lost if it is replaced."""
+
     def bind(self, request: Request) -> None:
         """Hold a call that has an `occasion` to the present state, as a person is about to be asked."""

@@ -24,7 +24,7 @@ _KEEPER = 'read _; kill -s TERM -- "-$1" || exit; sleep 1; kill -s KILL -- "-$1"
 
 
 class Child(Upstream):
-    """The process starts at once, so that it loads while the proxy does. Its stderr is ours unless one is given."""
+    """A server's process. It starts at once, to load while the proxy does. Its stderr is ours unless one is given."""
 
     def __init__(self, command: Sequence[str], stderr: IO[bytes] | None = None) -> None:
         super().__init__()

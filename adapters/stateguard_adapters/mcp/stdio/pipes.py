@@ -53,7 +53,7 @@ def read_client(fd: int, reply: Callable[[Message], object]) -> Iterator[Message
 
 
 def write_line(fd: int, line: bytes) -> None:
-    """One write for a short line, and no copy of a long one."""
+    """Write a line with one call if it is short, and without copying it if it is long."""
     if len(line) > _CHUNK:
         _write_all(fd, line)
         line = b""

@@ -32,7 +32,7 @@ def _key(request_id: object) -> str:
 
 
 class Relay:
-    """Work that may wait goes to a worker; the rest stays on the calling thread."""
+    """Pairs responses with requests. Work that may wait goes to a worker; the rest stays on the calling thread."""
 
     def __init__(self, session: Session, upstream: Upstream, to_client: Callable[[Message], object]) -> None:
         self._session = session
@@ -47,7 +47,7 @@ class Relay:
         self._on_end: Callable[[str], object] | None = None
 
     def start(self, on_end: Callable[[str], object] | None = None) -> None:
-        """`on_end` is told why the server is gone, once every request has had its answer."""
+        """Begin to relay. `on_end` is told why the server is gone, once every request has had its answer."""
         self._on_end = on_end
         self._upstream.start(self._from_server, self._server_ended)
 

@@ -23,7 +23,7 @@ _BROWSER_FACTOR = 3
 
 
 def add_url_variable(parser: argparse.ArgumentParser) -> None:
-    """`--url-env`."""
+    """Add `--url-env`."""
     parser.add_argument(
         "--url-env",
         metavar="VAR",
@@ -48,7 +48,7 @@ def add_upstream_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_listen_options(parser: argparse.ArgumentParser) -> None:
-    """`--listen`, and the flags that go with it."""
+    """Add `--listen`, and the flags that go with it."""
     add = parser.add_argument_group("serving over HTTP").add_argument
     add(
         "--listen",

@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+from functools import partial
 
 from stateguard.cli.dispatch import CHANGED, HOLDS
 from stateguard.cli.servers import http_flags
@@ -20,6 +21,8 @@ from stateguard.cli.servers.target import (
     with_state_options,
 )
 from stateguard.core.errors import Misuse, StateChanged
+from stateguard.stores import Store
+from stateguard_adapters.mcp.wire.messages import Json
 from stateguard_adapters.mcp.wire.upstream import tell
 
 TAKES_COMMAND = True
@@ -90,4 +93,12 @@ def run(args: argparse.Namespace) -> int:
         from stateguard_adapters.mcp.stdio.serve import serve  # only now: the server is starting meanwhile
 
         scope = args.scope or os.environ.get("CLAUDE_CODE_SESSION_ID") or None
-        return serve(server.session(scope, joins_hooks=not args.scope), upstream)
+        file_scope = None if args.scope else partial(_hook_scope, server.guard.referee.store)
+        return serve(server.session(scope, file_scope=file_scope), upstream)
+
+
+def _hook_scope(store: Store, params: Json) -> str | None:
+    """The client has started this process, so files go into the ledger of that client's hook, if it has one."""
+    from stateguard_adapters.hooks.conversations import hook_scope
+
+    return hook_scope(store, params)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Review(NamedTuple):
-    """`problem` says why the server itself could not be looked at."""
+    """How a server differs from its pins. `problem` says why the server itself could not be looked at."""
 
     server: GuardedServer
     drifts: Sequence[Drift]
@@ -146,6 +146,6 @@ def print_review(review: Review) -> None:
 
 
 def counts(pins: Pins) -> str:
-    """Such as "14 tools, 1 prompt"."""
+    """How much is pinned, as in "14 tools, 1 prompt"."""
     numbers = [(len(pins.record.get(kind.name, ())), kind.name) for kind in KINDS]
     return ", ".join(f"{n} {name[:-1] if n == 1 else name}" for n, name in numbers if n) or "no entries"

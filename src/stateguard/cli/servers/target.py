@@ -47,7 +47,7 @@ def seconds(text: str) -> float:
 
 
 def add_places(parser: argparse.ArgumentParser, *, rules: bool = True) -> None:
-    """`--lock`, `--rules` and `--home`."""
+    """Add `--lock`, `--rules` and `--home`."""
     usual = "in the working folder if it is there, or else in the state folder"
     parser.add_argument("--lock", metavar="FILE", help=f"the lockfile (default: {LOCK_NAME}, {usual})")
     if rules:
@@ -60,7 +60,7 @@ def add_places(parser: argparse.ArgumentParser, *, rules: bool = True) -> None:
 
 
 def add_target(parser: argparse.ArgumentParser, *, name: bool = True) -> None:
-    """What goes with `-- CMD...`, or stands in its place."""
+    """Add the flags that go with `-- CMD...`, or stand in its place."""
     if name:
         parser.add_argument("--name", help="the server's name (default: that of its script, package or host)")
     parser.add_argument("--url", help="reach the server over Streamable HTTP, instead of starting a command")

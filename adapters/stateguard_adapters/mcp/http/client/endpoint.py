@@ -40,7 +40,7 @@ _RELAYED = ("allow", "cache-control", "content-type", "mcp-", "ratelimit", "retr
 
 
 class Endpoint:
-    """Belongs to one event loop."""
+    """The connections to one server. It belongs to one event loop."""
 
     def __init__(self, address: Address) -> None:
         self.address = address

@@ -83,7 +83,7 @@ class Probe:
         self._problem: str | None = None
 
     async def passes(self) -> bool:
-        """False also while an attempt takes too long. That attempt goes on, for a later request to see."""
+        """Whether the condition holds. An attempt that takes too long counts as failed, and goes on for later."""
         if self._running is None and time.monotonic() - self._ended >= self._fresh_seconds:
             self._running = asyncio.create_task(self._run())
         if self._running:

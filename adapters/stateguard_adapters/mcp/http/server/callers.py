@@ -60,7 +60,7 @@ class Caller:
 
     def __init__(self, identity: Identity, server: GuardedServer, backend: Backend) -> None:
         self.identity = identity
-        self.session = server.session(identity.scope, pools=identity.pools, file_scope=identity.file_scope)
+        self.session = server.session(identity.scope, identity.pools, lambda _: server.named(identity.file_scope))
         self.mirrors = Mirrors()
         self.line = backend.line(identity.owner, self.mirrors, self.session.heard)
         #: How many of its HTTP requests are being served, and when the last one ended.

@@ -76,7 +76,7 @@ class Gateway:
         await self._backend.close()
 
     async def _serve(self, client: Downstream, headers: Headers, message: Message | None) -> bool:
-        """False if a request was cut off."""
+        """Relay a request if there is room for it. Returns False if it was cut off."""
         standing = message.method == "subscriptions/listen" if message else client.verb == "GET"
         if self.stopping and (standing or (message and message.is_request)):
             raise Rejected(503, "the proxy is stopping", SERVER_GONE, headers={"retry-after": "1"})

@@ -26,7 +26,7 @@ _MOST_REMARKS = 20
 
 
 class Identity(NamedTuple):
-    """Digests and ids only. The credentials themselves stay with the request."""
+    """A caller and its conversation, as digests and ids. The credentials themselves stay with the request."""
 
     #: Who it is: its credentials, or what `--caller-header` says.
     owner: str
@@ -59,7 +59,7 @@ class Identifier:
         self._remarks: set[str] = set()
 
     def identify(self, headers: Headers, message: Message | None, inherited: str | None = None) -> Identity:
-        """`inherited` is our half of an ended session's id, for a handshake to use in place of a new one."""
+        """Who sent a request. A handshake uses `inherited`, our half of an ended session's id, if it is given."""
         owner = credentials = _digest([headers.get(name) for name in self._credentials])
         if self._caller_header:
             if not headers.get(self._caller_header):

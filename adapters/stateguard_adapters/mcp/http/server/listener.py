@@ -70,7 +70,7 @@ def listen(server: GuardedServer, address: Address | None, args: argparse.Namesp
 
 
 def parse_listen(text: str) -> tuple[str, int]:
-    """`PORT`, `:PORT`, `HOST:PORT` or `[IPV6]:PORT`."""
+    """The host and port in `PORT`, `:PORT`, `HOST:PORT` or `[IPV6]:PORT`."""
     host, _, port = text.rpartition(":")
     name = host_name(f"{host or '127.0.0.1'}:{port}")
     if not (name and port.isdecimal()) or int(port) > 65535:

@@ -53,7 +53,7 @@ class HttpRelay:
         self._turned_away: dict[str, Rejected] = {}
 
     async def run(self) -> None:
-        """Raises `Rejected` for the client to be told."""
+        """Admit the request, send it on, and pass back what comes. Raises `Rejected` for the client to be told."""
         message = self._message
         try:
             if message and message.is_request:

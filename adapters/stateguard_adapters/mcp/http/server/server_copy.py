@@ -50,7 +50,7 @@ class _Stream:
         self._queue.put_nowait(message)
 
     async def get(self) -> Message | None:
-        """Raises `TimeoutError` when it is time to show that the stream is alive."""
+        """The next message. Raises `TimeoutError` when it is time to show that the stream is alive."""
         async with asyncio.timeout(_QUIET_SECONDS):
             message = await self._queue.get()
         self._bytes -= len(message.raw) if message else 0
@@ -73,7 +73,7 @@ class _Stream:
 
 
 class ServerCopy:
-    """Requests get ids of our own, since clients that share a server choose theirs independently."""
+    """One process of the server. Requests get ids of our own, since clients that share it may use the same ones."""
 
     def __init__(self, upstream: Upstream, owner: str, *, shared: bool) -> None:
         self.upstream = upstream
@@ -113,7 +113,7 @@ class ServerCopy:
             self._standing.put(None)
 
     async def request(self, message: Message, *, takes_events: bool) -> Reply:
-        """Plain JSON if the response is the first thing to come, or else a stream."""
+        """Send a request. The reply is plain JSON if its response is the first thing to come, or else a stream."""
         if self.upstream.gone:
             raise Rejected(502, f"the server {self.upstream.gone}", SERVER_GONE)
         number = next(self._numbers)

@@ -57,7 +57,7 @@ def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) 
 
 
 def allow_descriptors() -> None:
-    """Each request takes two, and a common default of 1024 would run out before any limit of ours."""
+    """Raise the limit on open files. Each request takes two, so 1,024 would run out before any limit of ours."""
     if sys.platform != "win32":
         import resource
 

@@ -27,7 +27,7 @@ class Account(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """It exists once a sign-in has been tried."""
+        """Where the tokens are kept. It exists once a sign-in has been tried."""
         return home("sign-in", sha256(self.url.encode()).hexdigest()[:32])
 
     @property
@@ -44,7 +44,7 @@ class Account(NamedTuple):
 
 
 class OwnClient(NamedTuple):
-    """With no field set, the SDK registers a client by itself."""
+    """The OAuth client that a person has named for a server. With no field set, the SDK registers one by itself."""
 
     id: str | None = None
     secret: str | None = None

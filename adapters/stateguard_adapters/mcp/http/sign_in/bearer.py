@@ -18,14 +18,14 @@ _MOST_REPLACEMENTS = 3
 
 
 class Bearer:
-    """Belongs to one event loop."""
+    """Adds an account's token to requests, and replaces one that is rejected. It belongs to one event loop."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
         self._tokens: Tokens | None = None
 
     async def send(self, send: Callable[[str | None], Awaitable[Reply]], need: Need) -> Reply:
-        """Raises `NoToken`. A request is repeated only after a 401 or 403, which mean that it did not run."""
+        """Send a request, or raise `NoToken`. It is repeated only after a 401 or 403, which mean it did not run."""
         request = TokenRequest(need, time.monotonic())
         token = await self._open().current(request) if self._account.is_known else None
         reply = await send(token)

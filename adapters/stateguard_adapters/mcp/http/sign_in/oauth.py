@@ -125,7 +125,7 @@ def user_auth(account: Account, steps: Steps) -> oauth.UserAuth:
 
 
 def http_client() -> httpx2.AsyncClient:
-    """As for the server itself, the environment's proxy applies, except to loopback."""
+    """A client for OAuth requests. As for the server itself, the environment's proxy applies, except to loopback."""
     return httpx2.AsyncClient(mounts=dict.fromkeys(_LOOPBACK), headers={"user-agent": f"stateguard/{__version__}"})
 
 

@@ -35,7 +35,7 @@ async def sign_in(
     scopes: Sequence[str],
     client: OwnClient,
 ) -> None:
-    """Raises `Unverifiable`, and then leaves an earlier sign-in as it was. A client that was named is kept."""
+    """Sign in, and keep a client that was named. Raises `Unverifiable`, and then an earlier sign-in stays."""
     if not (client.id or client.metadata_url):
         earlier = remembered_client(account)
         client = earlier._replace(redirect_uri=client.redirect_uri or earlier.redirect_uri)

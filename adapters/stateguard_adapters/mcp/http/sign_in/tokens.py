@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.25
 
 
 class Tokens:
-    """Belongs to one event loop."""
+    """An account's tokens, as the SDK keeps them. It belongs to one event loop."""
 
     def __init__(self, account: Account) -> None:
         self._account = account
@@ -33,7 +33,7 @@ class Tokens:
         self._wait_until = 0.0
 
     async def current(self, request: TokenRequest) -> str | None:
-        """None if nobody has signed in: the server may not ask for it."""
+        """The token to send, or None if nobody has signed in. The server may not ask for one."""
         try:
             return await self._auth.get_access_token()
         except oauth.OAuthError as error:
