@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from stateguard import Misuse, Snapshot
 from stateguard.adapter import digest, quoted, register_scheme, visible
-from stateguard_adapters.fs.observing.extent import Extent
 from stateguard_adapters.fs.observing.reading import FOLDER, read_entry
 from stateguard_adapters.fs.observing.scan import Scan
-from stateguard_adapters.fs.observing.selection import Selection, pattern_list
+from stateguard_adapters.fs.observing.selection import Extent, Selection, pattern_list
 from stateguard_adapters.fs.observing.snapshots import unreadable
 from stateguard_adapters.fs.paths import StrPath, absolute, file_uri, real_uri, resolve, unquoted
 

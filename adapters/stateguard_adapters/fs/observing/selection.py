@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from stateguard import Misuse
@@ -219,3 +219,15 @@ def _excluded_in(repository: str) -> bytes:
 def _parse(text: bytes) -> Patterns:
     lines = os.fsdecode(text.removeprefix(b"\xef\xbb\xbf")).replace("\r\n", "\n").split("\n")
     return Patterns(lines, lenient=True)
+
+
+class Extent(NamedTuple):
+    """What the handle and the watchers of a tree need to know: where it is, and which entries belong to it."""
+
+    uri: str
+    path: str
+    #: What the URI of each member starts with.
+    base: str
+    gitignore: bool
+    #: Makes the selection, given the tree's real path.
+    selection: Callable[[str], Selection]

@@ -11,7 +11,7 @@ from stateguard_adapters.fs.watching.interest import Interest, cannot_tell
 
 if TYPE_CHECKING:
     from stateguard.adapter import Watcher
-    from stateguard_adapters.fs.observing.extent import Extent
+    from stateguard_adapters.fs.observing.selection import Extent
 
 
 def watch(uri: str, path: str, tree: Extent | None, wake: Callable[[], None], reverts: bool) -> Watcher:

@@ -5,17 +5,13 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from stateguard import Unverifiable
 from stateguard.adapter import quoted, visible
-from stateguard_adapters.fs.observing.selection import Selection
+from stateguard_adapters.fs.observing.selection import Extent, Selection
 from stateguard_adapters.fs.observing.walk import Listing, walk
 from stateguard_adapters.fs.paths import Place, beneath, resolve
 from stateguard_adapters.fs.writing.displaced import SIDE_NAME
-
-if TYPE_CHECKING:
-    from stateguard_adapters.fs.observing.extent import Extent
 
 _LIMITS = {
     errno.ENOSPC: "no inotify watches are left; raise fs.inotify.max_user_watches",

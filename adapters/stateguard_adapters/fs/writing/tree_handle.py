@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from stateguard import Misuse, Snapshot, Unverifiable
 from stateguard.adapter import quoted, visible
 from stateguard_adapters.fs.observing.reading import FILE, WORDS, link_reading, read_entry
-from stateguard_adapters.fs.observing.selection import Selection
+from stateguard_adapters.fs.observing.selection import Extent, Selection
 from stateguard_adapters.fs.observing.snapshots import snapshot_of
 from stateguard_adapters.fs.observing.walk import walk
 from stateguard_adapters.fs.paths import Folder, Place, StrPath, absolute, beneath, resolve, unquoted
@@ -19,7 +19,6 @@ from stateguard_adapters.fs.writing.handle import FileHandle
 
 if TYPE_CHECKING:
     from stateguard.adapter import Verify
-    from stateguard_adapters.fs.observing.extent import Extent
 
 _WORD_OF = {hashed: word for word, hashed in WORDS.items()}
 
