@@ -4,37 +4,25 @@ from __future__ import annotations
 
 from stateguard.core.system.lazy import lazy_exports
 
+__version__ = "0.3.0"
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stateguard.core.compare import Change
-    from stateguard.core.errors import Misuse, Refusal, StateChanged, StateguardError, Unverifiable
-    from stateguard.core.guarding.guard import Guard
-    from stateguard.core.guarding.use import Held
-    from stateguard.core.guarding.watch import Watch
-    from stateguard.core.resource import Resource
-    from stateguard.core.snapshot import Snapshot
-    from stateguard.core.ticket import Ticket
-    from stateguard.core.value import Value
-
-__version__ = "0.3.0"
-__all__ = [
-    "Change",
-    "Guard",
-    "Held",
-    "Misuse",
-    "Refusal",
-    "Resource",
-    "Snapshot",
-    "StateChanged",
-    "StateguardError",
-    "Ticket",
-    "Unverifiable",
-    "Value",
-    "Watch",
-]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__ = lazy_exports(
+    from stateguard.core.compare import Change as Change
+    from stateguard.core.errors import Misuse as Misuse
+    from stateguard.core.errors import Refusal as Refusal
+    from stateguard.core.errors import StateChanged as StateChanged
+    from stateguard.core.errors import StateguardError as StateguardError
+    from stateguard.core.errors import Unverifiable as Unverifiable
+    from stateguard.core.guarding.guard import Guard as Guard
+    from stateguard.core.guarding.use import Held as Held
+    from stateguard.core.guarding.watch import Watch as Watch
+    from stateguard.core.resource import Resource as Resource
+    from stateguard.core.snapshot import Snapshot as Snapshot
+    from stateguard.core.ticket import Ticket as Ticket
+    from stateguard.core.value import Value as Value
+else:
+    lazy_exports(
         globals(),
         {
             "stateguard.core.compare": "Change",

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from stateguard.stores import open_store as open_store
     from stateguard.stores.content import Copies as Copies
 else:
-    __getattr__, __dir__ = lazy_exports(
+    lazy_exports(
         globals(),
         {
             "stateguard.core.system.audit": "AuditLog",

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 
-def lazy_exports(
-    namespace: dict[str, Any], sources: dict[str, str]
-) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """Return a module's `__getattr__` and `__dir__`, given the names (split on spaces) of each source."""
+def lazy_exports(namespace: dict[str, Any], sources: dict[str, str]) -> None:
+    """Make a module export the names (split on spaces) of each source. Type checkers need the imports spelled out."""
     homes = {name: module for module, names in sources.items() for name in names.split()}
 
     def attribute(name: str) -> Any:
@@ -20,4 +17,4 @@ def lazy_exports(
         value = namespace[name] = getattr(__import__(homes[name], fromlist=[name]), name)
         return value
 
-    return attribute, lambda: sorted(homes)
+    namespace.update(__getattr__=attribute, __dir__=lambda: sorted(homes), __all__=sorted(homes))
