@@ -186,3 +186,11 @@ def test_by_default_a_link_out_of_a_checked_folder_still_runs():
     Path("src/link.sh").symlink_to("../outside.sh")
     check("src")
     assert stateguard("run", "t.json", "--", "bash", "src/link.sh").stdout == "outside\n"
+
+
+def test_a_sealed_bash_script_has_the_call_stack_that_it_has_by_path():
+    log = 'log() { echo "${FUNCNAME[1]} ${BASH_SOURCE[1]##*/}:${BASH_LINENO[0]}"; }'
+    Path("src/job.sh").write_text(f"set -u\n{log}\nlog\n")
+    check()
+    for options in ([], ["--no-sealed"]):
+        assert stateguard("run", *options, "t.json", "--", "bash", "src/job.sh").stdout == "main job.sh:3\n"

@@ -94,9 +94,10 @@ def launch(interpreter: Sequence[str], copy: str, original: str, head: bytes) ->
     if family == "python" and b"\0" not in head:  # otherwise a zipapp or bytecode
         return [*interpreter, "-c", _PYTHON, copy, original]
     if family == "shell" and os.path.basename(program) == "bash" and b"\0" not in head:
-        # BASH_SOURCE takes a value only from the environment. Once it is an array, `source` stacks onto it as usual.
-        script = f'declare -a BASH_SOURCE; eval "$(<{shlex.quote(copy)})"'
-        return ["/usr/bin/env", f"BASH_SOURCE={original}", *interpreter, "-c", script, original]
+        # Bash's call stack takes values only from the environment. Once they are arrays, calls stack on as usual.
+        stack = [f"BASH_SOURCE={original}", "FUNCNAME=main", "BASH_LINENO=0"]
+        script = f'declare -a BASH_SOURCE FUNCNAME BASH_LINENO; eval "$(<{shlex.quote(copy)})"'
+        return ["/usr/bin/env", *stack, *interpreter, "-c", script, original]
     # A script that finds BASH_SOURCE differing from $0 takes itself for a library.
     if family == "shell" and b"BASH_SOURCE" not in head:
         return [*interpreter, "-c", f". {shlex.quote(copy)}", original]

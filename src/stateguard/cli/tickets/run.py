@@ -135,7 +135,7 @@ def _covered(ticket: Ticket, word: str, *, is_program: bool) -> _Covered | None:
 
 
 def _may_seal_unasked(interpreter: list[str], script: _Covered) -> bool:
-    """Whether a script does from a sealed copy just what it does from its path."""
+    """Whether a script can be expected to do from a sealed copy what it does from its path."""
     if not (memory_file.available() and os.path.isfile(script.path) and os.access(script.path, os.R_OK)):
         return False
     if script.name and os.path.islink(script.path):  # a tree covers a link, and not what it leads to
