@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from claude_agent_sdk import HookMatcher
 
 from stateguard import Refusal
 from stateguard.adapter import TELL_THE_USER, home, make_private_folder, off_loop, read_text, unverified
+from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.hooks.installing.settings import install
 
 _BLOCK = 2
@@ -42,6 +43,13 @@ def hooks_and_variables(options: Any) -> tuple[dict[str, list[Any]], dict[str, s
         for event, groups in settings["hooks"].items()
     }
     return hooks, variables
+
+
+def file_tools(options: Any) -> Iterator[AgentTool]:
+    """Those of Claude Code's tools that touch files. Its others are not the user's to declare."""
+    for name in ("Bash", "Edit", "NotebookEdit", "Read", "Write"):
+        if name not in options.disallowed_tools and (not isinstance(options.tools, list) or name in options.tools):
+            yield AgentTool(name, built_in="the Claude Code hook", read_only=name == "Read")
 
 
 async def _run(command: str, environment: Mapping[str, str], payload: Any, *_: object) -> Any:

@@ -9,8 +9,11 @@ from typing import Any
 
 from stateguard import Misuse
 from stateguard.adapter import parse_json, read_text
+from stateguard_adapters.claude_agent_sdk.sessions import full_name
+from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.mcp.remote import is_proxied, pin_name
+from stateguard_adapters.frameworks.mcp.clients import listed
+from stateguard_adapters.frameworks.mcp.remote import Remote, SessionJob, is_proxied, pin_name
 
 
 def servers_in(given: object, folder: object) -> Mapping[str, Any]:
@@ -31,7 +34,7 @@ def proxied(name: str, config: Mapping[str, Any], integration: Integration) -> M
     if is_proxied(config):
         return config
     guard = integration.guard
-    words = ["-P", "-m", "stateguard", "proxy", "--name", pin_name(integration.framework, name, config)]
+    words = ["-P", "-m", "stateguard", "proxy", "--name", pin_name(integration.framework.name, name, config)]
     words += ["--rules", guard.rules.path] if guard.rules.path else []
     words += ["--observe"] if guard.referee.mode == "observe" else []
     variables = dict(config.get("env", {}))
@@ -49,3 +52,19 @@ def proxied(name: str, config: Mapping[str, Any], integration: Integration) -> M
         )
     rest = {key: value for key, value in config.items() if key not in ("url", "headers")}
     return {**rest, "type": "stdio", "command": sys.executable, "args": words, "env": variables}
+
+
+async def tools_behind_proxy(name: str, config: Mapping[str, Any], folder: Any) -> list[AgentTool]:
+    """Start a server's proxy to ask for its tools."""
+    from mcp import ClientSession, StdioServerParameters, stdio_client
+
+    variables = {**os.environ, **config.get("env", {})}
+    launch = StdioServerParameters(command=config["command"], args=config["args"], env=variables, cwd=folder)
+
+    async def visit(job: SessionJob) -> Any:
+        async with stdio_client(launch) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            return await job(session)
+
+    tools, _ = await listed(Remote("", visit))
+    return [AgentTool(full_name(name, tool), remote=Remote(tool, visit, name, config)) for tool in tools]

@@ -5,13 +5,10 @@ A hook is told the conversation of a call and a tool is not, so the hook leaves 
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import inspect
-import json
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,16 +16,18 @@ from typing import Any
 from claude_agent_sdk import create_sdk_mcp_server
 
 from stateguard import Misuse, Refusal
-from stateguard.adapter import Recent, unverified
+from stateguard.adapter import Recent, off_loop, unverified
 from stateguard_adapters.claude_agent_sdk.built_in import denial
+from stateguard_adapters.claude_agent_sdk.sessions import earlier_calls, full_name, scope_of
 from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
-from stateguard_adapters.frameworks.frame import Answered, Frame, family_for, scope_for
-from stateguard_adapters.frameworks.history import Message, answered_before
+from stateguard_adapters.frameworks.check import Outcome
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import Answered
 from stateguard_adapters.frameworks.integration import Integration
-from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.lineage import ModelCall
-from stateguard_adapters.frameworks.releases import internals_of, unsupported
+from stateguard_adapters.frameworks.invocation import Invocation
+from stateguard_adapters.frameworks.releases import Release
 
+CLAUDE_AGENT_SDK = Release("claude-agent-sdk", "0.2.205")
 _call_id: contextvars.ContextVar[str] = contextvars.ContextVar("stateguard_claude_call", default="")
 
 
@@ -48,8 +47,8 @@ class OwnServers:
     def guarded(self, name: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
         """A server with the same tools, each of them guarded."""
         tools = []
-        for tool in sdk_tools(name, config):
-            self.tools[full_name(name, tool.name)] = own = described(name, tool)
+        for tool in _sdk_tools(name, config):
+            self.tools[full_name(name, tool.name)] = own = _described(name, tool)
             tools.append(replace(tool, handler=partial(self._run, own, tool.handler)))
         server = create_sdk_mcp_server(config["name"], config["instance"].version, tools)["instance"]
         inner = server.get_request_handler("tools/call")
@@ -62,30 +61,28 @@ class OwnServers:
         return {**config, "instance": server}
 
     async def before_tool(self, payload: Any, *_: object) -> dict[str, Any]:
+        """The `PreToolUse` hook, which leaves the call's frame for the tool."""
         if (tool := self.tools.get(payload["tool_name"])) is None:
             return {}
-        own = _scope(payload)
+        own = scope_of(payload)
         turn = self._turns.keep(own, lambda: os.urandom(8).hex())
         scope, call_id = scope_for(own), payload["tool_use_id"]
-        family = family_for(scope, _scope({"session_id": payload["session_id"]}) if payload.get("agent_id") else None)
-        history = partial(self._earlier.keep, own, partial(self._transcript, payload))
+        family = family_for(scope, scope_of({"session_id": payload["session_id"]}) if payload.get("agent_id") else None)
+        history = partial(self._earlier.keep, own, partial(self._earlier_calls, payload))
         frame = Frame(self.integration.guard, scope, turn, call_id, tool.name, family=family, history=history)
         self._frames.put(payload["tool_use_id"], frame)
         invocation = self._invocation(frame, tool, payload["tool_input"])
-        refusal = self._may_ask and await invocation.abefore_approval()
+        refusal = await off_loop(invocation.before_approval) if self._may_ask else None
         return denial(refusal) if refusal else {}
 
-    def _transcript(self, payload: Any) -> list[Answered]:
-        """A sub-agent's calls are not in the session's transcript."""
-        if payload.get("agent_id"):
-            return []
-        messages = reversed(list(_messages(payload.get("transcript_path") or "")))
-        calls = answered_before(payload["tool_use_id"], messages)
-        return [past._replace(tool=self.tools[past.tool].name) for past in calls if past.tool in self.tools]
-
     async def after_turn(self, payload: Any, *_: object) -> dict[str, Any]:
-        self._turns.pop(_scope(payload))
+        """The `PostToolBatch` hook."""
+        self._turns.pop(scope_of(payload))
         return {}
+
+    def _earlier_calls(self, payload: Any) -> list[Answered]:
+        calls = earlier_calls(payload)
+        return [past._replace(tool=self.tools[past.tool].name) for past in calls if past.tool in self.tools]
 
     async def _run(self, tool: AgentTool, handler: Any, arguments: Any) -> Any:
         try:
@@ -110,31 +107,27 @@ def own_servers_of(options: Any) -> OwnServers | None:
     return next((own for hook in callbacks if isinstance(own := getattr(hook, "__self__", None), OwnServers)), None)
 
 
-def full_name(server: str, tool: str) -> str:
-    return re.sub(r"[^\w-]", "_", f"mcp__{server}__{tool}", flags=re.ASCII)
-
-
-def sdk_tools(name: str, config: Mapping[str, Any]) -> list[Any]:
+def _sdk_tools(name: str, config: Mapping[str, Any]) -> list[Any]:
     """The `SdkMcpTool`s that a server was made from."""
     server = config["instance"]
     if not hasattr(server, "get_request_handler"):
-        raise unsupported("claude-agent-sdk", "in-process servers need mcp 2")
+        raise CLAUDE_AGENT_SDK.unsupported("in-process servers need mcp 2")
     handler = getattr(server.get_request_handler("tools/call"), "handler", None)
     if not str(getattr(handler, "__module__", "")).startswith("claude_agent_sdk"):
         raise Misuse(
             f"the MCP server {name!r} was not made by create_sdk_mcp_server: guard it with "
             "stateguard_adapters.mcp.sdk.guard_server, and add it to `mcp_servers` after `protect`"
         )
-    with internals_of("claude-agent-sdk"):
+    with CLAUDE_AGENT_SDK.internals():
         run_tool = inspect.getclosurevars(handler).nonlocals["run_tool"]  # type: ignore[arg-type]
         return list(inspect.getclosurevars(run_tool).nonlocals["tools_by_name"].values())
 
 
-def described(server: str, tool: Any) -> AgentTool:
+def _described(server: str, tool: Any) -> AgentTool:
     async def with_keywords(**arguments: Any) -> Any:
         return await tool.handler(arguments)
 
-    @internals_of("claude-agent-sdk")
+    @CLAUDE_AGENT_SDK.internals()
     def schema() -> Any:
         from claude_agent_sdk import _build_input_schema
 
@@ -150,24 +143,6 @@ def described(server: str, tool: Any) -> AgentTool:
         server=server,
         read_only=hints.get("readOnlyHint") is True,
     )
-
-
-def _scope(payload: Mapping[str, Any]) -> str:
-    """As the hook of the built-in tools names it, so that a conversation has one ledger."""
-    return ":".join(filter(None, ("claude-code", payload["session_id"], payload.get("agent_id"))))
-
-
-def _messages(transcript: str) -> Iterator[Message]:
-    with contextlib.suppress(OSError), open(transcript, "rb") as lines:
-        for line in lines:
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):  # it has other entries too
-                blocks = json.loads(line)["message"]["content"]
-                uses = [block for block in blocks if block["type"] == "tool_use"]
-                results = [block for block in blocks if block["type"] == "tool_result" and not block.get("is_error")]
-                yield (
-                    [ModelCall(use["id"], use["name"], use["input"]) for use in uses],
-                    {result["tool_use_id"]: result["content"] for result in results},
-                )
 
 
 def _outcome(result: Any) -> Outcome:

@@ -1,51 +1,34 @@
-"""CrewAI: `crew = protect(Crew(...))`, or the same for one `Agent`."""
+"""`protect`: mark each agent, and have CrewAI's global hooks guard the calls of those that are marked."""
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
 import functools
-import inspect
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from crewai import Agent, Crew
 
-from stateguard import Misuse, Refusal
-from stateguard.adapter import TELL_THE_USER, Recent, digest, submit, unverified
+from stateguard import Misuse
+from stateguard.adapter import TELL_THE_USER, Recent, digest, off_loop, unverified
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
-from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
-from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
+from stateguard_adapters.crewai.steps import Step
+from stateguard_adapters.crewai.tools import CREWAI, HookedCall, described, guard_in_place, hooked_call, tools_of
+from stateguard_adapters.frameworks.awaiting import wait_for
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.releases import internals_of, require_release
 
-with internals_of("crewai"):
+with CREWAI.internals():
     from crewai.hooks.dispatch import InterceptionPoint, get_global_hook_list, get_scoped_hooks
-    from crewai.tools.mcp_native_tool import MCPNativeTool
-    from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
-    from crewai.tools.tool_failure import ToolFailure, detect_tool_failure
-
 
 T = TypeVar("T")
 
-
-@dataclass
-class _Call:
-    """What the hook before a call leaves for the tool, and for the hook after it."""
-
-    tool: Any
-    invocation: Callable[[Any], Invocation] | None = None
-    refusal: str | None = None
-
-
-_call: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("stateguard_crewai_call", default=None)
-_turns: Recent[str, str] = Recent()
+_FRAMEWORK = Framework("crewai", ("crewai.",))
+#: By scope and agent, the latest request to the model.
+_steps: Recent[tuple[str, str], Step] = Recent(256)
 #: A checkpoint keeps an agent's fingerprint and not its class. The mark in it is `KIND/ID`, and holds no setting.
 _MARK, _DEFAULTS = "stateguard", "defaults"
 #: By mark, and the latest of each kind.
@@ -67,8 +50,8 @@ def protect(
     `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
     the state of MCP servers to a proxy.
     """
-    require_release("crewai")
-    integration = Integration("crewai", guard, root, mcp, reads, store)
+    CREWAI.require()
+    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
     settings = [guard is not None, store is not None, integration.reads.names, root and os.fspath(root), mcp]
     kind = _DEFAULTS if settings == [False, False, [], None, True] else digest(ascii(settings).encode())[7:23]
     mark = f"{kind}/{os.urandom(8).hex()}"
@@ -76,8 +59,18 @@ def protect(
     return target
 
 
+async def agents_in(target: Any, context: object = None) -> list[FoundAgent]:
+    """An agent, or those of a crew, with their tools. Their MCP servers are asked."""
+    found = []
+    for agent in _agents_of(target):
+        tasks = [task for task in getattr(target, "tasks", ()) if task.agent is agent]
+        remote = Agent.get_mcp_tools(agent, agent.mcps) if agent.mcps else ()
+        found.append(FoundAgent(agent.role, _integration_of(agent), tools_of(agent, tasks, remote)))
+    return found
+
+
 def _protect(target: object, integration: Integration, mark: str) -> None:
-    for agent in (agents := agents_of(target)):
+    for agent in (agents := _agents_of(target)):
         if not isinstance(agent, Agent):
             raise Misuse(f"protect takes a crewai.Agent, or a Crew of them, not {type(agent).__name__}")
         if not hasattr(type(agent), "stateguard_integration"):
@@ -89,7 +82,7 @@ def _protect(target: object, integration: Integration, mark: str) -> None:
     integration.set_up(tools, are_all=bool(tools) and not any(agent.mcps for agent in agents))
 
 
-def agents_of(target: Any) -> list[Any]:
+def _agents_of(target: Any) -> list[Any]:
     """An agent, or those of a crew."""
     if not isinstance(target, Crew):
         return [target]
@@ -97,7 +90,7 @@ def agents_of(target: Any) -> list[Any]:
     return list({id(agent): agent for agent in agents if agent is not None}.values())
 
 
-def integration_of(agent: Any) -> Integration | None:
+def _integration_of(agent: Any) -> Integration | None:
     """None for an agent that is not protected. One that a checkpoint has brought back is protected again."""
     if not hasattr(type(agent), "stateguard_integration"):
         if (mark := _mark_of(agent)) is None:
@@ -106,11 +99,15 @@ def integration_of(agent: Any) -> Integration | None:
         known = _integrations.get(mark) or _integrations.get(kind)
         if known is None and kind != _DEFAULTS:
             return None
-        crew = agent.crew if isinstance(agent.crew, Crew) else agent
-        for target in (crew, agent):
-            _protect(target, known := known or Integration("crewai", None, None, True), mark)
+        for target in (_crew_of(agent), agent):
+            _protect(target, known := known or Integration(_FRAMEWORK), mark)
     found: Integration = type(agent).stateguard_integration()
     return found
+
+
+def _crew_of(agent: Any) -> Any:
+    """The agent itself if it works alone."""
+    return agent.crew if isinstance(agent.crew, Crew) else agent
 
 
 def _mark_of(agent: Any) -> str | None:
@@ -121,9 +118,10 @@ def _protected_class(kind: Any, integration: Integration) -> type:
     """A subclass, so that the copies that `kickoff_for_each` makes are protected too."""
 
     def get_mcp_tools(agent: Any, mcps: Any) -> list[Any]:
+        wait_for(integration.look_for_reads(partial(agents_in, _crew_of(agent))))
         tools = kind.get_mcp_tools(agent, mcps)
-        integration.reads.match(list(map(described, tools)), are_all=False)
-        hidden = _wait(partial(integration.withheld, map(described, tools)))
+        integration.reads.match(list(map(described, tools)))
+        hidden = wait_for(integration.withheld(map(described, tools)))
         return [tool for tool in tools if tool.name not in hidden]
 
     def with_hooks(name: str) -> Callable[..., Any]:
@@ -151,135 +149,59 @@ def _register_hooks() -> None:
 
 
 def _before_model(context: Any) -> None:
-    if integration_of(context.agent):
-        scope_for(f"crewai/{context.agent.id}")  # tells an enclosing tool that it has started an agent
-        _turns.put(str(context.agent.id), os.urandom(8).hex())
+    if _integration_of(context.agent):
+        _steps.put((_scope(context.agent), str(context.agent.id)), Step(context.executor))
 
 
 def _before_tool(context: Any) -> bool | None:
-    _call.set(None)
-    if (integration := integration_of(context.agent)) is None and _mark_of(context.agent):
+    """Returns False to stop the call. CrewAI then takes its result from `_after_tool`."""
+    hooked_call.set(None)
+    if (integration := _integration_of(context.agent)) is None and _mark_of(context.agent):
         cause = "its agent comes from a checkpoint, and has not been given to stateguard's `protect` again"
-        _call.set(_Call(None, refusal=str(unverified(context.tool_name, cause, advice=TELL_THE_USER))))
+        hooked_call.set(HookedCall(None, refusal=str(unverified(context.tool_name, cause, advice=TELL_THE_USER))))
         return False
     if integration is None or context.tool is None:
         return None
-    _call.set(call := _Call(tool := _original(context.tool)))
+    hooked_call.set(call := HookedCall(getattr(context.tool, "_original_tool", None) or context.tool))
     try:
-        agent, crew = str(context.agent.id), getattr(context.agent.crew, "id", None)
-        scope = scope_for(f"crewai/{agent}")
-        family = family_for(scope, crew and f"crewai/{crew}")
-        frame = Frame(integration.guard, scope, _turns.get(agent), os.urandom(16).hex(), tool.name, family=family)
-        siblings = partial(tools_of, context.agent, [context.task] if context.task else [])
-        call.invocation = partial(Invocation, integration, frame, described(tool), siblings=siblings)
-        _guard_in_place(tool, context.tool)
+        call.invocation = _invocation(integration, context, call.tool)
+        guard_in_place(call.tool, context.tool)
         point = InterceptionPoint.PRE_TOOL_CALL
         if len(get_global_hook_list(point)) > 1 or get_scoped_hooks(point):  # another hook may ask a person
-            call.refusal = _wait(call.invocation(context.tool_input).abefore_approval)
+            # Under an event loop, which a resource may need.
+            call.refusal = wait_for(off_loop(call.invocation(context.tool_input).before_approval))
     except Exception as error:  # CrewAI would swallow it, and run the tool unguarded
         call.refusal = str(unverified(context.tool_name, error, advice=TELL_THE_USER))
     return False if call.refusal else None
 
 
 def _after_tool(context: Any) -> str | None:
-    call = _call.get()
-    _call.set(None)
+    call = hooked_call.get()
+    hooked_call.set(None)
     return call.refusal if call else None
 
 
-def _guard_in_place(tool: Any, structured: Any) -> None:
-    """Hooks cannot hold a lock across a call, since a later one may ask a person. Other agents pass through."""
-    for holder in {id(each): each for each in (tool, structured)}.values():
-        name = "func" if hasattr(holder, "func") else "_run"
-        if not isinstance(getattr(holder, name), _Guarded):
-            vars(holder)[name] = _Guarded(tool, getattr(holder, name))
-        # A cached read would neither be recorded nor clear a refusal.
-        vars(holder)["cache_function"] = _unless_protected(holder.cache_function)
+def _invocation(integration: Integration, context: Any, tool: Any) -> Callable[[Any], Invocation]:
+    """Later hooks may change the arguments, so they are left to be given."""
+    agent, task, scope = context.agent, context.task, _scope(context.agent)
+    # An agent that a checkpoint has brought back may make a call before its first request.
+    step = _steps.keep((scope, str(agent.id)), lambda: Step(agent.agent_executor))
+    call_id, crew = step.id_of(context.tool_name, context.tool_input), getattr(agent.crew, "id", None)
+    frame = Frame(
+        integration.guard,
+        scope,
+        step.turn,
+        call_id,
+        tool.name,
+        family=family_for(scope, crew and f"crewai/{crew}"),
+        history=partial(step.history, agent, task, call_id),
+    )
+    siblings = partial(tools_of, agent, [task] if task else [], step.tools)
+    return partial(Invocation, integration, frame, described(tool), siblings=siblings)
 
 
-class _Guarded:
-    def __init__(self, tool: Any, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self.tool = tool
-        self.function = function
-
-    def __call__(self, *args: Any, **arguments: Any) -> Any:
-        call = _call.get()
-        if call is None or call.tool is not self.tool or call.invocation is None:
-            return self.function(*args, **arguments)
-        make, call.invocation = call.invocation, None  # a structured tool calls the tool's own function in turn
-        try:
-            invocation = make(arguments)
-            return invocation.noted(invocation.run(partial(self._finished, *args, **arguments), _outcome))
-        except Refusal as refusal:
-            return ToolFailure(message=str(refusal))
-        finally:
-            call.invocation = make
-
-    def _finished(self, /, *args: Any, **arguments: Any) -> Any:
-        result = self.function(*args, **arguments)
-        return _wait(lambda: result) if inspect.iscoroutine(result) else result
-
-
-def _unless_protected(own: Any) -> Any:
-    if getattr(own, "func", None) is _may_cache:
-        return own
-    return partial(_may_cache, own)
-
-
-def _may_cache(own: Any, *args: Any, **kwargs: Any) -> Any:
-    return _call.get() is None and (own is None or own(*args, **kwargs))
-
-
-def _wait(start: Callable[[], Any]) -> Any:
-    """Run a coroutine from blocking code, whether or not this thread has an event loop."""
-    return submit(lambda: asyncio.run(start())).result()
-
-
-def _original(tool: Any) -> Any:
-    return getattr(tool, "_original_tool", None) or tool
-
-
-def tools_of(agent: Any, tasks: Iterable[Any]) -> list[AgentTool]:
-    """The tools of an agent and of its tasks."""
-    tools = [*(agent.tools or ()), *(tool for task in tasks for tool in task.tools or ())]
-    return [described(tool) for tool in {tool.name: tool for tool in tools}.values()]
-
-
-def described(tool: Any) -> AgentTool:
-    """A tool of CrewAI."""
-    function = tool.func if hasattr(tool, "func") else tool._run
-    function = function.function if isinstance(function, _Guarded) else function
-    schema = LazySchema(tool.args_schema.model_json_schema if tool.args_schema else dict)
-    return AgentTool(tool.name, tool.description, schema, [function], _remote(tool), shown=str)
-
-
-@internals_of("crewai")
-def _remote(tool: Any) -> Remote | None:
-    if isinstance(tool, MCPNativeTool):
-        address, connect = tool._client_factory().transport, tool._client_factory
-    elif isinstance(tool, MCPToolWrapper):
-        from crewai.mcp.client import MCPClient
-        from crewai.mcp.transports.http import HTTPTransport
-
-        address = tool.mcp_server_params
-        connect = lambda: MCPClient(HTTPTransport(address["url"]))  # noqa: E731
-    else:
-        return None
-
-    async def visit(errand: Errand) -> Any:
-        client = connect()
-        await client.connect()
-        try:
-            return await errand(client.session)
-        finally:
-            await client.disconnect()
-
-    return Remote(tool.original_tool_name, visit, address=address)
-
-
-def _outcome(result: object) -> Outcome:
-    return Outcome(detect_tool_failure(result) is None, result if isinstance(result, str) else None)
+def _scope(agent: Any) -> str:
+    return scope_for(f"crewai/{agent.id}")
 
 
 _register_hooks()  # for agents that a checkpoint brings back before anything has been protected

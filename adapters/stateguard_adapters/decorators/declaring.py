@@ -1,33 +1,16 @@
-"""Declare what a Python function shows to the agent, and what it depends on."""
+"""`@shows` and `@depends`: check their arguments, and add them to a function's declarations."""
 
 from __future__ import annotations
 
-import functools
 import inspect
-import os
 import typing
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from stateguard import Misuse
-from stateguard.adapter import off_loop, suggestion
-from stateguard.tools import Call, Depends, ToolGuard
-from stateguard_adapters.decorators.smolagents import lost_conversation, opened
-from stateguard_adapters.frameworks import family
-from stateguard_adapters.frameworks.checks import touches
-from stateguard_adapters.frameworks.checks.ordering import Place, step_aside
-from stateguard_adapters.frameworks.frame import (
-    Frame,
-    Guarded,
-    Pausable,
-    current,
-    entered,
-    require_guard,
-    without_rules,
-)
+from stateguard.adapter import suggestion
+from stateguard_adapters.decorators.wrapping import wrap
 from stateguard_adapters.frameworks.functions.declarations import (
     ATTRIBUTE,
     Condition,
@@ -37,7 +20,6 @@ from stateguard_adapters.frameworks.functions.declarations import (
     Lookup,
     ShowsDeclaration,
     Source,
-    warn_if_unwritten,
     wrapped,
 )
 
@@ -120,53 +102,6 @@ def depends(
     return _decorator(declare, failed)
 
 
-def conversation(scope: str, *, guard: ToolGuard | None = None) -> AbstractContextManager[None]:
-    """Give the calls made inside a `with` the ledger of this scope.
-
-    Around a framework's run, it replaces the scope that the integration would have chosen.
-    """
-    if not isinstance(scope, str) or not scope:
-        raise Misuse(f"a conversation needs a name, not {scope!r}")
-    outer = current()
-    return opened(Frame(outer.guard if outer and guard is None else require_guard(guard), scope))
-
-
-def turn(name: str | None = None) -> AbstractContextManager[None]:
-    """Mark the calls inside a `with` as made by one model reply, so that none validates another."""
-    return entered(replace(_frame(), turn=name or os.urandom(8).hex()))
-
-
-class asking:
-    """Put `with asking():` or `async with asking():` around a question that a tool asks before it acts.
-
-    The call's locks are released meanwhile. Afterwards it is verified again, and any outside change
-    raises a `Refusal`.
-    """
-
-    def __enter__(self) -> None:
-        step_aside()
-        frame = current()
-        self._calls: list[Pausable] = [frame.record] if frame and frame.record else []
-        self._calls += frame.guarded.chain() if frame and frame.guarded else []
-        for call in self._calls:
-            call.pause()
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for call in self._continuing(kind):
-            call.admit()
-
-    async def __aenter__(self) -> None:
-        await off_loop(self.__enter__)
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for call in self._continuing(kind):
-            await call.aadmit()
-
-    def _continuing(self, kind: type[BaseException] | None) -> list[Pausable]:
-        # A tool may catch an error, such as a question that timed out, and go on to act.
-        return self._calls if kind is None or issubclass(kind, Exception) else []
-
-
 def _require_target(decorator: str, target: object) -> None:
     if not isinstance(target, str) and not callable(target):
         raise Misuse(f'@{decorator} takes a parameter\'s name, as in @{decorator}("path"), or a function')
@@ -181,7 +116,7 @@ def _decorator(
     def decorate(function: F) -> F:
         declared = _declared_so_far(function)
         declared = declare(declared, lambda source: Lookup(source, function.__name__, declared.signature))
-        return typing.cast(F, _wrap(replace(declared, failed=failed or declared.failed)))
+        return typing.cast(F, wrap(replace(declared, failed=failed or declared.failed)))
 
     return decorate
 
@@ -204,92 +139,3 @@ def _declared_so_far(function: Callable[..., Any]) -> Declared:
     return (
         earlier if getattr(function, "__wrapped__", None) is earlier.function else replace(earlier, function=function)
     )
-
-
-def _wrap(declared: Declared) -> Callable[..., Any]:
-    function = declared.function
-
-    def report(guarded: Guarded, result: object) -> None:
-        guarded.running.ok = declared.succeeded(result)
-        if guarded.running.ok:
-            warn_if_unwritten(function.__name__, guarded.call.depends)
-        guarded.running.text = result if isinstance(result, str) else None
-        guarded.running.result = result
-
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (prepared := _prepare(declared, args, kwargs)) is None:
-            return function(*args, **kwargs)
-        with prepared[1] as guarded:  # it takes no place: this may be the thread of an earlier call's event loop
-            result = function(*args, **kwargs)
-            if inspect.iscoroutine(result):
-                result.close()
-                raise Misuse(f"{function.__name__} returns a coroutine: decorate the `async def` itself")
-            report(guarded, result)
-        return result
-
-    @functools.wraps(function)
-    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (prepared := _prepare(declared, args, kwargs)) is None:
-            return await function(*args, **kwargs)
-        async with prepared[0], prepared[1] as guarded:
-            report(guarded, result := await function(*args, **kwargs))
-        return result
-
-    chosen = async_wrapper if inspect.iscoroutinefunction(function) else wrapper
-    setattr(chosen, ATTRIBUTE, declared)
-    return chosen
-
-
-def _prepare(declared: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Place, Guarded] | None:
-    """The place and the guard for one call; None if an enclosing call has said all there is to say."""
-    frame = _frame()
-    covered = frame.guarded.covers if frame.guarded else frozenset()
-    if covered is None:
-        return None
-    bound = declared.signature.bind(*args, **kwargs)
-    given = {name: value for name, value in bound.arguments.items() if isinstance(value, str | int | float | list)}
-    bound.apply_defaults()
-    needed = [item for item in declared.dependencies(bound.arguments) if _cover(item) not in covered]
-    # What a helper reads for another tool goes to that tool, not to the model.
-    shown = [] if frame.guarded else declared.shown(bound.arguments)
-    call = Call(
-        frame.tool or declared.function.__name__,
-        given,
-        scope=frame.scope,
-        turn=frame.turn,
-        id=frame.id or os.urandom(8).hex(),
-        shows=shown,
-        depends=needed,
-        relatives=functools.partial(family.relatives, frame),
-    )
-    touched = touches.of_declarations(shown, needed)
-    covered |= {cover for item in needed for cover in (_cover(item), (item.resource.uri, False))}
-    guarded = Guarded(frame, without_rules(frame.guard), call, covered, () if declared.failed else touched)
-    return Place(frame, () if frame.guarded else touched), guarded
-
-
-def _cover(item: Depends) -> tuple[str, bool]:
-    """A helper's write to what the tool only uses must still be recorded."""
-    return item.resource.uri, item.effect != "use"
-
-
-def _frame() -> Frame:
-    if frame := current():
-        if frame.foreign():
-            family.join(frame := frame.delegated())
-        return frame
-    if frame := lost_conversation():
-        return frame
-    warnings.warn(
-        "a guarded tool ran outside any conversation, so it shares one ledger with every other such call in "
-        "this process: add the framework's integration, or use `with conversation(name):`",
-        RuntimeWarning,
-        stacklevel=4,
-    )
-    return _process_frame(os.getpid())
-
-
-@functools.cache
-def _process_frame(pid: int) -> Frame:
-    return Frame(ToolGuard(), f"process/{pid}-{os.urandom(8).hex()}")

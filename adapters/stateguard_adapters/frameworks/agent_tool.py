@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+from stateguard import Resource
+from stateguard.tools import Rules
 from stateguard_adapters.frameworks.mcp.remote import Remote
 
+T = TypeVar("T")
+Arguments = Mapping[str, Any]
+#: Turns a path argument into a resource, or into None to leave it out.
+Locate = Callable[[str], Resource | None]
+
 DELEGATES = "the guards of the agent that it starts"
+
+
+@dataclass(frozen=True)
+class FileTool:
+    """A call of one of a framework's own file tools, as its preset knows it."""
+
+    preset: str
+    name: str
+    locate: Locate
+    #: Replaces the arguments of the same names.
+    arguments: Arguments = field(default_factory=dict)
+    #: Gives the lines that a reply holds, where it says so: a tool may cut a read short.
+    lines: Callable[[str], slice | None] = lambda reply: None
+    succeeded: Callable[[Any], bool] = lambda result: True
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +51,14 @@ class AgentTool:
     #: Whether the framework's own definition says that it changes nothing.
     read_only: bool = False
     needs_approval: bool = False
-    #: Given what its function returns: the text, the content blocks or the data that the model is shown.
+    #: Turns what its function returns into the text, the content blocks or the data that the model is shown.
     shown: Callable[[Any], object] = lambda result: result
+    #: Takes a parameter's type and the framework's context. Gives the one value that the framework passes, or none.
+    injected: Callable[[Any, Any], tuple[object, ...]] = lambda hint, context: ()
+    #: Recognises a call of one of the framework's own file tools by its arguments.
+    file_tool: Callable[[Arguments], FileTool | None] = lambda arguments: None
+    #: Gives the folder in which one of the framework's own shell tools starts.
+    folder: Callable[[], str | None] = lambda: None
 
     @property
     def function(self) -> Callable[..., Any] | None:
@@ -44,7 +72,7 @@ class LazySchema(Mapping[str, Any]):
     def __init__(self, make: Callable[[], Mapping[str, Any]]) -> None:
         self._make = make
 
-    @cached_property
+    @functools.cached_property
     def _data(self) -> Mapping[str, Any]:
         return self._make()
 
@@ -56,3 +84,20 @@ class LazySchema(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._data)
+
+
+@functools.cache
+def preset(name: str) -> Rules:
+    """The rules that ship for a framework's file tools."""
+    return Rules.preset(Path(__file__).parent.parent / "presets" / f"{name}.toml")
+
+
+def reachable(first: T, neighbours: Callable[[T], Iterable[T]]) -> list[T]:
+    """An agent, and each that it can hand work to at any remove. Agents may form a cycle, and need not be hashable."""
+    agents, seen = [first], {id(first)}
+    for agent in agents:
+        for other in neighbours(agent):
+            if id(other) not in seen:
+                seen.add(id(other))
+                agents.append(other)
+    return agents

@@ -2,59 +2,74 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from stateguard_adapters.frameworks.frame import Answered, Frame
-from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall
+from stateguard.adapter import digest
 
-if TYPE_CHECKING:
-    from stateguard_adapters.records.memory.history import Occasion
-    from stateguard_adapters.records.replies.reply import Reply
+# Providers make ids of 20 random characters or more. Scripts and small local servers count: call_0, call_1.
+UNIQUE_LENGTH = 20
+
+
+class ModelCall(NamedTuple):
+    """A tool call as the model wrote it."""
+
+    id: str
+    tool: str = ""
+    arguments: object = None
+
+    def fingerprint(self) -> str:
+        """A text that is the same however a framework or its storage spells the arguments."""
+        return json.dumps([self.id, self.tool, _decoded(self.arguments) or None], sort_keys=True, default=str)
+
+
+class Answered(NamedTuple):
+    """An earlier call, with what the model was shown for it."""
+
+    id: str
+    tool: str
+    arguments: Mapping[str, Any]
+    result: object
+
 
 #: The calls that one message makes, and by id the results that it holds, apart from errors.
 Message = tuple[Sequence[ModelCall], Mapping[str, object]]
 
 
+def turn_of(calls: Sequence[ModelCall]) -> str:
+    """Name a model reply by its calls, which a pause and a trip through JSON leave alone."""
+    return digest("".join(call.fingerprint() for call in calls).encode())[-32:]
+
+
+def latest_calls(newest_first: Iterable[Message]) -> Sequence[ModelCall]:
+    """The calls of the latest message that makes any."""
+    return next((calls for calls, _ in newest_first if calls), ())
+
+
 def answered_before(call_id: str, newest_first: Iterable[Message]) -> Iterator[Answered]:
     """The calls whose results the model had when it made this one, newest first."""
     results: dict[str, object] = {}
-    is_first = True
+    is_latest_reply = True
     for calls, answers in newest_first:
         results.update(answers)
-        if calls and is_first and any(call.id == call_id for call in calls):
+        if is_latest_reply and any(call.id == call_id for call in calls):
             results.clear()
         for call in reversed(calls):
             if call.id in results:
                 yield Answered(call.id, call.tool, parsed(call.arguments), results.pop(call.id))
-        is_first = is_first and not calls
+        is_latest_reply = is_latest_reply and not calls
 
 
 def parsed(arguments: object) -> dict[str, Any]:
     """A call's arguments; none if the model wrote something else than a JSON object."""
-    try:
-        value = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        return {}
+    value = _decoded(arguments)
     return value if isinstance(value, dict) else {}
 
 
-def occasion_of(
-    frame: Frame, decided: float, translate: Callable[[str, object], tuple[str, Callable[[], Reply]]]
-) -> Occasion:
-    """For a guard of records. `translate` gives that guard's name for a tool, and what makes a reply of a result."""
-    from stateguard_adapters.records.memory.history import Occasion, PastCall
-
-    history = frame.history
-
-    def earlier() -> Iterator[PastCall]:
-        for past in history():
-            tool, reply = translate(past.tool, past.result)
-            yield PastCall(_name(past.id, past.tool), tool, dict(past.arguments), reply)
-
-    return Occasion(_name(frame.id or "", frame.tool or ""), decided, earlier, frame.needs_approval)
-
-
-def _name(call_id: str, tool: str) -> str:
-    return call_id if len(call_id) >= UNIQUE_LENGTH else f"{call_id} {tool}"
+def _decoded(arguments: object) -> object:
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(arguments)
+    return arguments

@@ -12,47 +12,25 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from stateguard import Misuse, Unverifiable
 from stateguard.adapter import digest, require_version
 from stateguard.tools import ToolGuard
+from stateguard_adapters.frameworks.history import UNIQUE_LENGTH, ModelCall, turn_of
 
 VERSION = 1
 _SPACE = "replies/"
 _SECONDS = 30 * 86400
 _MOST_LOOKUPS = 64
-# Providers make ids of 20 random characters or more. Scripts and small local servers count: call_0, call_1.
-UNIQUE_LENGTH = 20
 
 
-class ModelCall(NamedTuple):
-    """A tool call as the model wrote it."""
-
-    id: str
-    tool: str = ""
-    arguments: object = None
-
-    def fingerprint(self) -> str:
-        """The same however a framework or its storage spells the arguments."""
-        arguments = self.arguments
-        if isinstance(arguments, str):
-            with contextlib.suppress(ValueError, RecursionError):
-                arguments = json.loads(arguments)
-        return json.dumps([self.id, self.tool, arguments or None], sort_keys=True, default=str)
-
-
-class Reply(NamedTuple):
-    """Where a model reply belongs."""
+class Origin(NamedTuple):
+    """The conversation that a model reply belongs to, and its turn there."""
 
     scope: str
     turn: str
-
-
-def turn_of(calls: Sequence[ModelCall]) -> str:
-    """Name a model reply by its calls, which a pause and a trip through JSON leave alone."""
-    return digest("".join(call.fingerprint() for call in calls).encode())[-32:]
 
 
 def message_names(identifier: str | None) -> list[str]:
@@ -70,19 +48,19 @@ def record(guard: ToolGuard, scope: str, calls: Sequence[ModelCall]) -> None:
     if not calls:
         return
     guessable = [call for call in calls if len(call.id) < UNIQUE_LENGTH]
-    if (earlier := find(guard, guessable)) and earlier.scope != scope:
+    if (earlier := find(guard, reversed(guessable))) and earlier.scope != scope:
         warnings.warn(
             "two conversations made the same tool call with the same id, so their histories cannot be told "
             "apart: run each inside `with conversation(name):`",
             RuntimeWarning,
             stacklevel=1,
         )
-    _put(guard, map(_key, calls), Reply(scope, turn_of(calls)))
+    _put(guard, map(_key, calls), Origin(scope, turn_of(calls)))
 
 
 def record_names(guard: ToolGuard, scope: str, names: Sequence[str]) -> None:
     """Note that the history of this scope now goes by these names."""
-    _put(guard, map(_hashed, names), Reply(scope, ""))
+    _put(guard, map(_hashed, names), Origin(scope, ""))
 
 
 def has_ledger(guard: ToolGuard, scope: str) -> bool:
@@ -92,15 +70,15 @@ def has_ledger(guard: ToolGuard, scope: str) -> bool:
     return False
 
 
-def find(guard: ToolGuard, history: Sequence[ModelCall], names: Sequence[str] = ()) -> Reply | None:
-    """The latest reply in a history that was recorded, or else what one of the history's names stands for."""
+def find(guard: ToolGuard, newest_first: Iterable[ModelCall], names: Sequence[str] = ()) -> Origin | None:
+    """Where the latest of a history's calls that was recorded belongs, or else what one of its names stands for."""
     with _refusing(guard):
-        return _first(guard, chain(map(_key, reversed(history[-_MOST_LOOKUPS:])), map(_hashed, names)))
+        return _first(guard, chain(map(_key, islice(newest_first, _MOST_LOOKUPS)), map(_hashed, names)))
     return None
 
 
-def _put(guard: ToolGuard, keys: Iterable[str], reply: Reply) -> None:
-    row = json.dumps({"version": VERSION, **reply._asdict()}).encode()
+def _put(guard: ToolGuard, keys: Iterable[str], origin: Origin) -> None:
+    row = json.dumps({"version": VERSION, **origin._asdict()}).encode()
     with _refusing(guard):
         guard.referee.store.put(_SPACE, dict.fromkeys(keys, row), _SECONDS)
 
@@ -114,14 +92,14 @@ def _refusing(guard: ToolGuard) -> Iterator[None]:
         guard.referee.refuse(error, scope=guard.scope)
 
 
-def _first(guard: ToolGuard, keys: Iterable[str]) -> Reply | None:
+def _first(guard: ToolGuard, keys: Iterable[str]) -> Origin | None:
     for key in keys:
         if (stored := guard.referee.store.get(_SPACE, key)) is None:
             continue
         try:
             row = json.loads(stored)
             require_version(row, VERSION, "the record of a model reply")
-            return Reply(row["scope"], row["turn"])
+            return Origin(row["scope"], row["turn"])
         except (ValueError, LookupError, TypeError) as error:
             raise Misuse(f"the record of a model reply is damaged: {error}") from None
     return None

@@ -15,26 +15,33 @@ Reads = Iterable[object]
 
 
 class NamedReads:
-    """Call it with a tool's name."""
+    """Call it with a tool's name to learn whether that is one of them."""
 
     def __init__(self, given: Reads) -> None:
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise Misuse(f"reads must be a list of names, patterns or functions, not {given!r}")
         self._entries = [(_name(entry), entry) for entry in given]
         self.names = [name for name, _ in self._entries]
-        self._patterns = set(self.names)
+        #: The names for which `match` has found no tool so far.
+        self.unmatched = set(self.names)
+        self._patterns = frozenset(self.names)
 
     def __call__(self, tool: str) -> bool:
-        return any(matches_tool(pattern, tool) for pattern in tuple(self._patterns))
+        return any(matches_tool(pattern, tool) for pattern in self._patterns)
 
-    def match(self, tools: Sequence[AgentTool], *, are_all: bool) -> None:
-        """Learn the other names of the tools that are meant. If these `are_all`, each entry must name one."""
+    def match(self, tools: Sequence[AgentTool]) -> None:
+        """Learn which of these tools are meant, and by what other names they go."""
         for name, entry in self._entries:
-            found = [tool for tool in tools if _is_meant(tool, name, entry)]
-            self._patterns |= {tool.remote.tool if tool.remote else tool.name for tool in found}
-            if are_all and not found:
-                hint = suggestion(name, [tool.name for tool in tools])
-                raise Misuse(f"reads names '{visible(name)}', which is no tool of the agent{hint}")
+            if found := [tool for tool in tools if _is_meant(tool, name, entry)]:
+                self._patterns |= {tool.remote.tool if tool.remote else tool.name for tool in found}
+                self.unmatched.discard(name)
+
+    def require_among(self, tools: Sequence[AgentTool], owner: str = "the agent") -> None:
+        """Raise `Misuse` for a name that has matched no tool, now that the last of them are known."""
+        self.match(tools)
+        if name := next((name for name in self.names if name in self.unmatched), None):
+            hint = suggestion(name, [tool.remote.tool if tool.remote else tool.name for tool in tools])
+            raise Misuse(f"reads names '{visible(name)}', which is no tool of {owner}{hint}")
 
 
 def _name(entry: Any) -> str:

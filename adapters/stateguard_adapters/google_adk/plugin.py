@@ -1,4 +1,4 @@
-"""Google's Agent Development Kit: `App(..., plugins=[StateGuard()])`."""
+"""The plugin, and the place of each call in its session."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from google.adk.plugins import BasePlugin
 from google.adk.tools import BaseTool, FunctionTool
 
 from stateguard import Refusal
-from stateguard.adapter import Recent
+from stateguard.adapter import Recent, off_loop
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
-from stateguard_adapters.frameworks.frame import Answered, Frame, StoreUrl, family_for, scope_for
-from stateguard_adapters.frameworks.history import Message, answered_before
-from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.lineage import UNIQUE_LENGTH, ModelCall, new_scope
-from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
+from stateguard_adapters.frameworks.agent_tool import AgentTool, reachable
+from stateguard_adapters.frameworks.branches import replies_in
+from stateguard_adapters.frameworks.check import Outcome
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import UNIQUE_LENGTH, Message, ModelCall, answered_before
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.invocation import Invocation
+from stateguard_adapters.frameworks.lineage import new_scope
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.releases import internals_of, require_release
+from stateguard_adapters.google_adk.tools import GOOGLE_ADK, described, invocation_context, outcome_of, shown
 
+_FRAMEWORK = Framework("google-adk", ("google.adk.",))
 _SCOPE = "stateguard_scope"
 #: For the context of each call that is about to run: what makes its `Invocation` from the final arguments.
 _admitted: weakref.WeakKeyDictionary[Any, Callable[[Any], Invocation]] = weakref.WeakKeyDictionary()
@@ -46,9 +48,9 @@ class StateGuard(BasePlugin):  # type: ignore[misc]
         root: Root = None,
         mcp: bool = True,
     ) -> None:
-        require_release("google-adk")
+        GOOGLE_ADK.require()
         super().__init__("stateguard")
-        self._integration = Integration("google-adk", guard, root, mcp, reads, store)
+        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
         self._tools: list[AgentTool] | None = None
         self._knows_all = False
         self._offered: Recent[tuple[str, str], list[Any]] = Recent(256)
@@ -57,7 +59,7 @@ class StateGuard(BasePlugin):  # type: ignore[misc]
         """Keep from the model the MCP tools that differ from their pins."""
         scope_for(_scope(callback_context))  # tells an enclosing tool that it has started an agent
         tools = [described(tool, callback_context) for tool in llm_request.tools_dict.values()]
-        self._set_up(callback_context, tools)
+        await self._set_up(callback_context, tools)
         self._offered.put(_step(callback_context), list(llm_request.tools_dict.values()))
         if hidden := await self._integration.withheld(tools):
             for group in llm_request.config.tools:
@@ -69,62 +71,72 @@ class StateGuard(BasePlugin):  # type: ignore[misc]
 
     async def before_tool_callback(self, *, tool: Any, tool_args: Any, tool_context: Any) -> dict[str, Any] | None:
         """Refuse a stale call that is about to be put before a person. Any other is verified as it runs."""
-        invocation = partial(self._invocation, tool, tool_context, await self._siblings(tool_context))
+        siblings, frame = await self._siblings(tool_context), await self._frame(tool, tool_context)
+        own = described(tool, tool_context)
+        invocation = partial(Invocation, self._integration, frame, own, siblings=lambda: siblings, context=tool_context)
         _guard_in_place(tool)
         _admitted[tool_context] = invocation
         if tool_context.tool_confirmation is None and await _needs_confirmation(tool, tool_args, tool_context):
-            refusal = await invocation(tool_args).abefore_approval()
+            refusal = await off_loop(invocation(tool_args).before_approval)
             return {"error": refusal} if refusal else None
         return None
 
-    def _set_up(self, context: Any, own: list[AgentTool]) -> None:
-        """Learn the tools of all the app's agents. Those of other agents' toolsets are not known until they run."""
-        integration = self._integration
+    async def _set_up(self, context: Any, own: list[AgentTool]) -> None:
+        """Learn the tools of all the app's agents. Other agents' toolsets are asked only to find a named read."""
+        integration, running = self._integration, invocation_context(context).agent
+        root = getattr(running, "root_agent", running)
         if self._tools is None:
-            agents = [getattr(agent := _invocation_context(context).agent, "root_agent", agent)]
-            for agent in agents:
-                inner = [tool.agent for tool in getattr(agent, "tools", ()) if hasattr(tool, "agent")]
-                agents += [
-                    each
-                    for each in (*getattr(agent, "sub_agents", ()), *inner)
-                    if not any(each is known for known in agents)
-                ]
+            agents = reachable(root, _neighbours)
             given = [tool for agent in agents for tool in getattr(agent, "tools", ())]
             tools = [FunctionTool(tool) if inspect.isroutine(tool) else tool for tool in given]
             self._tools = [described(tool, context) for tool in tools if isinstance(tool, FunctionTool)]
             self._knows_all = len(agents) == 1 or all(isinstance(tool, BaseTool) for tool in tools)
             integration.shared_tools = integration.plain(self._tools)
         integration.set_up([*self._tools, *own], are_all=self._knows_all)
+        await integration.look_for_reads(partial(_agents_from, root, integration, context))
 
     async def _siblings(self, context: Any) -> list[AgentTool]:
         """Those that the model was last offered, since asking a toolset may cost a request to its server."""
         if (offered := self._offered.get(_step(context))) is None:  # the call is resumed after a pause
-            offered = await _invocation_context(context).agent.canonical_tools(context)
-        self._set_up(context, tools := [described(each, context) for each in offered])
+            offered = await invocation_context(context).agent.canonical_tools(context)
+        await self._set_up(context, tools := [described(each, context) for each in offered])
         return tools
 
-    def _invocation(self, tool: Any, context: Any, siblings: list[AgentTool], arguments: Any) -> Invocation:
-        call_id = context.function_call_id
-        replies = (
-            event
-            for event in reversed(context.session.events)
-            if any(c.id == call_id for c in event.get_function_calls())
-        )
-        turn = next((event.id for event in replies), None)
-        scope, branch = scope_for(_scope(context)), _invocation_context(context).branch or ""
+    async def _frame(self, tool: Any, context: Any) -> Frame:
+        call_id, scope = context.function_call_id, scope_for(_scope(context))
+        events = reversed(context.session.events)
         frame = Frame(
             self._integration.guard,
             scope,
-            turn,
+            next((event.id for event in events if call_id in [call.id for call in event.get_function_calls()]), None),
             call_id,
             tool.name,
-            family=family_for(scope, _session(context) if branch else None),
-            history=partial(_history, context, call_id, branch),
+            family=family_for(scope, _session(context) if invocation_context(context).branch else None),
+            history=lambda: answered_before(call_id, _messages(context)),
             needs_approval=context.tool_confirmation is not None,
         )
-        return Invocation(
-            self._integration, frame, described(tool, context), arguments, siblings=lambda: siblings, context=context
-        )
+        return await self._integration.branches.aplaced(frame, replies_in(_messages(context)))
+
+
+async def agents_in(app: Any, context: object) -> list[FoundAgent]:
+    """The agents of an app, a runner or an agent, with their tools, for the inventory."""
+    plugins = getattr(getattr(app, "plugin_manager", app), "plugins", ())
+    integration = next((plugin._integration for plugin in plugins if isinstance(plugin, StateGuard)), None)
+    root = app if hasattr(app, "sub_agents") else getattr(app, "root_agent", None) or app.agent
+    return await _agents_from(root, integration, None)
+
+
+async def _agents_from(root: Any, integration: Integration | None, context: Any) -> list[FoundAgent]:
+    found = []
+    for agent in reachable(root, _neighbours):
+        tools = await agent.canonical_tools(context) if hasattr(agent, "canonical_tools") else []
+        found.append(FoundAgent(agent.name, integration, [described(tool, context) for tool in tools]))
+    return found
+
+
+def _neighbours(agent: Any) -> list[Any]:
+    used_as_tools = [tool.agent for tool in getattr(agent, "tools", ()) if hasattr(tool, "agent")]
+    return [*getattr(agent, "sub_agents", ()), *used_as_tools]
 
 
 def _guard_in_place(tool: Any) -> None:
@@ -139,16 +151,14 @@ async def _run(run_async: Any, *, args: Any, tool_context: Any) -> Any:
         return await body()
     invocation = make(args)
 
-    def asks() -> bool:
-        return tool_context.function_call_id in tool_context.actions.requested_tool_confirmations
+    def outcome(result: object) -> Outcome:
+        asks = tool_context.function_call_id in tool_context.actions.requested_tool_confirmations
+        return Outcome(False, None, asks=True) if asks else outcome_of(result)
 
     try:
-        result = await invocation.arun(body, lambda result: Outcome(False, None) if asks() else _outcome(result))
+        return invocation.noted(await invocation.arun(body, outcome))
     except Refusal as refusal:
         return {"error": str(refusal)}
-    if asks():  # the tool runs again from its start with the answer
-        await invocation.abind(is_asked=True)
-    return invocation.noted(result)
 
 
 async def _needs_confirmation(tool: Any, arguments: Any, context: Any) -> bool:
@@ -158,26 +168,23 @@ async def _needs_confirmation(tool: Any, arguments: Any, context: Any) -> bool:
         return False
 
 
-def _history(context: Any, call_id: str, branch: str) -> Iterator[Answered]:
-    events = (event for event in reversed(context.session.events) if f"{branch}.".startswith(event.branch or ""))
-    return answered_before(call_id, map(_message, events))
+def _messages(context: Any) -> Iterator[Message]:
+    """The events that this agent's model is shown, newest first: those of its branch that no rewind has undone."""
+    branch, events = f"{invocation_context(context).branch or ''}.", context.session.events
+    position = len(events)
+    while position:
+        event = events[position := position - 1]
+        if undone := event.actions.rewind_before_invocation_id:
+            position = next((index for index in range(position) if events[index].invocation_id == undone), position)
+        elif branch.startswith(event.branch or ""):
+            yield _message(event)
 
 
 def _message(event: Any) -> Message:
     calls = [ModelCall(call.id, call.name, call.args) for call in event.get_function_calls()]
     answers = {answer.id: answer.response or {} for answer in event.get_function_responses()}
-    results = {name: _shown(answer) for name, answer in answers.items() if _outcome(answer).ok}
+    results = {name: shown(answer) for name, answer in answers.items() if outcome_of(answer).ok}
     return [call for call in calls if not call.tool.startswith("adk_")], results
-
-
-def _shown(result: object) -> object:
-    """ADK wraps whatever is not a dict."""
-    return result["result"] if isinstance(result, dict) and result.keys() == {"result"} else result
-
-
-@internals_of("google-adk")
-def _invocation_context(context: Any) -> Any:
-    return context._invocation_context
 
 
 def _step(context: Any) -> tuple[str, str]:
@@ -186,7 +193,7 @@ def _step(context: Any) -> tuple[str, str]:
 
 def _scope(context: Any) -> str:
     """Agents on one branch of a session see each other's results. Parallel ones do not."""
-    branch = _invocation_context(context).branch
+    branch = invocation_context(context).branch
     return f"{_session(context)}/{branch}" if branch else _session(context)
 
 
@@ -199,52 +206,3 @@ def _session(context: Any) -> str:
             context.state[_SCOPE] = new_scope(name)
         name = context.state[_SCOPE]
     return name
-
-
-def described(tool: Any, context: Any) -> AgentTool:
-    """A tool of ADK. `context` gives the credentials for its MCP server, if they differ by run."""
-    function = tool.func if isinstance(tool, FunctionTool) else None
-    return AgentTool(
-        tool.name,
-        tool.description,
-        LazySchema(partial(_schema, tool)),
-        [function],
-        _remote(tool, context),
-        needs_approval=getattr(tool, "_require_confirmation", False) is True,
-        shown=_shown,
-    )
-
-
-@internals_of("google-adk")
-def _schema(tool: Any) -> Any:
-    declaration = tool._get_declaration()
-    if declaration and declaration.parameters:
-        return declaration.parameters.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return (declaration and declaration.parameters_json_schema) or {}
-
-
-@internals_of("google-adk")
-def _remote(tool: Any, context: Any) -> Remote | None:
-    if not hasattr(tool, "raw_mcp_tool"):
-        return None
-    manager = tool._mcp_session_manager
-    credentials, get_headers, provider = tool._credentials_manager, tool._get_headers, tool._header_provider
-
-    async def visit(errand: Errand) -> Any:
-        from google.adk.agents.readonly_context import ReadonlyContext
-
-        headers = await get_headers(context, credentials and await credentials.get_auth_credential(context))
-        if provider:
-            provided = provider(ReadonlyContext(_invocation_context(context)))
-            headers = {**(headers or {}), **((await provided if inspect.isawaitable(provided) else provided) or {})}
-        return await errand(await manager.create_session(headers=headers or None))
-
-    address = manager._connection_params
-    return Remote(tool.raw_mcp_tool.name, visit, address=getattr(address, "server_params", address))
-
-
-def _outcome(result: object) -> Outcome:
-    if not isinstance(result, dict):
-        return Outcome(True, result if isinstance(result, str) else None)
-    failed = result.get("error") or result.get("isError") or result.get("status") == "error"
-    return Outcome(not failed, None)

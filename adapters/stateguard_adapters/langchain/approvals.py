@@ -6,82 +6,62 @@ run, in any process and however often the graph resumes.
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.tools import BaseTool, tool
+from langchain_core.messages import BaseMessage
 
 from stateguard.adapter import Recent
-from stateguard_adapters.langchain.tools import messages_of
+from stateguard_adapters.langchain.graphs import latest_reply, middleware_in, running_nodes
 
 _KEY = "stateguard_refused"
 
 
 class Refusals:
-    """Those given before approval. They are also kept here, in case a middleware rebuilds the message."""
+    """The refusals given before approval. They are also kept here, in case a middleware rebuilds a message."""
 
     def __init__(self) -> None:
+        _skip_refused_calls()
         self._own: Recent[tuple[str | None, str | None], str] = Recent()
 
     def add(self, message: BaseMessage, call_id: str, refusal: str) -> None:
+        """Mark a call of a message as refused."""
         message.response_metadata.setdefault(_KEY, {})[call_id] = refusal
         self._own.put((message.id, call_id), refusal)
 
     def take(self, request: ToolCallRequest) -> str | None:
-        return self._own.pop((_reply(request).id, request.tool_call["id"])) or _marked(request)
+        """The refusal for a call that is about to run, if it has one."""
+        reply, call_id = latest_reply(request.state), request.tool_call["id"]
+        return self._own.pop((reply.id if reply else None, call_id)) or _marked(request.state, call_id)
 
 
-def _reply(request: ToolCallRequest) -> AIMessage:
-    replies = (message for message in reversed(messages_of(request.state)) if isinstance(message, AIMessage))
-    return next(replies, None) or AIMessage("")
+def needing_approval() -> set[str]:
+    """The tools that the running graph asks a person about."""
+    approvers = (each for each in middleware_in(running_nodes()) if isinstance(each, HumanInTheLoopMiddleware))
+    return {name for approver in approvers for name in approver.interrupt_on}
 
 
-def _marked(request: ToolCallRequest) -> str | None:
-    refused: Mapping[str | None, str] = _reply(request).response_metadata.get(_KEY, {})
-    return refused.get(request.tool_call["id"])
+def _marked(state: Any, call_id: str | None) -> str | None:
+    reply = latest_reply(state)
+    return reply.response_metadata.get(_KEY, {}).get(call_id) if reply else None
 
 
-class Built(NamedTuple):
-    """What `create_agent` was given."""
+@functools.cache
+def _skip_refused_calls() -> None:
+    """Wrap the class's decision for each of its two modes: a graph that resumes asks that before any hook of ours.
 
-    middleware: Sequence[object]
-    tools: Sequence[BaseTool]
-
-
-def agent_being_built() -> Built | None:
-    """LangChain tells no middleware of the others or of the tools, which leaves the arguments of `create_agent`.
-
-    If they cannot be found, a stale call is refused after its approval.
+    If a release has renamed these methods, the person is asked and the call is refused afterwards.
     """
-    frame = inspect.currentframe()
-    while frame and (frame.f_code.co_name, frame.f_globals.get("__package__")) != ("create_agent", "langchain.agents"):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    middleware = frame.f_locals.get("middleware", ())
-    given = [*(frame.f_locals.get("tools") or ()), *(own for each in middleware for own in getattr(each, "tools", ()))]
-    tools = [each if isinstance(each, BaseTool) else tool(each) for each in given if not isinstance(each, dict)]
-    return Built(middleware, tools)
+    approver: Any = HumanInTheLoopMiddleware
+    in_a_batch, by_itself = (getattr(approver, name, None) for name in ("_should_interrupt", "_resolve_per_call"))
 
+    def should_interrupt(self: Any, call: Any, config: Any, state: Any, *more: Any) -> Any:
+        return _marked(state, call["id"]) is None and in_a_batch(self, call, config, state, *more)  # type: ignore[misc]
 
-def join_approvers(middleware: Iterable[object]) -> set[str]:
-    """Returns the tools that need approval."""
-    names: set[str] = set()
-    for other in middleware:
-        if isinstance(other, HumanInTheLoopMiddleware):
-            for name, config in list(other.interrupt_on.items()):
-                if not isinstance(when := config.get("when"), _UnlessRefused):
-                    other.interrupt_on[name] = {**config, "when": _UnlessRefused(when)}
-                names.add(name)
-    return names
+    def resolve_per_call(self: Any, request: ToolCallRequest) -> Any:
+        is_refused = _marked(request.state, request.tool_call["id"])
+        return (request, None) if is_refused else by_itself(self, request)  # type: ignore[misc]
 
-
-class _UnlessRefused:
-    def __init__(self, own: Callable[[Any], bool] | None) -> None:
-        self._own = own
-
-    def __call__(self, request: ToolCallRequest) -> bool:
-        return _marked(request) is None and (self._own is None or self._own(request))
+    if in_a_batch and by_itself:
+        approver._should_interrupt, approver._resolve_per_call = should_interrupt, resolve_per_call

@@ -1,6 +1,6 @@
-"""Recognise the file tools of Deep Agents and langchain-anthropic, and find the files behind their paths.
+"""Recognise the file and shell tools that come with LangChain and its packages, and find where they work.
 
-Neither package says where a tool keeps its files, so this looks at the middleware that made the tool.
+None of them says where a tool keeps its files, so this looks at the middleware that made the tool.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from typing import Any
 
 from langgraph.types import Command
 
-from stateguard_adapters.frameworks.functions.declarations import Arguments
-from stateguard_adapters.frameworks.invocation import FileTool, preset
-from stateguard_adapters.frameworks.releases import internals_of
+from stateguard_adapters.frameworks.agent_tool import Arguments, FileTool, preset
+from stateguard_adapters.frameworks.releases import Release
 from stateguard_adapters.fs import File
 
+DEEP_AGENTS = Release("deepagents", "0.7.32")
+_ANTHROPIC = Release("langchain-anthropic", "1.9.3")
 _WINDOW = re.compile(r"^@@ lines (\d+)-(\d+)", re.MULTILINE)
 
 
@@ -30,6 +31,17 @@ def file_tool(tool: Any, arguments: Arguments) -> FileTool | None:
     if package == "langchain_anthropic" and preset("langchain-anthropic").find(name):
         return _of_anthropic(tool, name)
     return None
+
+
+def shell_folder(tool: Any) -> str | None:
+    """Where the shell of LangChain or of Deep Agents starts. None for any other tool."""
+    try:
+        middleware = _maker(tool)
+    except (AttributeError, KeyError, ValueError):
+        return None
+    backend = getattr(middleware, "backend", None)
+    folder = getattr(middleware, "_workspace_root", None) or getattr(getattr(backend, "default", backend), "cwd", None)
+    return os.fsdecode(folder) if isinstance(folder, str | os.PathLike) else None
 
 
 def package_of(tool: Any) -> str:
@@ -47,14 +59,14 @@ def _maker(tool: Any) -> Any:
     return captured(inspect.unwrap(tool.func), "self")
 
 
-@internals_of("deepagents")
+@DEEP_AGENTS.internals()
 def _of_deepagents(tool: Any, arguments: Arguments) -> FileTool:
     nothing = isinstance(limit := arguments.get("limit"), int) and limit <= 0
     locate = partial(_in_backend, _maker(tool).backend)
     return FileTool("deepagents", tool.name, locate, lines=(lambda _: slice(0, 0)) if nothing else _window)
 
 
-@internals_of("langchain-anthropic")
+@_ANTHROPIC.internals()
 def _of_anthropic(tool: Any, name: str) -> FileTool | None:
     from langchain_anthropic.middleware.anthropic_tools import _StateClaudeFileToolMiddleware
 
@@ -70,7 +82,7 @@ def _window(reply: str) -> slice | None:
     return slice(int(found[1]) - 1, int(found[2])) if found else None
 
 
-@internals_of("deepagents")
+@DEEP_AGENTS.internals()
 def _in_backend(backend: Any, path: str) -> File | None:
     from deepagents.backends import CompositeBackend, FilesystemBackend
     from deepagents.backends.utils import validate_path
@@ -88,7 +100,7 @@ def _in_backend(backend: Any, path: str) -> File | None:
     return File(os.path.join(backend.cwd, path.lstrip("/") if backend.virtual_mode else path))
 
 
-@internals_of("langchain-anthropic")
+@_ANTHROPIC.internals()
 def _in_root(middleware: Any, path: str) -> File | None:
     try:
         middleware._validate_and_resolve_path(path)

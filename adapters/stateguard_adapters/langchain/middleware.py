@@ -1,4 +1,4 @@
-"""LangChain and LangGraph: `create_agent(..., middleware=[StateGuard()])`."""
+"""The middleware. Each hook has a blocking and an async form, which share all but the waiting."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
@@ -23,18 +24,20 @@ from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Frame, StoreUrl, entered, family_for, scope_for
-from stateguard_adapters.frameworks.history import Message, answered_before
-from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.lineage import ModelCall
+from stateguard_adapters.frameworks.branches import replies_in
+from stateguard_adapters.frameworks.check import Outcome
+from stateguard_adapters.frameworks.checked_call import CheckedCall
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import ModelCall, answered_before, latest_calls, parsed, turn_of
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.invocation import Invocation, anticipate
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.langchain.approvals import Refusals, agent_being_built, join_approvers
-from stateguard_adapters.langchain.files import file_tool
-from stateguard_adapters.langchain.injection import injected
-from stateguard_adapters.langchain.subagents import Subagents, delegates, foreign_tool_node
-from stateguard_adapters.langchain.tools import described, message_in, messages_of
+from stateguard_adapters.langchain import graphs
+from stateguard_adapters.langchain.approvals import Refusals, needing_approval
+from stateguard_adapters.langchain.subagents import Subagents, delegates, with_those_of_subagents
+from stateguard_adapters.langchain.tools import LANGCHAIN, described, message_in
 
+_FRAMEWORK = Framework("langchain", ("deepagents.", "langchain.", "langchain_anthropic.", "langgraph"))
 _Result = ToolMessage | Command[Any]
 
 
@@ -63,282 +66,190 @@ class StateGuard(AgentMiddleware[Any, Any, Any]):
         mcp: bool = True,
     ) -> None:
         super().__init__()
-        self._integration = Integration("langchain", guard, root, mcp, reads, store)
+        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
         self._guard = self._integration.guard
         self._subagents = Subagents(self)
         self._refusals = Refusals()
-        self._approved: set[str] = set()
         self._naming = threading.Lock()
-
-    @property
-    def name(self) -> str:
-        """`create_agent` asks for this, which is the one chance to learn the tools, and which need approval."""
-        if built := agent_being_built():
-            self._approved |= join_approvers(built.middleware)
-            # Deep Agents' sub-agents share this guard, and have more tools.
-            delegates_work = any(map(delegates, built.tools))
-            are_all = bool(built.tools) and not delegates_work
-            self._integration.set_up(map(self._described, built.tools), are_all=are_all)
-            self._integration.is_set_up |= delegates_work
-        return super().name
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         """Keep the scope in the state, so that it lasts as long as the checkpoints do."""
         scope = self._scope(state)
-        checkpointed = get_config().get("configurable", {}).get("__pregel_checkpointer")
-        if checkpointed and _thread() is not None and "stateguard_scope" not in state:
+        if graphs.has_checkpointer() and graphs.thread() is not None and "stateguard_scope" not in state:
             scope = lineage.new_scope(scope)  # thread "1" of another checkpointer is another conversation
         return {"stateguard_scope": scope_for(scope)}
 
     async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        """The async twin."""
+        """The async form."""
         return await off_loop(partial(self.before_agent, state, runtime))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         """Bind each call as the model makes it: any middleware may go on to ask for approval."""
-        response = handler(request)
-        for message, call, invocation in self._note_reply(request, response):
-            if call.tool not in self._approved:
-                invocation.expect()
-                invocation.bind()
-            elif refusal := invocation.before_approval():
-                self._refusals.add(message, call.id, refusal)
-        return response
+        self._set_up(request.tools)
+        return self._note_response(request, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        """The async twin."""
-        if hidden := await self._integration.withheld(self._all_described(request.tools)):
+        """The async form, in which alone there can be MCP tools to withhold."""
+        self._set_up(request.tools)
+        if hidden := await self._integration.withheld(_all_described(request.tools)):
             request = request.override(tools=[t for t in request.tools if getattr(t, "name", None) not in hidden])
-        response = await handler(request)
-        for message, call, invocation in await off_loop(lambda: list(self._note_reply(request, response))):
-            if call.tool not in self._approved:
-                invocation.expect()  # LangChain takes each call through a thread pool before any middleware sees it
-                await invocation.abind()
-            elif refusal := await invocation.abefore_approval():
-                self._refusals.add(message, call.id, refusal)
-        return response
+        return await off_loop(partial(self._note_response, request, await handler(request)))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]) -> _Result:
         """Hand on a tool that guards itself, since middleware further in may still pause or change the call."""
         if stale := self._refusals.take(request):
             return _refused(request.tool_call, stale)
-        frame = self._frame(request)
-        if request.tool is None:  # middleware further in supplies it
-            return self._run(frame, None, request.tool_call, request.runtime, lambda: handler(request))
-        with entered(frame):
-            try:
-                return handler(self._with_guarded_tools(request, frame))
-            except Refusal as refusal:
-                return _refused(request.tool_call, refusal)
+        checked, request = self._handed_on(request)
+        return _run(checked, request.tool_call, partial(handler, request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Result]]
     ) -> _Result:
-        """The async twin."""
+        """The async form."""
         if stale := self._refusals.take(request):
             return _refused(request.tool_call, stale)
-        frame = self._frame(request)
-        if request.tool is None:
-            return await self._arun(frame, None, request.tool_call, request.runtime, lambda: handler(request))
-        with entered(frame):
-            try:
-                return await handler(self._with_guarded_tools(request, frame))
-            except Refusal as refusal:
-                return _refused(request.tool_call, refusal)
+        checked, request = self._handed_on(request)
+        return await _arun(checked, request.tool_call, partial(handler, request))
+
+    def _set_up(self, offered: Iterable[object]) -> None:
+        """Middleware may offer the model fewer tools than the graph has, or more."""
+
+        def every_tool() -> Iterator[AgentTool]:
+            tools = with_those_of_subagents(graphs.tools_in(graphs.running_nodes()))
+            yield from _all_described([*tools, *offered])
+
+        self._integration.set_up(every_tool())
 
     def _scope(self, state: Any) -> str:
         if isinstance(state, Mapping) and (scope := state.get("stateguard_scope")):
             return str(scope)
-        if (thread := _thread()) is not None:
+        if (thread := graphs.thread()) is not None:
             return f"langchain/{thread}"
-        messages = messages_of(state)
-        last = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-        reply = lineage.find(self._guard, [call for message in messages for call in _calls(message)], _names(last))
-        return reply.scope if reply else lineage.new_scope("langchain")
+        calls = (call for calls, _ in graphs.newest_first(state) for call in reversed(calls))
+        origin = lineage.find(self._guard, calls, _names(graphs.latest_reply(state)))
+        return origin.scope if origin else lineage.new_scope("langchain")
 
-    def _note_reply(
-        self, request: ModelRequest[Any], response: ModelResponse[Any]
-    ) -> Iterator[tuple[BaseMessage, ModelCall, Invocation]]:
+    def _note_response(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
         scope = self._scope(request.state)
-        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
         for message in response.result:
-            calls = _calls(message)
-            if _thread() is None:
+            calls = graphs.calls_in(message)
+            if graphs.thread() is None:
                 lineage.record(self._guard, scope, calls)
                 if not calls and (names := _names(message)) and lineage.has_ledger(self._guard, scope):
                     lineage.record_names(self._guard, scope, names)
+            turn = turn_of(calls)
             for call in calls:
-                runtime = ToolRuntime(
-                    request.state,
-                    request.runtime.context,
-                    get_config(),
-                    request.runtime.stream_writer,
-                    call.id,
-                    request.runtime.store,
-                )
-                frame = self._frame_of(call, scope, lineage.turn_of(calls), request.state)
-                yield (
-                    message,
-                    call,
-                    self._invocation(frame, tools.get(call.tool), call.arguments, runtime, request.tools),
-                )
+                replies = chain([calls[-1].id], replies_in(graphs.newest_first(request.state)))
+                frame = self._integration.branches.placed(self._frame(call, scope, turn, request.state), replies)
+                if refusal := self._look_ahead(request, frame, call):
+                    self._refusals.add(message, call.id, refusal)
+        return response
 
-    def _frame(self, request: ToolCallRequest) -> Frame:
-        call, state = request.tool_call, request.state
-        replies = (_calls(message) for message in reversed(messages_of(state)))
-        calls: Sequence[ModelCall] = next(filter(None, replies), ())
-        if isinstance(state, Mapping) and "stateguard_scope" in state:
-            scope = self._scope(state)
-        else:
-            scope = self._scope_in_a_tool_node(request, calls)
-        frame = self._frame_of(ModelCall(call["id"] or "", call["name"]), scope, lineage.turn_of(calls), state)
-        return replace(frame, foreign=foreign_tool_node())
+    def _look_ahead(self, request: ModelRequest[Any], frame: Frame, call: ModelCall) -> str | None:
+        """Bind a call that the model has just made. Returns the refusal for a stale one that would need approval."""
+        run, arguments = request.runtime, parsed(call.arguments)
+        runtime = ToolRuntime(request.state, run.context, get_config(), run.stream_writer, call.id, run.store)
+        named = (tool for tool in request.tools if getattr(tool, "name", None) == call.tool)
+        tool = next(_all_described(named), AgentTool(call.tool))
+        if frame.needs_approval:
+            return self._invocation(frame, tool, arguments, runtime, request.tools).before_approval()
+        # LangChain takes each call through a thread pool before any middleware sees it, so they come in any order.
+        anticipate(self._integration, frame, tool, arguments, runtime).expect()
+        return None
+
+    def _handed_on(self, request: ToolCallRequest) -> tuple[CheckedCall, ToolCallRequest]:
+        """What the middleware further in runs inside of, and the request that it gets."""
+        call, state, runtime = request.tool_call, request.state, request.runtime
+        calls = latest_calls(graphs.newest_first(state))
+        is_named = isinstance(state, Mapping) and "stateguard_scope" in state
+        scope = self._scope(state) if is_named else self._scope_in_a_tool_node(request, calls)
+        frame = self._frame(ModelCall(call["id"] or "", call["name"]), scope, turn_of(calls), state)
+        frame = self._integration.branches.placed(frame, replies_in(graphs.newest_first(state)))
+        if request.tool is None:  # middleware further in supplies it
+            return self._invocation(frame, AgentTool(call["name"]), call["args"], runtime, runtime.tools), request
+        # An approver may swap the tool for any other in `runtime.tools`.
+        guarded = partial(self._guarded, frame, runtime)
+        runtime = replace(runtime, tools=list(map(guarded, runtime.tools)))
+        return CheckedCall(frame, []), replace(request, tool=guarded(request.tool), runtime=runtime)
 
     def _scope_in_a_tool_node(self, request: ToolCallRequest, calls: Sequence[ModelCall]) -> str:
-        """No other hook of the middleware runs there."""
-        self._integration.set_up(self._all_described(request.runtime.tools))
+        """In a graph that is built around a `ToolNode`, no other hook of the middleware runs."""
+        self._set_up(request.runtime.tools)
         with self._naming:  # the calls of one reply must not each begin a conversation
             scope = self._scope(request.state)
-            if _thread() is None:
+            if graphs.thread() is None:
                 lineage.record(self._guard, scope, calls)
         return scope_for(scope)
 
-    def _frame_of(self, call: ModelCall, scope: str, turn: str, state: Any) -> Frame:
-        messages = messages_of(state)
+    def _frame(self, call: ModelCall, scope: str, turn: str, state: Any) -> Frame:
         return Frame(
             self._guard,
             scope,
             turn,
             call.id,
             call.tool,
-            family=family_for(scope, _graph(messages)),
-            history=lambda: answered_before(call.id, map(_message, reversed(messages))),
-            needs_approval=call.tool in self._approved,
+            family=family_for(scope, graphs.family_of(state)),
+            history=lambda: answered_before(call.id, graphs.newest_first(state)),
+            needs_approval=call.tool in needing_approval(),
+            in_another_agent=graphs.in_another_tool_node(),
         )
 
-    def _described(self, tool: BaseTool) -> AgentTool:
-        return replace(described(tool), needs_approval=True) if tool.name in self._approved else described(tool)
+    def _guarded(self, frame: Frame, runtime: ToolRuntime[Any, Any], tool: BaseTool) -> BaseTool:
+        """A copy of a tool that takes its call through the checks."""
 
-    def _all_described(self, tools: Iterable[object]) -> Iterator[AgentTool]:
-        return (self._described(tool) for tool in tools if isinstance(tool, BaseTool))
+        def invocation(call: ToolCall) -> Invocation:
+            # What a sub-agent without the middleware reads is not shown to this model.
+            own = frame.delegated() if delegates(tool) else replace(frame, tool=tool.name)
+            return self._invocation(own, next(_all_described([tool])), call["args"], runtime, runtime.tools)
+
+        def invoke(input: Any, *args: Any, **kwargs: Any) -> Any:
+            actual = self._subagents.guarded(tool) if delegates(tool) else tool
+            body = partial(actual.invoke, input, *args, **kwargs)
+            return _run(invocation(input), input, body) if _is_call(input) else body()
+
+        async def ainvoke(input: Any, *args: Any, **kwargs: Any) -> Any:
+            actual = await off_loop(partial(self._subagents.guarded, tool)) if delegates(tool) else tool
+            body = partial(actual.ainvoke, input, *args, **kwargs)
+            return await (_arun(invocation(input), input, body) if _is_call(input) else body())
+
+        twin = copy.copy(tool)
+        vars(twin).update(invoke=invoke, ainvoke=ainvoke)
+        return twin
 
     def _invocation(
-        self, frame: Frame, tool: BaseTool | None, given: Any, runtime: object, siblings: Iterable[object]
+        self, frame: Frame, tool: AgentTool, given: Any, runtime: object, siblings: Iterable[object]
     ) -> Invocation:
-        arguments = {name: value for name, value in given.items() if not isinstance(value, ToolRuntime)}
         return Invocation(
             self._integration,
             frame,
-            self._described(tool) if tool else AgentTool(frame.tool or ""),
-            arguments,
-            siblings=partial(self._all_described, siblings),
+            tool,
+            {name: value for name, value in given.items() if not isinstance(value, ToolRuntime)},
+            siblings=partial(_all_described, siblings),
             context=runtime,
-            injected=injected,
-            file_tool=file_tool(tool, arguments),
+            asks_with=(GraphInterrupt,),
         )
 
-    def _with_guarded_tools(self, request: ToolCallRequest, frame: Frame) -> ToolCallRequest:
-        def guarded(tool: BaseTool) -> BaseTool:
-            named = replace(frame, tool=tool.name)
-            if delegates(tool):  # what a sub-agent without the middleware reads is not shown to this model
-                named = frame.delegated()
 
-            def invoke(input: Any, *args: Any, **kwargs: Any) -> Any:
-                actual = self._subagents.guarded(tool) if delegates(tool) else tool
-                if not _is_call(input):
-                    return actual.invoke(input, *args, **kwargs)
-                return self._run(named, tool, input, request.runtime, partial(actual.invoke, input, *args, **kwargs))
-
-            async def ainvoke(input: Any, *args: Any, **kwargs: Any) -> Any:
-                actual = await off_loop(partial(self._subagents.guarded, tool)) if delegates(tool) else tool
-                if not _is_call(input):
-                    return await actual.ainvoke(input, *args, **kwargs)
-                return await self._arun(
-                    named, tool, input, request.runtime, partial(actual.ainvoke, input, *args, **kwargs)
-                )
-
-            twin = copy.copy(tool)
-            vars(twin).update(invoke=invoke, ainvoke=ainvoke)
-            return twin
-
-        # An approver may swap the tool for any other in `runtime.tools`.
-        runtime = replace(request.runtime, tools=[guarded(tool) for tool in request.runtime.tools])
-        return replace(request, tool=request.tool and guarded(request.tool), runtime=runtime)
-
-    def _run(
-        self, frame: Frame, tool: BaseTool | None, call: ToolCall, runtime: Any, body: Callable[[], _Result]
-    ) -> _Result:
-        invocation = self._invocation(frame, tool, call["args"], runtime, runtime.tools)
-        try:
-            return _noted(invocation.run(body, _outcome), invocation.note)
-        except Refusal as refusal:
-            return _refused(call, refusal)
-        except GraphInterrupt:  # the tool asks a person, and runs again from its start with the answer
-            invocation.bind(is_asked=True)
-            raise
-
-    async def _arun(
-        self,
-        frame: Frame,
-        tool: BaseTool | None,
-        call: ToolCall,
-        runtime: Any,
-        body: Callable[[], Awaitable[_Result]],
-    ) -> _Result:
-        invocation = self._invocation(frame, tool, call["args"], runtime, runtime.tools)
-        try:
-            return _noted(await invocation.arun(body, _outcome), invocation.note)
-        except Refusal as refusal:
-            return _refused(call, refusal)
-        except GraphInterrupt:
-            await invocation.abind(is_asked=True)
-            raise
+async def agents_in(graph: Any, context: object) -> list[FoundAgent]:
+    """A compiled graph with its tools, for the inventory."""
+    with LANGCHAIN.internals():
+        middleware, tools = graphs.middleware_in(graph.nodes), graphs.tools_in(graph.nodes)
+    integration = next((each._integration for each in middleware if isinstance(each, StateGuard)), None)
+    return [FoundAgent("", integration, list(map(described, tools)))]
 
 
-def _noted(result: _Result, note: str) -> _Result:
-    if note and (message := message_in(result)):
-        content = message.content
-        message.content = (
-            f"{content}\n\n{note}" if isinstance(content, str) else [*content, {"type": "text", "text": note}]
-        )
-    return result
-
-
-def _thread() -> object:
-    """The thread's id. A subgraph has none of its own: it inherits one, and is another agent all the same."""
-    return None if _in_subgraph() else get_config().get("configurable", {}).get("thread_id")
-
-
-def _in_subgraph() -> bool:
-    return "|" in get_config().get("configurable", {}).get("checkpoint_ns", "")
-
-
-def _graph(messages: Sequence[BaseMessage]) -> str | None:
-    """The family of an agent that is a node of a larger graph: the thread, or else the message that began it."""
-    if not _in_subgraph():
-        return None
-    name = get_config().get("configurable", {}).get("thread_id") or (messages[0].id if messages else None)
-    return f"langchain/{name}" if name else None
-
-
-def _message(message: BaseMessage) -> Message:
-    if isinstance(message, ToolMessage) and message.status != "error":
-        return (), {message.tool_call_id: message.content}
-    return _calls(message), {}
+def _all_described(tools: Iterable[object]) -> Iterator[AgentTool]:
+    asked_about = needing_approval()
+    return (described(tool, needs_approval=tool.name in asked_about) for tool in tools if isinstance(tool, BaseTool))
 
 
 def _names(message: BaseMessage | None) -> list[str]:
     """Agents in one graph pass each other their last messages, which must not join their ledgers."""
-    return [] if not isinstance(message, AIMessage) or _in_subgraph() else lineage.message_names(message.id)
-
-
-def _calls(message: BaseMessage) -> list[ModelCall]:
-    calls = message.tool_calls if isinstance(message, AIMessage) else ()
-    return [ModelCall(call["id"] or "", call["name"], call["args"]) for call in calls]
+    return lineage.message_names(message.id) if isinstance(message, AIMessage) and not graphs.in_subgraph() else []
 
 
 def _is_call(input: object) -> bool:
@@ -346,9 +257,31 @@ def _is_call(input: object) -> bool:
     return isinstance(input, dict) and input.get("type") == "tool_call"
 
 
+def _run(checked: CheckedCall, call: ToolCall, body: Callable[[], _Result]) -> _Result:
+    try:
+        return _noted(checked.run(body, _outcome), checked.note)
+    except Refusal as refusal:
+        return _refused(call, refusal)
+
+
+async def _arun(checked: CheckedCall, call: ToolCall, body: Callable[[], Awaitable[_Result]]) -> _Result:
+    try:
+        return _noted(await checked.arun(body, _outcome), checked.note)
+    except Refusal as refusal:
+        return _refused(call, refusal)
+
+
 def _outcome(result: object) -> Outcome:
     message = message_in(result)
     return Outcome(message.status != "error", str(message.text)) if message else Outcome(True, None)
+
+
+def _noted(result: _Result, note: str) -> _Result:
+    if note and (message := message_in(result)):
+        content = message.content
+        block = {"type": "text", "text": note}
+        message.content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, block]
+    return result
 
 
 def _refused(call: ToolCall, refusal: Refusal | str) -> ToolMessage:

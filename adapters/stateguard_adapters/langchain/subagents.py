@@ -1,4 +1,4 @@
-"""Sub-agents that lack the middleware: tell their tools from the parent's, and bring it into Deep Agents' own."""
+"""Bring the middleware into the sub-agents that Deep Agents builds, and find their tools."""
 
 from __future__ import annotations
 
@@ -6,31 +6,27 @@ import copy
 import inspect
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
-from stateguard_adapters.frameworks.releases import internals_of
-from stateguard_adapters.langchain.files import captured, package_of
+from stateguard_adapters.langchain.files import DEEP_AGENTS, captured, package_of
+from stateguard_adapters.langchain.graphs import tools_in
 
 
-def foreign_tool_node() -> Callable[[], bool]:
-    """A test of whether the code that makes it runs in the tool node of another graph than the present one."""
-
-    def node() -> tuple[object, object]:
-        metadata = ensure_config().get("metadata", {})
-        return metadata.get("langgraph_node"), metadata.get("langgraph_checkpoint_ns")
-
-    own = node()
-    return lambda: (now := node()) != own and now[0] == "tools"
-
-
-def delegates(tool: BaseTool | None) -> bool:
+def delegates(tool: BaseTool) -> bool:
     """Whether this is the tool that starts Deep Agents' sub-agents."""
-    return tool is not None and tool.name == "task" and package_of(tool) == "deepagents"
+    return tool.name == "task" and package_of(tool) == "deepagents"
+
+
+@DEEP_AGENTS.internals()
+def with_those_of_subagents(tools: list[BaseTool]) -> list[BaseTool]:
+    """An agent's tools, and those of the sub-agents that it can start."""
+    tasks: Iterable[Any] = filter(delegates, tools)
+    subagents = [graph for task in tasks for graph in captured(inspect.unwrap(task.func), "subagent_graphs").values()]
+    return [*tools, *(tool for graph in subagents for tool in tools_in(getattr(graph, "nodes", {})))]
 
 
 class Subagents:
@@ -51,7 +47,7 @@ class Subagents:
         vars(twin).update(func=rebuilt.func, coroutine=rebuilt.coroutine)
         return twin
 
-    @internals_of("deepagents")
+    @DEEP_AGENTS.internals()
     def _rebuild(self, task: Any) -> BaseTool:
         from deepagents.middleware.subagents import _build_task_tool
 

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+import typing
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain.tools import InjectedState, InjectedStore, InjectedToolCallId, ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.types import Command
 
 from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool, LazySchema
-from stateguard_adapters.frameworks.mcp.fastmcp import remote_of
-from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.frameworks.releases import internals_of
-from stateguard_adapters.langchain.files import captured, file_tool, package_of
+from stateguard_adapters.frameworks.mcp.remote import Remote, through_fastmcp
+from stateguard_adapters.frameworks.releases import Release
+from stateguard_adapters.langchain.files import captured, file_tool, package_of, shell_folder
+from stateguard_adapters.langchain.graphs import messages_of
 from stateguard_adapters.langchain.subagents import delegates
 
+LANGCHAIN = Release("langchain", "1.7.1")
+_IN_THE_RUNTIME = {RunnableConfig: "config", InjectedStore: "store", InjectedToolCallId: "tool_call_id"}
 
-def described(tool: BaseTool) -> AgentTool:
+
+def described(tool: BaseTool, *, needs_approval: bool = False) -> AgentTool:
+    """A tool. Whether it needs approval is up to the graph that it is in."""
     # A `StructuredTool` has all four, and its methods only call the first two.
     names = ("func", "coroutine") if hasattr(tool, "func") else ("_run", "_arun")
     own = file_tool(tool, {"command": "view"})
@@ -33,14 +40,12 @@ def described(tool: BaseTool) -> AgentTool:
         _remote(tool),
         built_in=f"preset {own.preset}" if own else DELEGATES if delegates(tool) else None,
         read_only=package_of(tool) == "deepagents" and tool.name in ("read_file", "ls", "glob", "grep"),
+        needs_approval=needs_approval,
         shown=partial(_shown, has_artifact=tool.response_format == "content_and_artifact"),
+        injected=_injected,
+        file_tool=partial(file_tool, tool),
+        folder=partial(shell_folder, tool),
     )
-
-
-def messages_of(state: Any) -> Sequence[BaseMessage]:
-    """A graph's state may be a mapping, an object, or the list itself."""
-    found = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
-    return found if isinstance(found, list | tuple) else ()
 
 
 def message_in(result: object) -> ToolMessage | None:
@@ -63,24 +68,38 @@ def _shown(result: Any, *, has_artifact: bool) -> object:
         return str(content)
 
 
-@internals_of("langchain")
+@LANGCHAIN.internals()
 def _as_blocks(content: list[Any]) -> ToolMessage | None:
     from langchain_core.tools.base import _format_output
 
     return message_in(_format_output(content, None, "call", "tool", "success"))
 
 
+def _injected(hint: Any, runtime: ToolRuntime[Any, Any]) -> tuple[object, ...]:
+    """The one value that LangChain passes for a parameter of this type, or none if the model gives it."""
+    for part in (hint, *typing.get_args(hint)):  # the marks of an `Annotated`, or the members of an optional type
+        kind = part if isinstance(part, type) else typing.get_origin(part) or type(part)
+        if kind is InjectedState:
+            field = getattr(part, "field", None)
+            return (runtime.state.get(field) if field else runtime.state,)
+        if kind is ToolRuntime:
+            return (runtime,)
+        if kind in _IN_THE_RUNTIME:
+            return (getattr(runtime, _IN_THE_RUNTIME[kind]),)
+    return ()
+
+
 def _parameters(tool: BaseTool) -> Any:
     return convert_to_openai_function(tool).get("parameters", {})
 
 
-@internals_of("langchain")
+@LANGCHAIN.internals()
 def _remote(tool: BaseTool) -> Remote | None:
     call = getattr(tool, "coroutine", None)
     if not str(getattr(call, "__module__", "")).startswith("langchain.mcp"):
         return None
     client, name = captured(call, "client"), captured(call, "tool").name
     if not hasattr(client, "clients"):
-        return remote_of(name, client, client, None)
+        return through_fastmcp(name, client, client, None)
     route = client._tool_routes[name]
-    return remote_of(route.upstream_name, route.client, client, route.server_name)
+    return through_fastmcp(route.upstream_name, route.client, client, route.server_name)

@@ -5,25 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
+
+from agents import ApplyPatchOperation
 
 from stateguard.adapter import visible
 from stateguard.tools import Depends, Edit
-from stateguard_adapters.frameworks.checks.touches import Locate
+from stateguard_adapters.frameworks.agent_tool import Locate
 from stateguard_adapters.workspace.plans.patch import hunks_of
-
-
-class Operation(Protocol):
-    """`agents.ApplyPatchOperation`."""
-
-    @property
-    def type(self) -> str: ...
-    @property
-    def path(self) -> str: ...
-    @property
-    def diff(self) -> str | None: ...
-    @property
-    def move_to(self) -> str | None: ...
 
 
 def hunks(diff: str) -> list[Edit]:
@@ -39,16 +27,19 @@ def _edit(old: list[str], new: list[str]) -> Edit:
     return Edit("\n".join(old) + ("" if new else "\n"), "\n".join(new))
 
 
-def dependencies(operations: Sequence[Operation], locate: Locate, readers: Sequence[str]) -> list[Depends]:
+def dependencies(operations: Sequence[ApplyPatchOperation], locate: Locate, readers: Sequence[str]) -> list[Depends]:
     """`readers` are the tools that clear a refusal; a shell's `cat` does not."""
-    found = [depends for operation in operations for depends in _of_one(operation, locate, readers)]
+    found = [depends for operation in operations for depends in _of_operation(operation, locate, readers)]
     times = Counter(depends.resource.uri for depends in found)
     once = {depends.resource.uri: depends for depends in found}
     # Several steps on one file have no single predictable effect.
-    return [d if times[uri] == 1 else replace(d, effect="update", content=None, edits=()) for uri, d in once.items()]
+    return [
+        depends if times[uri] == 1 else replace(depends, effect="update", content=None, edits=())
+        for uri, depends in once.items()
+    ]
 
 
-def _of_one(operation: Operation, locate: Locate, readers: Sequence[str]) -> Iterator[Depends]:
+def _of_operation(operation: ApplyPatchOperation, locate: Locate, readers: Sequence[str]) -> Iterator[Depends]:
     def advice(path: str) -> str:
         return f"Read all of {visible(path)}" + (f" with {' or '.join(readers)}" if readers else "")
 

@@ -1,8 +1,10 @@
-"""The OpenAI Agents SDK: `agent = protect(Agent(...))`."""
+"""`protect`: give each agent a class whose tools are guarded, and hooks that watch the model's replies."""
 
 from __future__ import annotations
 
 import copy
+from functools import partial
+from itertools import product
 from typing import Any, TypeVar
 
 from agents import (
@@ -17,27 +19,27 @@ from agents import (
 )
 
 from stateguard import Misuse
+from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.frame import StoreUrl
-from stateguard_adapters.frameworks.integration import Root
+from stateguard_adapters.frameworks.agent_tool import reachable
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
 from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.releases import internals_of, unsupported
-from stateguard_adapters.openai_agents.runs import Run, current_run, model_calls, origin_of, resumed_history
+from stateguard_adapters.openai_agents.runs import current_run, is_in_a_run, model_calls
 from stateguard_adapters.openai_agents.tools import (
-    GuardedEditor,
-    Protection,
+    OPENAI_AGENTS,
+    SandboxApplyPatchTool,
     described,
-    reachable,
+    neighbours,
     require_internals,
 )
+from stateguard_adapters.openai_agents.twins import GuardedEditor, GuardedRun
 
-with internals_of("openai-agents"):
+with OPENAI_AGENTS.internals():
     from agents._public_agent import get_public_agent
     from agents.run_internal.tool_execution import coerce_apply_patch_operations
-    from agents.sandbox.capabilities.tools import SandboxApplyPatchTool
 
-
+_FRAMEWORK = Framework("openai-agents", ("agents.",))
 A = TypeVar("A", bound=Agent[Any])
 
 
@@ -60,69 +62,75 @@ def protect(
     if not isinstance(agent, Agent):
         raise Misuse(f"protect takes an agents.Agent, not {type(agent).__name__}")
     require_internals()
-    protection = Protection("openai-agents", guard, root, mcp, reads, store)
-    agents = _protect(agent, protection)
+    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+    agents = _protect(agent, integration, agent)
     tools = [described(tool) for each in agents for tool in each.tools]
     # Handoffs may yet be added, and MCP servers list their tools only in a run.
-    protection.set_up(tools, are_all=bool(tools) and not any(each.mcp_servers for each in agents))
+    integration.set_up(tools, are_all=bool(tools) and not any(each.mcp_servers for each in agents))
     return agent
 
 
-def _protect(agent: Agent[Any], protection: Protection) -> list[Agent[Any]]:
-    """Returns the agents that were not protected before."""
-    if hasattr(agent, "_stateguard_protection"):
+async def agents_in(first: Agent[Any], context: object) -> list[FoundAgent]:
+    """An agent and those that it can hand work to, with their tools. Their MCP servers must be connected."""
+    found = []
+    for agent in reachable(first, neighbours):
+        integration = getattr(agent, "_stateguard_integration", None)
+        own_class: Any = type(agent).__base__ if integration else type(agent)
+        tools = await own_class.get_all_tools(agent, RunContextWrapper(context))
+        found.append(FoundAgent(agent.name, integration, list(map(described, tools))))
+    return found
+
+
+def _protect(agent: Agent[Any], integration: Integration, first: Agent[Any]) -> list[Agent[Any]]:
+    """Returns the agents that were not protected before. `first` is the one that the user has passed."""
+    if hasattr(agent, "_stateguard_integration"):
         return []
-    protection.shared_tools |= protection.plain(map(described, agent.tools))
-    tools = [_with_guarded_editor(tool, protection) for tool in agent.tools]
-    if any(new is not old for new, old in zip(tools, agent.tools, strict=True)):
-        agent.tools = tools
-    agent.__class__ = _protected_class(type(agent), protection)
-    return [agent, *(each for other in reachable(agent) for each in _protect(other, protection))]
+    integration.shared_tools |= integration.plain(map(described, agent.tools))
+    if any(map(_needs_editor, agent.tools)):
+        agent.tools = [_with_guarded_editor(tool, integration) if _needs_editor(tool) else tool for tool in agent.tools]
+    agent.__class__ = _protected_class(type(agent), integration, first)
+    return [agent, *(each for other in neighbours(agent) for each in _protect(other, integration, first))]
 
 
 def _needs_editor(tool: Tool) -> bool:
     return isinstance(tool, ApplyPatchTool) and not isinstance(tool.editor, GuardedEditor)
 
 
-def _with_guarded_editor(tool: Any, protection: Protection) -> Any:
-    if not _needs_editor(tool):
-        return tool
-    if protection.locate is None:
+def _with_guarded_editor(tool: Any, integration: Integration) -> Any:
+    if integration.locate is None:
         raise Misuse("an ApplyPatchTool needs protect(agent, root=FOLDER): the folder that its editor works in")
     twin = copy.copy(tool)
-    twin.editor = GuardedEditor(protection, tool)
+    twin.editor = GuardedEditor(integration, tool)
     return twin
 
 
-def _protected_class(kind: type[A], protection: Protection) -> type[A]:
+def _protected_class(kind: type[A], integration: Integration, first: Agent[Any]) -> type[A]:
     """A subclass, so that `clone` keeps the protection. Only `get_all_tools` sees the tools of MCP servers."""
 
     async def get_all_tools(agent: A, run_context: RunContextWrapper[Any]) -> list[Tool]:
         run, public = current_run(), get_public_agent(agent)
-        run.origin = run.origin or origin_of(run_context)
-        run.history = run.history or resumed_history(run_context)
         if not isinstance(public.hooks, _Hooks):
-            public.hooks = _Hooks(protection, public.hooks)
-        for other in reachable(agent):  # handoffs that form a cycle are added after the agent is made
-            _protect(other, protection)
+            public.hooks = _Hooks(integration, public.hooks)
+        for other in neighbours(agent):  # handoffs that form a cycle are added after the agent is made
+            _protect(other, integration, first)
         tools = await kind.get_all_tools(agent, run_context)
-        is_alone = not reachable(agent) and bool(agent.mcp_servers)
-        protection.set_up([*protection.shared_tools.values(), *map(described, tools)], are_all=is_alone)
-        hidden = await protection.withheld(map(described, tools))
+        integration.set_up(map(described, tools), are_all=False)
+        await integration.look_for_reads(partial(agents_in, first, run_context.context))
+        hidden = await integration.withheld(map(described, tools))
         run.tools = [tool for tool in tools if tool.name not in hidden]
         if any(map(_needs_editor, run.tools)):
             raise Misuse(f"give agent {agent.name!r} its ApplyPatchTool before protecting it")
-        return [protection.twin(tool, run) for tool in run.tools]
+        return list(map(GuardedRun(integration, run).twin, run.tools))
 
-    members = {"get_all_tools": get_all_tools, "_stateguard_protection": protection, "__module__": kind.__module__}
+    members = {"get_all_tools": get_all_tools, "_stateguard_integration": integration, "__module__": kind.__module__}
     return type(kind.__name__, (kind,), members)
 
 
 class _Hooks(AgentHooks[Any]):
     """Watches the model's replies, and passes every event on to the agent's own hooks."""
 
-    def __init__(self, protection: Protection, own: AgentHooks[Any] | None) -> None:
-        self._protection = protection
+    def __init__(self, integration: Integration, own: AgentHooks[Any] | None) -> None:
+        self._integration = integration
         self._own = own or AgentHooks()
         for name in dir(AgentHooks):
             if name.startswith("on_") and name not in vars(_Hooks):
@@ -136,47 +144,42 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
+        if not is_in_a_run():
+            raise OPENAI_AGENTS.unsupported("a run does not show which conversation it continues")
         run = current_run()
-        if run.origin is None:
-            raise unsupported("openai-agents", "a run does not show which conversation it continues")
         run.history = input_items
-        await run.start(self._protection.guard, input_items)
+        await run.start(self._integration.guard, input_items)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
-        run = current_run()
-        await run.note_reply(self._protection.guard, response)
+        run = GuardedRun(self._integration, current_run())
+        await run.run.note_reply(self._integration.guard, response)
         # The SDK can ask for approval without consulting `needs_approval`, so this is the place to bind.
-        for item in response.output:
-            awaiting = await self._awaiting_approval(context, run, item)
-            if awaiting and (refusal := await awaiting[1].abefore_approval()):
-                context.reject_tool(_approval_item(agent, awaiting[0], item), rejection_message=refusal)
+        asking = [tool for tool in run.run.tools if getattr(tool, "needs_approval", False) is not False]
+        items: list[Any] = response.output
+        for item, tool in product(items, asking):
+            invocation = await _invocation(run, context, item, tool)
+            if invocation and (refusal := await off_loop(invocation.before_approval)):
+                namespace = getattr(item, "namespace", None)
+                asked = ToolApprovalItem(agent, item, tool_name=tool.name, tool_namespace=namespace)
+                context.reject_tool(asked, rejection_message=refusal)
         await self._own.on_llm_end(context, agent, response)
 
-    async def _awaiting_approval(
-        self, context: RunContextWrapper[Any], run: Run, item: Any
-    ) -> tuple[Tool, Invocation] | None:
-        protection = self._protection
-        for call in model_calls([item]):
-            native = getattr(item, "type", None) == "apply_patch_call"
-            for tool in run.tools:
-                matches = isinstance(tool, ApplyPatchTool) if native else tool.name == call.tool
-                if not matches or getattr(tool, "needs_approval", False) is False:
-                    continue
-                frame = await run.frame(protection.guard, call, tool.name)
-                if isinstance(tool, SandboxApplyPatchTool):
-                    return tool, protection.of_sandbox_patch(frame, run, tool, str(call.arguments))
-                if isinstance(tool, FunctionTool) and tool.qualified_name == _qualified(item):
-                    return tool, protection.of_function(frame, run, tool, call.arguments, context)
-                if native:
-                    operations = coerce_apply_patch_operations(item, context_wrapper=context)
-                    return tool, protection.of_patch(frame, run, operations, protection.locate)
-        return None
 
-
-def _approval_item(agent: Agent[Any], tool: Tool, call: Any) -> ToolApprovalItem:
-    """The item that the SDK would put before the person."""
-    return ToolApprovalItem(agent, call, tool_name=tool.name, tool_namespace=getattr(call, "namespace", None))
+async def _invocation(run: GuardedRun, context: RunContextWrapper[Any], item: Any, tool: Tool) -> Invocation | None:
+    """None unless an item of the model's reply is a call of this tool."""
+    for call in model_calls([item]):
+        is_native = getattr(item, "type", None) == "apply_patch_call"
+        if is_native != isinstance(tool, ApplyPatchTool) or not (is_native or tool.name == call.tool):
+            return None
+        if is_native:
+            operations = coerce_apply_patch_operations(item, context_wrapper=context)
+            return await run.patch_call(tool.name, call, operations, run.integration.locate)
+        if isinstance(tool, SandboxApplyPatchTool):
+            return await run.sandbox_patch_call(tool, call)
+        if isinstance(tool, FunctionTool) and tool.qualified_name == _qualified(item):
+            return await run.function_call(tool, call, context)
+    return None
 
 
 def _qualified(call: Any) -> str:

@@ -1,155 +1,175 @@
-"""Follow the runs of the OpenAI Agents SDK, whose tools are told neither the conversation nor the turn."""
+"""Follow the runs of the OpenAI Agents SDK, whose tools are told neither the conversation nor the turn.
+
+No hook is told which conversation a run continues either. So the runner's two ways in are wrapped, to note their
+arguments in a context variable. They do nothing else.
+"""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import contextlib
+import contextvars
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
-from agents import ItemHelpers, ModelResponse, RunContextWrapper, Tool
+from agents import ItemHelpers, ModelResponse, RunState, Tool
 
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks import lineage
+from stateguard_adapters.frameworks.branches import replies_in
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
-from stateguard_adapters.frameworks.history import Message, answered_before
-from stateguard_adapters.frameworks.lineage import ModelCall
-from stateguard_adapters.frameworks.releases import internals_of
-
-with internals_of("openai-agents"):
-    from agents.run_internal.agent_tool_configuration import _current_run
+from stateguard_adapters.frameworks.history import Message, ModelCall, answered_before, turn_of
+from stateguard_adapters.frameworks.integration import Integration
+from stateguard_adapters.openai_agents.tools import OPENAI_AGENTS
 
 _CALLS = ("function_call", "custom_tool_call", "apply_patch_call")
-_TURNS = ("run_single_turn", "run_single_turn_streamed")
 
 
-class Origin(NamedTuple):
-    """What `Runner.run` was told of the conversation that it continues."""
-
-    conversation: str | None
-    response: str | None
-    session: str | None
-
-
-def origin_of(context: RunContextWrapper[Any]) -> Origin | None:
-    """None unless a turn of this context's run is calling.
-
-    The SDK gives these ids to no hook or tool, and which model gets them is not up to the agent. That
-    leaves the arguments of the turn that is asking for the agent's tools.
-    """
-    if (given := _arguments_of(_TURNS, context)) is None:
-        return None
-    with internals_of("openai-agents"):
-        tracker, session = given["server_conversation_tracker"], given["session"]
-        if tracker is None:
-            return Origin(None, None, _id_of(session))
-        return Origin(tracker.conversation_id, tracker.previous_response_id, None)
-
-
-def resumed_history(context: RunContextWrapper[Any]) -> list[Any]:
-    """The items before a pause, if a resumed turn is calling. Its tools run before any hook is shown them."""
-    if (given := _arguments_of(("resolve_interrupted_turn",), context)) is None:
-        return []
-    with internals_of("openai-agents"):
-        items = [item.raw_item for item in given["original_pre_step_items"]]
-        own = {call.id for call in model_calls(given["new_response"].output)}
-        earlier = [*ItemHelpers.input_to_new_input_list(given["original_input"]), *items]
-    return [item for item in earlier if _data(item).get("call_id") not in own]
-
-
-def _arguments_of(functions: Sequence[str], context: RunContextWrapper[Any]) -> Mapping[str, Any] | None:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name in functions and frame.f_locals.get("context_wrapper") is context:
-            return frame.f_locals
-    return None
-
-
-def _id_of(session: object) -> str | None:
-    try:
-        return getattr(session, "session_id", None)
-    except ValueError:  # a session that the provider keeps has no id before its first use
-        return None
-
-
-@dataclass
 class Run:
-    """One call of `Runner.run`, through all of its handoffs."""
+    """One call of `Runner.run`, through all of its handoffs. `given` is its input, and `options` its keywords."""
 
-    scope: str | None = None
-    origin: Origin | None = None
-    #: Whether the conversation has made a call. Until then there is no ledger to find again.
-    has_called: bool = False
-    #: The turn of each call in the latest model reply.
-    turns: dict[str, str] = field(default_factory=dict)
-    #: The tools that the model was last offered.
-    tools: list[Tool] = field(default_factory=list)
-    #: For the calls of a reply that was made before a pause, against another store.
-    unknown_turn: str = field(default_factory=lambda: lineage.new_scope("resumed"))
-    #: The items that the model was last given.
-    history: Sequence[Any] = ()
+    def __init__(self, given: object, options: Mapping[str, Any]) -> None:
+        self._paused = given if isinstance(given, RunState) else None
+        self._options = dict(options)
+        self._scope: str | None = None
+        #: Whether the conversation has made a call. Until then there is no ledger to find again.
+        self._has_called = False
+        #: The turn of each call in the latest model reply.
+        self._turns: dict[str, str] = {}
+        #: The id of the last call in that reply.
+        self._reply = ""
+        #: The tools that the model was last offered.
+        self.tools: list[Tool] = []
 
-    async def start(self, guard: ToolGuard, history: Sequence[Any]) -> str:
+    @functools.cached_property
+    @OPENAI_AGENTS.internals()
+    def history(self) -> Sequence[Any]:
+        """The items that the model was last given. A resumed run's tools run before any hook is shown those."""
+        if (state := self._paused) is None or not state._model_responses:
+            return ()
+        waiting = [call.id for call in model_calls(state._model_responses[-1].output)]
+        self._reply = waiting[-1] if waiting else ""
+        earlier = ItemHelpers.input_to_new_input_list(state._original_input)
+        items = [*earlier, *(item.raw_item for item in state._generated_items)]
+        return [item for item in items if _data(item).get("call_id") not in waiting]
+
+    async def start(self, guard: ToolGuard, history: Sequence[Any] = ()) -> str:
         """Settle the scope: that of the conversation which this history continues, or a new one."""
-        if self.scope is None:
-            self.scope = scope_for(await off_loop(lambda: self._continued(guard, history)))
-        return self.scope
-
-    def _continued(self, guard: ToolGuard, history: Sequence[Any]) -> str:
-        conversation, response, session = self.origin or (None, None, None)
-        if conversation:
-            return f"openai-agents/{conversation}"
-        # A session's id alone proves little: it may have been cleared, or be another database's.
-        compacted = any(_data(item).get("type") == "compaction" for item in history)
-        names = _names(response, session if compacted else None) + _message_names(history, session)
-        reply = lineage.find(guard, model_calls(history, outputs=True), names)
-        self.has_called = reply is not None
-        return reply.scope if reply else lineage.new_scope("openai-agents")
+        if self._scope is None:
+            self._scope = scope_for(await off_loop(lambda: self._continued(guard, history)))
+        return self._scope
 
     async def note_reply(self, guard: ToolGuard, response: ModelResponse) -> None:
         """Record the reply, for a resumed run and for the next user message."""
-        scope, calls = await self.start(guard, ()), model_calls(response.output)
-        self.turns = dict.fromkeys((call.id for call in calls), lineage.turn_of(calls))
-        self.has_called |= bool(calls)
+        scope, calls = await self.start(guard), model_calls(response.output)
+        self._turns = dict.fromkeys((call.id for call in calls), turn_of(calls))
+        self._reply = calls[-1].id if calls else ""
+        self._has_called |= bool(calls)
 
         def record() -> None:
             lineage.record(guard, scope, calls)
-            session = self.origin.session if self.origin else None
-            if names := _names(response.response_id, session) + _message_names(response.output, session):
+            if names := _names(response.response_id, self._session) + _message_names(response.output, self._session):
                 lineage.record_names(guard, scope, names)
 
-        if self.has_called:
+        if self._has_called:
             await off_loop(record)
 
-    async def frame(self, guard: ToolGuard, call: ModelCall, name: str) -> Frame:
+    async def frame(self, integration: Integration, call: ModelCall, name: str) -> Frame:
         """Where a call belongs. One that this run has not seen was made before a pause."""
-        turn = self.turns.get(call.id)
-        if turn is None and (reply := await off_loop(lambda: lineage.find(guard, [call]))):
-            self.scope, turn = reply
-            self.has_called = True
-        scope, own = await self.start(guard, ()), _current_run.get()
-        history = self.history
-        return Frame(
+        guard, turn = integration.guard, self._turns.get(call.id)
+        if turn is None and (origin := await off_loop(lambda: lineage.find(guard, [call]))):
+            self._scope, turn = origin
+            self._has_called = True
+        scope, history = await self.start(guard), self.history
+        frame = Frame(
             guard,
             scope,
-            turn or self.unknown_turn,
+            turn or self._turn_elsewhere,
             call.id,
             name,
-            foreign=lambda: _current_run.get() is not own,
             family=family_for(scope),
             history=lambda: answered_before("", map(_message, reversed(history))),
-            needs_approval=any(
-                tool.name == name and getattr(tool, "needs_approval", False) is True for tool in self.tools
-            ),
+            needs_approval=any(tool.name == name and getattr(tool, "needs_approval", 0) is True for tool in self.tools),
+            in_another_agent=lambda: _current.get() is not self,
         )
+        replies = chain([self._reply], replies_in(map(_message, reversed(history))))
+        return await integration.branches.aplaced(frame, replies)
+
+    @functools.cached_property
+    def _turn_elsewhere(self) -> str:
+        """The turn of the calls that were made before a pause, against another store."""
+        return lineage.new_scope("resumed")
+
+    @OPENAI_AGENTS.internals()
+    def _option(self, name: str) -> Any:
+        """A run that resumes keeps the ids that it was started with."""
+        return self._options.get(name) or (self._paused and getattr(self._paused, f"_{name}"))
+
+    @functools.cached_property
+    def _session(self) -> str | None:
+        """The session's id, unless the provider keeps the conversation."""
+        if any(map(self._option, ("conversation_id", "previous_response_id", "auto_previous_response_id"))):
+            return None
+        try:
+            return getattr(self._options.get("session"), "session_id", None)
+        except ValueError:  # a session that the provider keeps has no id before its first use
+            return None
+
+    def _continued(self, guard: ToolGuard, history: Sequence[Any]) -> str:
+        if conversation := self._option("conversation_id"):
+            return f"openai-agents/{conversation}"
+        # A session's id alone proves little: it may have been cleared, or be another database's.
+        is_compacted = any(_data(item).get("type") == "compaction" for item in history)
+        names = _names(self._option("previous_response_id"), self._session if is_compacted else None)
+        calls = reversed(model_calls(history, outputs=True))
+        origin = lineage.find(guard, calls, names + _message_names(history, self._session))
+        self._has_called = origin is not None
+        return origin.scope if origin else lineage.new_scope("openai-agents")
+
+
+_current: contextvars.ContextVar[Run | None] = contextvars.ContextVar("stateguard_openai_run", default=None)
+
+
+def is_in_a_run() -> bool:
+    """Whether the calling code was reached through the runner."""
+    return _current.get() is not None
 
 
 def current_run() -> Run:
     """The run that the calling code belongs to. Its context would not tell: callers may share one among runs."""
-    owner = _current_run.get()
-    run: Run = Run() if owner is None else vars(owner).setdefault("_stateguard_run", Run())
-    return run
+    return _current.get() or Run(None, {})
+
+
+@OPENAI_AGENTS.internals()
+def _follow_runs() -> None:
+    from agents.run import AgentRunner
+
+    run, run_streamed = AgentRunner.run, AgentRunner.run_streamed
+
+    @contextlib.contextmanager
+    def following(given: object, options: Mapping[str, Any]) -> Iterator[None]:
+        token = _current.set(Run(given, options))
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @functools.wraps(run)
+    async def followed_run(runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+        with following(input, options):
+            return await run(runner, starting_agent, input, **options)
+
+    @functools.wraps(run_streamed)
+    def followed_stream(runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+        with following(input, options):  # the task that it starts inherits the run
+            return run_streamed(runner, starting_agent, input, **options)
+
+    AgentRunner.run, AgentRunner.run_streamed = followed_run, followed_stream  # type: ignore[method-assign,assignment]
+
+
+_follow_runs()
 
 
 def model_calls(items: Iterable[Any], *, outputs: bool = False) -> list[ModelCall]:

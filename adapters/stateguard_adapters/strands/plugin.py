@@ -1,38 +1,32 @@
-"""Strands Agents: `Agent(..., plugins=[StateGuard()])`."""
+"""The plugin, and the place of each call in its conversation."""
 
 from __future__ import annotations
 
-import asyncio
 import copy
-import json
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stateguard import Refusal
+from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Frame, StoreUrl, family_for, scope_for
-from stateguard_adapters.frameworks.history import Message, answered_before
-from stateguard_adapters.frameworks.integration import Integration, Root
-from stateguard_adapters.frameworks.invocation import Invocation, Outcome
-from stateguard_adapters.frameworks.lineage import ModelCall, new_scope, turn_of
-from stateguard_adapters.frameworks.mcp.interception import server_info
-from stateguard_adapters.frameworks.mcp.remote import Errand, Remote
+from stateguard_adapters.frameworks.branches import replies_in
+from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
+from stateguard_adapters.frameworks.history import Message, ModelCall, answered_before, parsed, turn_of
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.invocation import Invocation, anticipate
+from stateguard_adapters.frameworks.lineage import new_scope
 from stateguard_adapters.frameworks.named_reads import Reads
-from stateguard_adapters.frameworks.releases import internals_of, require_release
+from stateguard_adapters.strands.tools import STRANDS, checked_stream, described
 
-import strands  # isort: skip  # without it the error is the usual one, and not about a release
-
-with internals_of("strands-agents"):
+with STRANDS.internals():
+    from strands import Agent, ToolContext
     from strands.hooks import BeforeInvocationEvent, BeforeToolCallEvent, BeforeToolsEvent, MessageAddedEvent
-    from strands.middleware import ExecuteToolStage, InvokeModelStage, ToolResultEvent
+    from strands.middleware import ExecuteToolStage, InvokeModelStage
     from strands.plugins import Plugin
-    from strands.tools.decorator import DecoratedFunctionTool
 
-
+_FRAMEWORK = Framework("strands", ("strands.",))
 _SCOPE = "stateguard_scope"
 
 
@@ -55,13 +49,14 @@ class StateGuard(Plugin):  # type: ignore[misc]
         root: Root = None,
         mcp: bool = True,
     ) -> None:
-        require_release("strands-agents")
+        STRANDS.require()
         super().__init__()
-        self._integration = Integration("strands", guard, root, mcp, reads, store)
+        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+        #: A tool is known to need approval only once a hook has asked about it.
         self._asked_about: set[str] = set()
         self._teams: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
-    def init_agent(self, agent: strands.Agent) -> None:
+    def init_agent(self, agent: Agent) -> None:
         """Join an agent."""
         agent.add_middleware(InvokeModelStage, self._around_model)
         agent.add_middleware(ExecuteToolStage, self._around_tool)
@@ -69,21 +64,24 @@ class StateGuard(Plugin):  # type: ignore[misc]
         # Hooks go on running after one has cancelled a call, so a hook could not keep the next from asking.
         agent.hooks.invoke_callbacks_async = partial(self._before_hooks, agent.hooks.invoke_callbacks_async)
         agent._stateguard = self._integration
-        tools = list(tools_of(agent))
+        tools = list(self._tools_of(agent))
         self._integration.set_up(tools, are_all=bool(tools))
 
     async def _around_model(self, context: Any, proceed: Callable[[Any], AsyncIterator[Any]]) -> AsyncIterator[Any]:
         _scope(context.agent)  # tells an enclosing tool that it has started an agent
-        if hidden := await self._integration.withheld(tools_of(context.agent)):
+        if hidden := await self._integration.withheld(self._tools_of(context.agent)):
             context = context.replace(tool_specs=[spec for spec in context.tool_specs if spec["name"] not in hidden])
         async for event in proceed(context):
             yield event
 
     async def _bind(self, event: Any) -> None:
         """As the model makes each call: any hook, middleware or tool may go on to ask for approval."""
-        for use in _uses(event.message):
-            if tool := _registered(event.agent).get(use["name"]):
-                await self._invocation(event.agent, tool, use, event.message).abind()
+        for tool, use in _called(event.agent, event.message):
+            await off_loop(partial(self._anticipate, event.agent, tool, use, event.message))
+
+    def _anticipate(self, agent: Any, tool: Any, use: Any, reply: Any) -> None:
+        frame, context = self._frame(agent, tool, use, reply), ToolContext(use, agent, {})
+        anticipate(self._integration, frame, described(tool), parsed(use.get("input")), context)
 
     async def _before_hooks(self, invoke_hooks: Any, event: Any) -> Any:
         if isinstance(event, BeforeInvocationEvent):  # the agents of a swarm or a graph are given the same state
@@ -92,14 +90,13 @@ class StateGuard(Plugin):  # type: ignore[misc]
         # A call that comes back with its answer has been through this, and hooks may yet change it.
         if may_ask and event.selected_tool and not _pending_interrupts(event.agent):
             invocation = self._invocation(event.agent, event.selected_tool, event.tool_use)
-            if refusal := await invocation.abefore_approval():
+            if refusal := await off_loop(invocation.before_approval):
                 event.cancel_tool = refusal
                 return event, []
         result = await invoke_hooks(event)
         if isinstance(event, BeforeToolsEvent) and result[1]:
-            for use in _uses(event.message):
-                if tool := _registered(event.agent).get(use["name"]):
-                    await self._invocation(event.agent, tool, use, event.message).abefore_approval()
+            for tool, use in _called(event.agent, event.message):
+                await off_loop(self._invocation(event.agent, tool, use, event.message).before_approval)
         return result
 
     async def _around_tool(self, context: Any, proceed: Callable[[Any], AsyncIterator[Any]]) -> AsyncIterator[Any]:
@@ -111,77 +108,42 @@ class StateGuard(Plugin):  # type: ignore[misc]
         async for event in proceed(context):
             yield event
 
-    async def _stream(self, agent: Any, tool: Any, use: Any, state: Any, **options: Any) -> AsyncIterator[Any]:
-        invocation = self._invocation(agent, tool, use)
-        progress: asyncio.Queue[Any] = asyncio.Queue()
-
-        async def body() -> Any:
-            last = None
-            async for event in tool.stream(use, state, **options):
-                if last is not None:
-                    progress.put_nowait(last)
-                if isinstance(last := event, ToolResultEvent):
-                    break
-                if isinstance(tool, DecoratedFunctionTool) and "tool_interrupt_event" not in event:
-                    progress.put_nowait(event)
-                    last = None
-            if isinstance(cause := getattr(last, "exception", None), Refusal):
-                raise cause
-            return last
-
-        # In a task of its own: a generator cannot keep a lock or a context variable across its yields.
-        running = asyncio.create_task(invocation.arun(body, _outcome))
-        running.add_done_callback(progress.put_nowait)
-        try:
-            while (event := await progress.get()) is not running:
-                yield event
-            if (last := running.result()) is not None:
-                if _result(last) is None:  # the tool asks a person, and runs again from its start with the answer
-                    await invocation.abind(is_asked=True)
-                if invocation.note and (result := _result(last)):
-                    result["content"].append({"text": invocation.note})
-                yield last
-        except Refusal as refusal:
-            yield ToolResultEvent(
-                {"toolUseId": use["toolUseId"], "status": "error", "content": [{"text": str(refusal)}]}
-            )
-        finally:
-            running.cancel()
+    def _stream(self, agent: Any, tool: Any, use: Any, state: Any, **options: Any) -> AsyncIterator[Any]:
+        return checked_stream(self._invocation(agent, tool, use), tool, use, state, **options)
 
     def _invocation(self, agent: Any, tool: Any, use: Any, reply: Any = None) -> Invocation:
+        frame = self._frame(agent, tool, use, reply)
+        if frame.needs_approval:
+            self._asked_about.add(tool.tool_name)
+        siblings, context = partial(self._tools_of, agent), ToolContext(use, agent, {})
+        own = described(tool, needs_approval=tool.tool_name in self._asked_about)
+        return Invocation(self._integration, frame, own, parsed(use.get("input")), siblings=siblings, context=context)
+
+    def _frame(self, agent: Any, tool: Any, use: Any, reply: Any) -> Frame:
+        """`reply` is the message that makes the call, if that is not in the history yet."""
         uses = _uses(reply) if reply else next(filter(None, map(_uses, reversed(agent.messages))), [])
         calls = [ModelCall(each["toolUseId"], each["name"]) for each in uses]
-        turn = turn_of(calls) if any(call.id == use["toolUseId"] for call in calls) else None
-        scope, call_id = _scope(agent), use["toolUseId"]
+        scope, call_id, team = _scope(agent), use["toolUseId"], self._teams.get(agent)
+        is_the_models = any(call.id == call_id for call in calls)  # the program can call a tool directly
         frame = Frame(
             self._integration.guard,
             scope,
-            turn,
+            turn_of(calls) if is_the_models else None,
             call_id,
             tool.tool_name,
-            family=family_for(scope, team if (team := self._teams.get(agent)) != scope else None),
+            family=family_for(scope, team if team != scope else None),
             history=lambda: answered_before(call_id, map(_message, reversed(agent.messages))),
             needs_approval=any(f"tool_call:{call_id}:" in name for name in _pending_interrupts(agent)),
         )
-        if frame.needs_approval:
-            self._asked_about.add(tool.tool_name)
-        arguments = use["input"] if isinstance(use.get("input"), dict) else {}
-        context = strands.ToolContext(use, agent, {})
-        siblings = partial(map, self._described, _registered(agent).values())
-        return Invocation(
-            self._integration, frame, self._described(tool), arguments, siblings=siblings, context=context
-        )
+        return self._integration.branches.placed(frame, replies_in(map(_message, reversed(agent.messages))))
 
-    def _described(self, tool: Any) -> AgentTool:
-        """A tool is known to need approval only once a hook has asked about it."""
-        return (
-            replace(_described(tool), needs_approval=True) if tool.tool_name in self._asked_about else _described(tool)
-        )
+    def _tools_of(self, agent: Any) -> Iterator[AgentTool]:
+        return (described(tool, needs_approval=name in self._asked_about) for name, tool in _registered(agent).items())
 
 
-def tools_of(agent: Any) -> Iterator[AgentTool]:
-    """An agent's tools."""
-    return map(_described, _registered(agent).values())
+async def agents_in(agent: Any, context: object) -> list[FoundAgent]:
+    """An agent with its tools, for the inventory."""
+    return [FoundAgent("", getattr(agent, "_stateguard", None), list(map(described, _registered(agent).values())))]
 
 
 def _scope(agent: Any) -> str:
@@ -190,7 +152,7 @@ def _scope(agent: Any) -> str:
     return scope_for(own)
 
 
-@internals_of("strands-agents")
+@STRANDS.internals()
 def _pending_interrupts(agent: Any) -> list[str]:
     state = agent._interrupt_state
     return list(state.interrupts) if state.activated else []
@@ -204,70 +166,14 @@ def _message(message: Any) -> Message:
     )
 
 
-def _shown(result: Any) -> object:
-    """Of a function's result, or of the event that Strands has made of it."""
-    result = getattr(result, "tool_result", result)
-    if isinstance(result, str) or (isinstance(result, dict) and result.keys() >= {"status", "content"}):
-        return result
-    try:
-        return (
-            result.model_dump_json() if hasattr(result, "model_dump_json") else json.dumps(result, ensure_ascii=False)
-        )
-    except (TypeError, ValueError):
-        return str(result)
-
-
 def _registered(agent: Any) -> dict[str, Any]:
     return {**agent.tool_registry.registry, **agent.tool_registry.dynamic_tools}
 
 
-def _described(tool: Any) -> AgentTool:
-    spec = tool.tool_spec
-    schema = spec.get("inputSchema", {})
-    return AgentTool(
-        tool.tool_name,
-        spec.get("description"),
-        schema.get("json", schema),
-        [_function(tool)],
-        _remote(tool),
-        shown=_shown,
-    )
-
-
-@internals_of("strands-agents")
-def _function(tool: Any) -> Any:
-    return tool._tool_func if isinstance(tool, DecoratedFunctionTool) else None
-
-
-@internals_of("strands-agents")
-def _remote(tool: Any) -> Remote | None:
-    if not hasattr(tool, "mcp_client"):
-        return None
-    client = tool.mcp_client
-    in_background = client._invoke_on_background_thread
-
-    async def visit(errand: Errand) -> Any:
-        async def run() -> Any:
-            return await errand(client._background_thread_session)
-
-        return await asyncio.wrap_future(in_background(run()))
-
-    # The client hides its address in a function. Tools of two servers of one kind differ in their prefix.
-    marks = (server_info(client._background_thread_session).get("name"), client._prefix)
-    return Remote(tool.mcp_tool.name, visit, client.client_name, marks=marks)
+def _called(agent: Any, message: Any) -> list[tuple[Any, Any]]:
+    """Each call in a message to a tool that the agent has, with that tool."""
+    return [(tool, use) for use in _uses(message) if (tool := _registered(agent).get(use["name"]))]
 
 
 def _uses(message: Any) -> list[Any]:
     return [block["toolUse"] for block in message["content"] if "toolUse" in block]
-
-
-def _result(event: Any) -> Any:
-    result = getattr(event, "tool_result", event)  # a tool of the user's own class may end with a bare result
-    return result if isinstance(result, dict) and "status" in result else None
-
-
-def _outcome(event: Any) -> Outcome:
-    if (result := _result(event)) is None:  # it was interrupted
-        return Outcome(False, None)
-    texts = [block["text"] for block in result.get("content", ()) if "text" in block]
-    return Outcome(result["status"] != "error", "\n".join(texts) if texts else None)

@@ -84,6 +84,8 @@ class LedgerEntry:
 
     def take_latest(self, others: Iterable[LedgerEntry]) -> None:
         """Be held to what the last of some other agents knows, as if this one had written it unread."""
+        if self.views[-1:] == [LOST]:  # another's read must not stand in for one of its own that was lost
+            return
         known = (entry for entry in (self, *others) if entry.views and (entry is self or entry.views[-1].seen))
         latest = max(known, key=lambda entry: max(entry.views[-1].moment.at, entry.wrote.at), default=self)
         if latest is not self:

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from stateguard import Misuse, Unverifiable
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.frameworks import lineage
-from stateguard_adapters.frameworks.invocation import preset
+from stateguard_adapters.frameworks.agent_tool import preset
+from stateguard_adapters.frameworks.history import ModelCall, turn_of
 from stateguard_adapters.openai_agents.patches import hunks
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/formats/replies-v1.json"
-CALL = lineage.ModelCall("call_0", "read_file", '{"path": "notes.md"}')
+CALL = ModelCall("call_0", "read_file", '{"path": "notes.md"}')
 
 
 @pytest.mark.parametrize("name", ["deepagents", "langchain-anthropic", "pydantic-ai-harness"])
@@ -41,7 +42,7 @@ def stored(**changes):
 
 
 def test_version_1_of_the_record_of_replies_opens():
-    assert lineage.find(stored(), [CALL]) == ("openai-agents/0123456789abcdef", lineage.turn_of([CALL]))
+    assert lineage.find(stored(), [CALL]) == ("openai-agents/0123456789abcdef", turn_of([CALL]))
 
 
 def test_a_newer_record_of_replies_is_refused():

@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 import pytest
-from agents.run_internal import run_loop
+from agents.run import AgentRunner
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend
 from deepagents.middleware import FilesystemMiddleware
@@ -13,7 +13,7 @@ from langchain_anthropic.middleware import FilesystemClaudeTextEditorMiddleware
 from pydantic_ai_harness.filesystem import FileSystem
 
 from stateguard import Misuse
-from stateguard_adapters.frameworks.releases import TESTED, require_release
+from stateguard_adapters.frameworks.releases import Release
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, make_notes, write
 from tests.support.programs import ROOT
@@ -64,16 +64,18 @@ def untouched(workspace):
 
 def test_the_releases_that_the_error_recommends_are_the_ones_tested():
     pinned = (ROOT / "requirements-dev.txt").read_text() + (ROOT / "make/frameworks.mk").read_text()
-    assert dict(re.findall(r"([\w-]+)(?:\[\w+\])?==([\d.]+)", pinned)).items() >= TESTED.items()
+    source = "".join(path.read_text() for path in (ROOT / "adapters").rglob("*.py"))
+    tested = dict(re.findall(r'= Release\("([\w-]+)", "([\d.]+)"\)', source))
+    assert len(tested) == 11
+    assert dict(re.findall(r"([\w-]+)(?:\[\w+\])?==([\d.]+)", pinned)).items() >= tested.items()
 
 
 @pytest.mark.parametrize(
     ("tested", "supported"), [("1.7.1", True), ("1.6.9", True), ("1.7.2", False), ("0.9.0", False)]
 )
-def test_an_older_release_or_another_series_is_an_error_at_set_up(monkeypatch, tested, supported):
-    monkeypatch.setitem(TESTED, "langchain", tested)
+def test_an_older_release_or_another_series_is_an_error_at_set_up(tested, supported):
     with contextlib.nullcontext() if supported else pytest.raises(Misuse, match=f"it is 1.7.1.* langchain=={tested}"):
-        require_release("langchain")
+        Release("langchain", tested).require()
 
 
 @pytest.mark.parametrize(
@@ -89,8 +91,7 @@ def test_a_missing_private_name_stops_the_run(new_chat, monkeypatch, package, na
 
 @pytest.mark.parametrize("framework", ["openai_agents"])
 def test_an_openai_run_whose_conversation_cannot_be_found_stops(new_chat, monkeypatch):
-    turn = run_loop.run_single_turn
-    monkeypatch.setattr(turn, "__code__", turn.__code__.replace(co_name="renamed"))
+    monkeypatch.setattr(AgentRunner, "run", AgentRunner.run.__wrapped__)
     with pytest.raises(Misuse, match="which conversation it continues"):
         new_chat().say(write())
 

@@ -20,8 +20,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
+from stateguard import Misuse
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.decorators import depends
+from stateguard_adapters.decorators import depends, shows
 from stateguard_adapters.langchain import StateGuard
 from tests.support.frameworks import call
 from tests.support.frameworks.langchain_chat import FrameworkChat, Model
@@ -379,6 +380,48 @@ def test_a_deep_agents_sub_agent_reads_with_a_named_tool_and_its_parent_is_oblig
     task = call("task", description="look", subagent_type="clerk")
     reply = chat.say(task, call("order_facts", order_id="A-101"), [], shop.colleague_refunds, refund())[-1]
     assert "refunded_cents" in reply and shop.refunds == 1
+
+
+def test_a_named_read_that_no_deep_agents_sub_agent_has_is_an_error(workspace):
+    shop = Shop()
+    clerk = {"name": "clerk", "description": "Looks up.", "system_prompt": "Look.", "tools": shop.tools("order_facts")}
+    make = partial(create_deep_agent, subagents=[clerk])
+    with pytest.raises(Misuse, match=r"reads names 'order_fact'.*'order_facts'"):
+        FrameworkChat(workspace / "chat", shop.tools("refund"), make=make, reads=["order_fact"]).say(refund())
+    assert shop.refunds == 0
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_deep_agents_read_counts_on_another_machine(new_chat, workspace, monkeypatch, changed):
+    files = {"before": [FilesystemMiddleware(backend=FilesystemBackend("work"))]}
+    (chat := new_chat([], **files)).say(call("read_file", file_path="/notes.md"))
+    if changed:
+        by_hand("one, by hand\n")()
+    monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    [reply] = FrameworkChat(chat.folder, [], **files).say(call("write_file", file_path="/notes.md", content="new\n"))
+    assert (REFUSED in reply) == changed and (NOTES.read_text() == "new\n") != changed
+
+
+def test_writing_new_files_looks_at_each_earlier_call_once(new_chat):
+    looked_at = []
+
+    @shows(lambda path: looked_at.append(path) or path)
+    def read_file(path: str) -> str:
+        """Read a file."""
+        return Path(path).read_text()
+
+    chat = new_chat([read_file, file_tools()[1]])
+    chat.say(read(), write(path="first.md"))
+    looked_at.clear()
+    assert chat.say(*(write(path=f"{number}.md") for number in range(3))) == ["written"] * 3 and not looked_at
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_a_call_that_was_refused_beside_one_that_waits_stays_refused_in_a_new_agent(new_chat, mode):
+    chat = new_chat(approve=["write_file"], mode=mode)
+    chat.say(read(), by_hand(), [write(), write(path="other.md")])
+    replies = FrameworkChat(chat.folder, file_tools(), approve=["write_file"], mode=mode).resume()
+    assert [REFUSED in reply for reply in replies] == [True, False] and NOTES.read_text() == "by hand\n"
 
 
 @pytest.mark.parametrize("thread", ["1", None])

@@ -12,6 +12,7 @@ from functools import partial
 
 import pytest
 
+from stateguard import Misuse
 from stateguard.tools import Rules, ToolGuard
 from tests.support.frameworks import FRAMEWORKS, call, chat_class
 from tests.support.frameworks.records import over_http, over_stdio
@@ -187,3 +188,10 @@ def test_a_servers_read_can_be_named_in_code(chat_with_server, record, needs, re
     guard = ToolGuard(Rules.parse('[[rule]]\ntool = "read_record"\nread_only = false'))
     chat_with_server(guard=guard, reads=reads).say(read(), edit(record), write())
     assert record.read_text() == ("size: large" if reads else "stale")
+
+
+def test_a_named_read_that_the_server_lacks_is_an_error_before_any_call(chat_with_server, record, needs):
+    needs("a check of its MCP servers before approval")
+    with pytest.raises((Misuse, RuntimeError), match=r"reads names 'read_recrod'.*'read_record'"):
+        chat_with_server(reads=["read_recrod"]).say(write())
+    assert record.read_text() == "size: small"

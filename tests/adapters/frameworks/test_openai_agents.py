@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ from agents.mcp import MCPServerStdio
 from agents.sandbox import Manifest, SandboxAgent, SandboxRunConfig
 from agents.sandbox.capabilities import Filesystem
 from agents.sandbox.sandboxes.unix_local import UnixLocalSandboxClient
-from agents.testing import assistant_message
+from agents.testing import ScriptedModel, assistant_message
 from pydantic import BaseModel
 
 from stateguard import Misuse
@@ -31,6 +32,7 @@ from stateguard_adapters.openai_agents import protect
 from tests.support.frameworks import call
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
 from tests.support.frameworks.openai_agents_chat import FrameworkChat
+from tests.support.frameworks.records import over_stdio
 from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import RULES, file_tools
 
@@ -328,3 +330,13 @@ def test_a_read_before_a_handoff_counts_on_another_machine(workspace, monkeypatc
     monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
     reply = support_desk(workspace / "chat", shop, True, "handoff", True).resume()[-1]
     assert shop.refunds == 1 and ("3917" in reply) == changed
+
+
+@pytest.mark.parametrize("named", ["read_record", "read_recrod"])
+async def test_a_named_read_is_looked_for_on_the_servers_of_the_agents_that_are_handed_to(workspace, named):
+    async with MCPServerStdio(over_stdio(workspace), client_session_timeout_seconds=120) as server:
+        clerk, model = Agent(name="clerk", mcp_servers=[server]), ScriptedModel([[assistant_message("done")]])
+        agent = protect(Agent(name="agent", model=model, handoffs=[clerk]), reads=[named])
+        with contextlib.nullcontext() if named == "read_record" else pytest.raises(Misuse, match="'read_record'"):
+            await Runner.run(agent, "go", run_config=QUIET)
+    assert len(model.calls) == (named == "read_record")

@@ -1,10 +1,13 @@
 """An order in SQLite, plain tools and the one line. With it the order is refunded once, and without it twice."""
 
 import contextlib
+import gc
+import os
+import shutil
 import sqlite3
 import threading
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 
 import pytest
 
@@ -12,11 +15,27 @@ from stateguard import Misuse
 from stateguard.tools import Rules, ToolGuard
 from stateguard_adapters.decorators import asking, conversation, depends, shows
 from stateguard_adapters.sql import Row
-from tests.support.frameworks import call, chat_class
+from tests.support.frameworks import FRAMEWORKS, call, chat_class
 from tests.support.frameworks.shop import Shop, get, refund, update
+from tests.support.frameworks.tools import RULES, file_tools
 
 REFUSED = "stateguard refused"
 THEIRS = "3917"
+ON_POSTGRESQL = ["pydantic_ai", *["langchain", "openai_agents"] * ("TEST_EVERY_SCENARIO" in os.environ)]
+
+
+@pytest.fixture(params=[*FRAMEWORKS, *(f"{name} on postgresql" for name in FRAMEWORKS if name in ON_POSTGRESQL)])
+def framework(request, monkeypatch):
+    """On PostgreSQL, each state folder stands for a machine with a database of its own."""
+    name, _, store = request.param.partition(" on ")
+    if store:
+        databases = defaultdict(request.getfixturevalue("postgres").new_database)
+        monkeypatch.setattr(
+            "stateguard.tools.guard.default_store_url", lambda: databases[os.environ["STATEGUARD_HOME"]]
+        )
+    yield name
+    if store:
+        gc.collect()  # closes the connections
 
 
 @pytest.fixture
@@ -29,9 +48,9 @@ def elsewhere(framework, needs, tmp_path_factory, monkeypatch):
     """Gives a conversation as another machine has it, which shares nothing but the framework's own state."""
     needs("resuming in another process")
 
-    def elsewhere(chat, tools):
+    def elsewhere(chat, tools, **options):
         monkeypatch.setenv("STATEGUARD_HOME", str(tmp_path_factory.mktemp("machine")))
-        moved = chat_class(framework)(chat.folder, tools, guarded=chat.guarded, approve=chat.approve)
+        moved = chat_class(framework)(chat.folder, tools, guarded=chat.guarded, approve=chat.approve, **options)
         return chats.enter_context(contextlib.closing(moved))
 
     with contextlib.ExitStack() as chats:
@@ -252,6 +271,53 @@ def test_a_binding_that_was_left_behind_refuses_once(new_chat, elsewhere, shop):
     chat = elsewhere(chat, shop.tools())
     assert "Call get_order" in chat.resume(get(), refund())[0] and shop.refunds == 0
     assert elsewhere(chat, shop.tools()).resume()[-1] == "Refunded."
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+@pytest.mark.parametrize("framework", {"pydantic_ai"} & {*FRAMEWORKS})
+def test_a_shared_store_carries_a_binding_to_another_machine(new_chat, elsewhere, shop, postgres, changed):
+    chat = new_chat(shop.tools(), approve=["refund"], store=(store := postgres.new_database()))
+    chat.say(call("list_orders", customer="Ann"), refund())
+    if changed:
+        shop.colleague_refunds()
+    reply = elsewhere(chat, shop.tools(), store=store).resume()[-1]
+    assert shop.refunds == 1 and ("refunded_cents" in reply) == changed
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+@pytest.mark.parametrize("step", [{}, {"content": "echo new\n"}], ids=["run_script", "write_file"])
+def test_a_read_that_a_rule_describes_counts_on_another_machine(new_chat, elsewhere, workspace, step, changed):
+    (workspace / "stateguard.toml").write_text(RULES)
+    (script := workspace / "job.sh").write_text("echo one\n")
+    (chat := new_chat(file_tools(False))).say(call("read_file", path="job.sh"))
+    script.write_text("echo two\n" if changed else "echo one\n")
+    [reply] = elsewhere(chat, file_tools(False)).say(
+        call("write_file" if step else "run_script", path="job.sh", **step)
+    )
+    assert (REFUSED in reply) == changed
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+@pytest.mark.parametrize("tools", [Shop.tools, declared], ids=["plain", "declared"])
+def test_a_reply_that_is_generated_again_gains_nothing_from_the_reads_of_the_first(
+    new_chat, needs, shop, workspace, tools, changed
+):
+    needs("resuming in another process")
+    (chat := new_chat(tools(shop))).say(get())
+    shutil.copytree(chat.folder, before := workspace / "before")
+    chat.say(*[shop.colleague_refunds] * changed, get())
+    again = type(chat)(before, tools(shop))
+    assert (REFUSED in again.say(refund())[0]) == changed and shop.refunds == 1
+    assert again.say(get(), refund(cents=1))[1].startswith("Refunded.")
+    assert REFUSED in again.say(shop.colleague_refunds, refund(cents=2))[0]
+
+
+def test_a_reply_that_is_generated_again_does_not_pay_again(new_chat, needs, shop, workspace):
+    needs("resuming in another process")
+    (chat := new_chat(shop.tools())).say(get())
+    shutil.copytree(chat.folder, before := workspace / "before")
+    assert chat.say(refund()) == ["Refunded."]
+    assert REFUSED in type(chat)(before, shop.tools()).say(refund())[0] and shop.refunds == 1
 
 
 def test_own_updates_raise_no_alarm_on_another_machine(new_chat, elsewhere, shop):

@@ -6,7 +6,9 @@ import pytest
 
 from stateguard.cli import main
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.checks.shell import ShellCall
+from stateguard_adapters.frameworks.checked_call import CheckedCall
+from stateguard_adapters.frameworks.checks.shell import ShellCheck
+from stateguard_adapters.frameworks.frame import Frame
 from tests.support.frameworks import call
 from tests.support.frameworks.tools import file_tools
 from tests.support.repositories import LOST, repository
@@ -78,10 +80,16 @@ async def test_the_openai_shell_tool_is_covered(workspace):
 
 def test_after_a_tool_that_raises_the_person_is_told_at_once_and_the_model_with_the_next_result(workspace, caplog):
     file, guard = persons_work(workspace), ToolGuard()
-    with pytest.raises(TimeoutError), ShellCall(guard, "chat", "1", "shell", DESTROY, None):
+
+    def shell(turn, command):
+        return CheckedCall(Frame(guard, "chat"), [ShellCheck(guard, "chat", turn, "shell", command, "")])
+
+    def time_out():
         run_shell(DESTROY)
         raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        shell("1", DESTROY).run(time_out)
     assert "stateguard restore" in caplog.text
-    with ShellCall(guard, "chat", "2", "shell", "ls", None) as later:
-        pass
+    (later := shell("2", "ls")).run(str)
     assert is_told_and_restored(later.note, file)

@@ -1,1 +1,1 @@
-"""The checks around one tool call. `check` says what they have in common, and `checked_call` runs them."""
+"""The checks around a tool call, one module for each kind. `invocation` chooses among them."""

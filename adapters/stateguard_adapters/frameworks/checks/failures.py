@@ -19,7 +19,7 @@ def reads_as_failure(reply: object) -> bool:
 
 
 class Evidence:
-    """What the files of one call say of it, whatever its reply says."""
+    """What the files of one call say of it, whatever its reply says. Make it before the tool runs."""
 
     def __init__(self, touches: Sequence[Touch]) -> None:
         self._shown = [touch.resource for touch in touches if touch.access == "show"]
@@ -27,18 +27,14 @@ class Evidence:
         # File times are coarse, and the guard recognises only a predicted write that landed after all.
         files = [touch.resource for touch in written if touch.predicted and isinstance(touch.resource, File)]
         #: The files that a call which succeeds cannot all leave untouched.
-        self.expected = files if len(files) == len(written) and not self._shown else []
-        self._before: list[object] = []
-
-    def start(self) -> None:
-        """Call this before the tool runs."""
-        self._before = list(map(_stamp, self.expected))
+        self._expected = files if len(files) == len(written) and not self._shown else []
+        self._before = list(map(_stamp, self._expected))
 
     def shows_failure(self, reply: str | None) -> bool:
         """Whether a write touched none of its files, or a read gave a line of error that is in none of its own."""
-        if self.expected:
+        if self._expected:
             # Not by content: a write that a person has undone did take place.
-            return self._before == list(map(_stamp, self.expected))
+            return self._before == list(map(_stamp, self._expected))
         if not self._shown or not reply or not (error := _ERROR.match(reply)) or "\n" in reply.strip():
             return False
         return not any(not isinstance(shown, File) or _begins_a_line(shown, error[1]) for shown in self._shown)

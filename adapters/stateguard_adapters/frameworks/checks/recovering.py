@@ -1,61 +1,121 @@
-"""Recover what a declared read showed, where the messages hold that read and the ledger does not."""
+"""Recover what a read of a resource showed, where the messages hold that read and the ledger does not."""
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
 
-from stateguard import Resource, Unverifiable
-from stateguard.adapter import Recent
+from stateguard import Refusal, Unverifiable
+from stateguard.adapter import Recent, ordered_time
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Answered, Frame
-from stateguard_adapters.frameworks.functions.arguments import foresee
-from stateguard_adapters.frameworks.functions.declarations import declared_on
-from stateguard_adapters.frameworks.functions.readers import Reader
+from stateguard_adapters.frameworks.check import Check, Outcome
+from stateguard_adapters.frameworks.checks.foreseeing import ForeseenCheck, resource_check
+from stateguard_adapters.frameworks.checks.resources import RuleCheck
+from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.functions.results import reply_of
+from stateguard_adapters.frameworks.functions.tool_function import ToolFunction
+from stateguard_adapters.frameworks.history import Answered
+from stateguard_adapters.frameworks.integration import Integration
 
-_SECONDS = 10.0
-_shown_uris: Recent[tuple[str, str, str], set[str]] = Recent(10_000)
+_READ_SECONDS = 10.0
 
 
-def recover(frame: Frame, needed: Sequence[Resource], tools: Callable[[], Iterable[AgentTool]], writer: Reader) -> None:
-    """Make the latest read of each thing again. It stands if it gives what the model was given, and else is lost."""
-    guard = frame.guard
-    unknown = {thing.uri: thing for thing in needed if guard.belief(thing, scope=frame.scope) is None}
-    readers = {tool.name: writer._replace(tool=tool) for tool in (tools() if unknown else ())}
-    for past in frame.history() if unknown else ():
-        shown = [unknown.pop(uri) for uri in _uris(frame, readers, past) if uri in unknown]
-        if shown and not _shows_the_same(frame, readers[past.tool], past):
-            for thing in shown:
-                guard.mark_lost(thing, scope=frame.scope)
-        if not unknown:
+@dataclass
+class _Shown:
+    """What the reads in a conversation's messages have shown, so that a write of a new file need not search them."""
+
+    uris: set[str] = field(default_factory=set)
+    #: The newest call that has been looked at.
+    up_to: Answered | None = None
+
+
+_shown: Recent[str, _Shown] = Recent()
+
+
+class Recovery(Check):
+    """Makes the latest read of each thing that a write needs again, if the ledger lacks it.
+
+    The read stands if it gives what the model was given. Otherwise it counts as lost, and the write is refused once.
+    """
+
+    finish_blocks = False
+
+    def __init__(
+        self,
+        integration: Integration,
+        frame: Frame,
+        write: RuleCheck | ForeseenCheck,
+        context: object,
+        siblings: Callable[[], Iterable[AgentTool]],
+    ) -> None:
+        self._integration, self._frame, self._write = integration, frame, write
+        self._context, self._siblings = context, siblings
+        self._needed = {touch.resource.uri: touch.resource for touch in write.touches if touch.access != "show"}
+        self.admit_blocks = bool(self._needed)
+
+    def admit(self) -> None:
+        with contextlib.suppress(Unverifiable):  # the call itself meets the same fault
+            self._recover()
+
+    precheck = admit
+
+    def _recover(self) -> None:
+        guard, scope = self._frame.guard, self._frame.scope
+        unknown = {uri for uri, thing in self._needed.items() if guard.belief(thing, scope=scope) is None}
+        if not (unknown and (unknown := unknown & self._ever_shown())):
             return
+        for past, read, uris in self._reads(self._frame.history()):
+            if unknown & uris and not self._shows_the_same(past, read):
+                for uri in unknown & uris:
+                    guard.mark_lost(self._needed[uri], scope=scope)
+            if not (unknown := unknown - uris):
+                break
+        if isinstance(self._write, RuleCheck):  # or these reads would seem to have come after the write was decided
+            self._write.call = replace(self._write.call, arrived=ordered_time())
 
+    def _ever_shown(self) -> set[str]:
+        shown = _shown.keep(self._frame.scope, _Shown)
+        fresh = list(takewhile(lambda past: not shown.up_to or past[:3] != shown.up_to[:3], self._frame.history()))
+        shown.uris.update(*(uris for _, _, uris in self._reads(fresh)))
+        if fresh:
+            shown.up_to = fresh[0]._replace(result=None)
+        return shown.uris
 
-def _uris(frame: Frame, readers: Mapping[str, Reader], past: Answered) -> set[str]:
-    reader = readers.get(past.tool)
-    if reader is None or (found := declared_on(reader.tool.functions)) is None:
-        return set()
+    def _reads(self, calls: Iterable[Answered]) -> Iterator[tuple[Answered, RuleCheck | ForeseenCheck, set[str]]]:
+        """Those of the calls that name resources, each with its check and the URIs that it shows."""
+        frame = Frame(self._frame.guard, self._frame.scope)
+        for past in calls:
+            function = self._functions.get(past.tool)
+            if function and (read := resource_check(self._integration, frame, function, past.arguments)):
+                yield past, read, {touch.resource.uri for touch in read.touches if touch.access == "show"}
 
-    def work_out() -> set[str]:
-        try:
-            arguments = foresee(*found, past.arguments, reader.context, reader.injected)
-            return {shows.resource.uri for shows in found[1].shown(arguments)}
-        except Exception:  # with these arguments the tool has not run either
-            return set()
+    @cached_property
+    def _functions(self) -> dict[str, ToolFunction]:
+        return {tool.name: ToolFunction(tool, self._context) for tool in self._siblings()}
 
-    return _shown_uris.keep((frame.scope, past.id, ascii([past.tool, past.arguments])), work_out)
+    def _shows_the_same(self, past: Answered, read: RuleCheck | ForeseenCheck) -> bool:
+        """Record the read again if it gives the same reply. The ledger never holds what the model has not seen."""
+        function, aside = self._functions[past.tool], self._frame.aside()
+        only_shows = all(touch.access == "show" for touch in read.touches)
+        if function.tool.needs_approval or not (function.tool.function and only_shows):
+            return False
+        expected, home = reply_of(past.result).body, threading.get_ident()
 
+        def is_the_same(frame: Frame) -> bool:
+            return function.read(frame, past.arguments, _READ_SECONDS, home).body == expected
 
-def _shows_the_same(frame: Frame, reader: Reader, past: Answered) -> bool:
-    """The read is made aside first, so that the ledger never holds a state that the model has not seen."""
-    found = declared_on(reader.tool.functions)
-    if reader.tool.needs_approval or (found and found[1].depends):
-        return False
-    frames = (frame.aside(), replace(frame.aside(), scope=frame.scope, tool=past.tool))
-    replies = (reader.read(each, past.arguments, _SECONDS, threading.get_ident()) for each in frames)
-    try:
-        return all(reply.body == reply_of(past.result).body for reply in replies)
-    except Unverifiable:
+        with contextlib.suppress(Refusal):
+            if isinstance(read, ForeseenCheck):  # its decorator records it, once it is made in the agent's own scope
+                return is_the_same(aside) and is_the_same(replace(aside, scope=self._frame.scope, tool=past.tool))
+            read.admit()
+            with contextlib.ExitStack() as stack:
+                stack.callback(read.abandon)
+                if is_the_same(aside):
+                    read.returned(past.result, Outcome(True, "\n".join(expected["blocks"])))
+                    read.finish(None)
+                    return True
         return False

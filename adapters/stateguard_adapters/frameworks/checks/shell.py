@@ -1,20 +1,19 @@
-"""Keep and tell around a framework's shell tool, as the hooks do around a coding agent's."""
+"""Around a shell tool, keep copies of what its command may destroy and tell what it did, as the hooks do."""
 
 from __future__ import annotations
 
 import contextlib
-import inspect
+import logging
 import os
 import shlex
-from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from stateguard import Unverifiable
-from stateguard.adapter import TELL_THE_USER, off_loop, refused, visible
+from stateguard.adapter import TELL_THE_USER, refused, visible
 from stateguard.tools import ToolGuard
-from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.checks.touches import Locate
+from stateguard_adapters.frameworks.agent_tool import AgentTool, Arguments, Locate
+from stateguard_adapters.frameworks.check import Check
 from stateguard_adapters.frameworks.frame import Frame
 
 if TYPE_CHECKING:
@@ -27,55 +26,30 @@ _FOLDERS = ("workdir", "cwd", "work_dir", "working_directory")
 _QUEUE_SECONDS = 60
 
 
-def shell_command(tool: str, arguments: Mapping[str, Any]) -> str | None:
-    """The command, if this looks like a call of a shell tool. A wrong guess only costs copies."""
-    words = tool.lower().replace("-", "_").split("_")
+def shell_check(frame: Frame, tool: AgentTool, arguments: Arguments, locate: Locate | None) -> ShellCheck | None:
+    """None unless this looks like a call of a shell tool. A wrong guess only costs copies."""
     given = next((arguments[name] for name in _ARGUMENTS if name in arguments), None)
-    if not (set(_NAMES).intersection(words) or words[-1] in _ARGUMENTS):
-        return None
     if isinstance(given, list | tuple) and all(isinstance(part, str) for part in given):
-        return "\n".join(given) if "commands" in arguments else shlex.join(given)
-    return given if isinstance(given, str) else None
+        given = "\n".join(given) if "commands" in arguments else shlex.join(given)
+    words = tool.name.lower().replace("-", "_").split("_")
+    if tool.remote or not isinstance(given, str) or not (set(_NAMES).intersection(words) or words[-1] in _ARGUMENTS):
+        return None
+    root = tool.folder() or (locate and getattr(locate("."), "path", None))
+    inner = next((arguments[name] for name in _FOLDERS if isinstance(arguments.get(name), str)), "")
+    return ShellCheck(frame.guard, frame.scope, frame.turn, tool.name, given, os.path.join(root or "", inner))
 
 
-class ShellCall:
-    """For `with` or `async with`, around the command. The person is told through the `stateguard` logger."""
+class ShellCheck(Check):
+    """The model is told in a note, and the person through the `stateguard` logger."""
 
-    def __init__(
-        self, guard: ToolGuard, scope: str, turn: str | None, tool: str, command: str, folder: str | None
-    ) -> None:
+    def __init__(self, guard: ToolGuard, scope: str, turn: str | None, tool: str, command: str, folder: str) -> None:
         self._guard = guard.with_presets()
         self._guard.scope = scope
         self._turn, self._tool, self._command = turn, tool, command
-        self._folder = os.path.abspath(folder or "")
+        self._folder = os.path.abspath(folder)
         self._name = os.urandom(8).hex()
-        #: What the model is to be told after the result.
-        self.note = ""
 
-    @classmethod
-    def of(cls, frame: Frame, tool: AgentTool, arguments: Mapping[str, Any], locate: Locate | None) -> ShellCall | None:
-        """None for any tool but a shell."""
-        if tool.remote or (command := shell_command(tool.name, arguments)) is None:
-            return None
-        root = _own_folder(tool.function) or (locate and getattr(locate("."), "path", None))
-        inner = next((arguments[name] for name in _FOLDERS if isinstance(arguments.get(name), str)), "")
-        return cls(frame.guard, frame.scope, frame.turn, tool.name, command, os.path.join(root or "", inner))
-
-    def __enter__(self) -> ShellCall:
-        self._before()
-        return self
-
-    def __exit__(self, error: object, *_: object) -> None:
-        self._after(has_result=error is None)
-
-    async def __aenter__(self) -> ShellCall:
-        await off_loop(self._before)
-        return self
-
-    async def __aexit__(self, error: object, *_: object) -> None:
-        await off_loop(partial(self._after, has_result=error is None))
-
-    def _before(self) -> None:
+    def admit(self) -> None:
         """Keep what the command may destroy. Raises a `Refusal` if it is known to destroy what cannot be kept."""
         from stateguard_adapters.workspace.plans.footprint import footprint_of
         from stateguard_adapters.workspace.shell import analyse
@@ -102,6 +76,12 @@ class ShellCall:
                 refusal = refused(self._tool, reason, code="copy_failed", advice=TELL_THE_USER)
                 self._guard.referee.refuse(refusal, scope=self._guard.scope, tool=self._tool)
             _tell_person(f"stateguard could keep no copies before a {self._tool} call: {error}")
+
+    def finish(self, error: BaseException | None) -> None:
+        self._after(has_result=error is None)
+
+    def abandon(self) -> None:
+        self._after(has_result=False)
 
     def _after(self, *, has_result: bool) -> None:
         """Without a result to go with, the model's note waits for the next one."""
@@ -130,19 +110,5 @@ class ShellCall:
             yield workspace
 
 
-def _own_folder(function: Any) -> str | None:
-    """Where the shell of Pydantic AI Harness, LangChain or Deep Agents starts. None for any other."""
-    with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
-        if (owner := getattr(function, "__self__", None)) is None:
-            inner = inspect.unwrap(function)
-            owner = dict(zip(inner.__code__.co_freevars, inner.__closure__, strict=True))["self"].cell_contents
-        backend = getattr(owner, "backend", None)
-        places = ((owner, "_cwd"), (owner, "_workspace_root"), (getattr(backend, "default", backend), "cwd"))
-        return os.fsdecode(next(filter(None, (getattr(*place, None) for place in places)), "")) or None
-    return None
-
-
 def _tell_person(text: str) -> None:
-    import logging
-
     logging.getLogger("stateguard").warning("%s", visible(text, lines=True))

@@ -8,7 +8,6 @@ import inspect
 import os
 import re
 import typing
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +17,11 @@ from typing import Any, Literal
 from stateguard import Misuse, Resource, Snapshot, Unverifiable, Value
 from stateguard.adapter import quoted, suggestion, visible
 from stateguard.tools import Depends, Edit, Shows
-from stateguard_adapters.frameworks.checks.failures import reads_as_failure
+from stateguard_adapters.frameworks.agent_tool import Arguments
 from stateguard_adapters.fs import File
 
 #: The name of a parameter, or a function of some of the parameters.
 Source = str | Callable[..., Any]
-Arguments = Mapping[str, Any]
 Effect = Literal["use", "update", "replace", "edit", "delete", "move", "incidental"]
 
 ATTRIBUTE = "__stateguard__"
@@ -254,12 +252,6 @@ class Declared:
     depends: tuple[DependsDeclaration, ...] = ()
     failed: Callable[[Any], object] | None = None
 
-    def succeeded(self, result: object) -> bool:
-        """Whether a call that returned did its job."""
-        if self.failed:
-            return not self.failed(result)
-        return bool(self.shows) or not reads_as_failure(result)
-
     def dependencies(self, arguments: Arguments) -> list[Depends]:
         """What a call with these arguments depends on."""
         return [depends for declaration in self.depends for depends in declaration.resolve(arguments)]
@@ -276,21 +268,8 @@ class Declared:
         return {name for names in (*(lookup.names for lookup in lookups), *conditions) for name in names}
 
 
-def warn_if_unwritten(tool: str, needed: Iterable[Depends]) -> None:
-    """After a write that succeeded: if its file does not exist, the tool has written something else."""
-    for item in needed:
-        written = item.effect in ("update", "replace", "edit") and isinstance(item.resource, File)
-        if written and not os.path.lexists(path := typing.cast(File, item.resource).path):
-            warnings.warn(
-                f"{tool} succeeded, but {visible(path)}, which its @depends names, does not exist. What it did write "
-                "is not guarded: give @depends a function that returns the real path, or a Value",
-                RuntimeWarning,
-                stacklevel=1,
-            )
-
-
 def require_no_bypass(tools: Iterable[object]) -> None:
-    """A framework's decorator that returns the function hides that it came first, and registered it bare."""
+    """Raise `Misuse` if a framework's decorator has registered a function before ours could wrap it."""
     for tool in tools:
         if inspect.isfunction(tool) and tool in wrapped:
             raise Misuse(
@@ -299,12 +278,11 @@ def require_no_bypass(tools: Iterable[object]) -> None:
             )
 
 
-def declared_on(tools: Iterable[object]) -> tuple[Callable[..., Any], Declared] | None:
-    """The first of these callables that is decorated, with its declarations."""
-    for tool in tools:
-        function = tool
+def declared_on(functions: Iterable[object]) -> Declared | None:
+    """The declarations of the first of these callables that is decorated."""
+    for function in functions:
         while isinstance(function, partial):
             function = function.func
-        if callable(tool) and isinstance(declared := getattr(function, ATTRIBUTE, None), Declared):
-            return tool, declared
+        if isinstance(declared := getattr(function, ATTRIBUTE, None), Declared):
+            return declared
     return None

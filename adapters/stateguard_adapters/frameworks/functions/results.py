@@ -7,10 +7,14 @@ import contextlib
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from stateguard import limits
+from stateguard_adapters.frameworks.frame import Frame
+from stateguard_adapters.frameworks.history import UNIQUE_LENGTH
+from stateguard_adapters.records.memory.history import Occasion, PastCall
 from stateguard_adapters.records.replies.reply import MOST_ERROR_CHARACTERS, Reply
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
@@ -36,6 +40,18 @@ def failure(cause: Exception | str) -> Reply:
     return Reply({"blocks": [text]}, text[:MOST_ERROR_CHARACTERS], len(text))
 
 
+def occasion_of(frame: Frame, decided: float, renamed: Callable[[str], str] = str) -> Occasion:
+    """A call and its history for the guard of records. `renamed` gives that guard's name for a tool, or nothing."""
+    history = frame.history
+
+    def earlier() -> Iterator[PastCall]:
+        for past in history():
+            reply = partial(reply_of, past.result)
+            yield PastCall(_unique(past.id, past.tool), renamed(past.tool), dict(past.arguments), reply)
+
+    return Occasion(_unique(frame.id or "", frame.tool or ""), decided, earlier, frame.needs_approval)
+
+
 def json_text(value: object) -> str:
     """JSON for any value, with a row or a plain object given by its fields."""
     from pydantic_core import to_json
@@ -44,6 +60,10 @@ def json_text(value: object) -> str:
         with contextlib.suppress(Exception):  # an object may refer to itself, or fail in any way when it is looked at
             return to_json(value, bytes_mode="base64", fallback=_fields).decode()
     return _ADDRESS.sub(">", str(value))
+
+
+def _unique(call_id: str, tool: str) -> str:
+    return call_id if len(call_id) >= UNIQUE_LENGTH else f"{call_id} {tool}"
 
 
 def _fields(value: Any) -> object:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import copy
 import threading
 import weakref
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -14,20 +13,20 @@ from typing import Any
 from stateguard import Refusal, Unverifiable, limits
 from stateguard.adapter import Recent, digest, off_loop
 from stateguard.tools import Rules, ToolGuard
-from stateguard_adapters.frameworks import family
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.frame import Frame, with_rules
-from stateguard_adapters.frameworks.mcp.carrying import abandon, admit
+from stateguard_adapters.frameworks.awaiting import wait_for
+from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.mcp.remote import Remote
-from stateguard_adapters.mcp.pins.entries import INFO, TOOLS, EntryName
+from stateguard_adapters.mcp.pins.entries import TOOLS, EntryName
 from stateguard_adapters.mcp.pins.listing import list_pages
-from stateguard_adapters.mcp.sdk.bridge import as_response, error_response
+from stateguard_adapters.mcp.sdk.bridge import as_response, carry
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.session.session import Session
-from stateguard_adapters.mcp.state import open_state
-from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting, StateGuard
+from stateguard_adapters.mcp.state.guard import ServerState
+from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import META_REFUSAL, Ask, Json, Message
+from stateguard_adapters.records.memory.family import Family
 from stateguard_adapters.records.memory.history import Occasion
 
 _occasion: contextvars.ContextVar[Occasion] = contextvars.ContextVar("stateguard_occasion")
@@ -35,11 +34,11 @@ _introduced: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 class Clients:
-    """Safe to use from several threads and event loops."""
+    """The guards of one integration's servers. It is safe to use from several threads and event loops."""
 
     def __init__(self, guard: ToolGuard, framework: str, is_named_read: Callable[[str], bool]) -> None:
         self._is_named_read = is_named_read
-        self._guard = _with_own_locks(with_rules(guard, _without_files(guard.rules)))
+        self._guard = guard.with_rules(_without_files(guard.rules))
         self._framework = framework
         self._servers: dict[str, GuardedServer] = {}
         self._sessions: Recent[tuple[str, str], Session] = Recent()
@@ -65,7 +64,10 @@ class Clients:
 
         async def handle(client: Any, params: Json, forward: Forward) -> Json:
             session = self._session(self.server(remote), frame)
-            response = await _call(session, client, params, forward, occasion)
+            await _introduce(session, client)
+            _occasion.set(occasion)
+            exchange = session.open(_request("tools/call", params), ask_through(client))
+            response = await carry(exchange, lambda sent: forward(sent.get("arguments")))
             refusals[:] = _refusal_in(response)
             return response
 
@@ -78,36 +80,43 @@ class Clients:
         if refusals:
             raise refusals[0]
 
-    async def precheck(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
+    def precheck(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
         """Raise the `Refusal` that a call would meet now because it is stale. Nothing is sent but the replays."""
 
-        def verify(request: Request) -> Refusal | None:
-            try:
-                with self._guard.dry_run() as guard:
-                    abandon(admit(self._state(self.server(remote), guard, frame), request))
-            except Refusal as refusal:
-                return refusal
-            return None
+        def verify(request: Request) -> None:
+            with self._guard.dry_run() as guard:
+                state = ServerState(self._setting(self.server(remote), guard, frame))
+                if state.concerns(request):
+                    state.begin(request).abandon()
 
-        if refusal := await self._ahead_of_the_call(remote, arguments, occasion._replace(needs_approval=False), verify):
-            raise refusal
+        self._ahead_of_the_call(remote, arguments, occasion._replace(needs_approval=False), verify)
 
-    async def bind(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
+    def bind(self, frame: Frame, remote: Remote, arguments: Json, occasion: Occasion) -> None:
         """Hold a call to its record as that is now."""
-        state = self._state(self.server(remote), self._guard, frame)
-        await self._ahead_of_the_call(remote, arguments, occasion, state.bind)
+        state = ServerState(self._setting(self.server(remote), self._guard, frame))
+        with contextlib.suppress(Refusal):
+            self._ahead_of_the_call(remote, arguments, occasion, state.bind)
 
-    async def _ahead_of_the_call(
-        self, remote: Remote, arguments: Json, occasion: Occasion, step: Callable[[Request], Any]
-    ) -> Any:
-        def run(ask: Ask) -> Any:
+    def _ahead_of_the_call(
+        self, remote: Remote, arguments: Json, occasion: Occasion, step: Callable[[Request], None]
+    ) -> None:
+        """Take a step on the framework's connection. Only a refusal is raised: the call meets any other fault too."""
+        refusals: list[Refusal] = []
+
+        def take_step(ask: Ask) -> None:
             params, pins = {"name": remote.tool, "arguments": arguments}, self.server(remote).pins()
-            tools, info = pins.main(TOOLS.name), next(iter(pins.forms(INFO)), {})
-            return step(Request("tools/call", params, occasion.decided, ask, tools, info, occasion))
+            try:
+                step(Request("tools/call", params, occasion.decided, ask, pins.main(TOOLS.name), pins.info, occasion))
+            except Refusal as refusal:  # the framework's client would wrap it, or take it for a broken connection
+                refusals.append(refusal)
 
-        with contextlib.suppress(Exception):  # the call itself meets the same fault
-            return await remote.visit(lambda client: off_loop(partial(run, ask_through(client))))
-        return None
+        async def job(client: Any) -> None:
+            await off_loop(partial(take_step, ask_through(client)))
+
+        with contextlib.suppress(Exception):
+            wait_for(remote.visit(job))
+        if refusals:
+            raise refusals[0]
 
     async def _approved(self, remote: Remote) -> Container[str]:
         """The tools that the server lists now as they are pinned. First use pins them."""
@@ -125,11 +134,11 @@ class Clients:
             changed = {name for name, tool in named if drift(EntryName(TOOLS.name, name), tool, [pinned[name]])}
             return pinned.keys() - changed
 
-        async def errand(client: Any) -> set[str]:
+        async def job(client: Any) -> set[str]:
             await _introduce(session, client)
             return await off_loop(partial(compare, ask_through(client)))
 
-        names: set[str] = await remote.visit(errand)
+        names: set[str] = await remote.visit(job)
         return names
 
     async def withheld(self, tools: Iterable[AgentTool]) -> set[str]:
@@ -156,51 +165,40 @@ class Clients:
         return hidden
 
     def _session(self, server: GuardedServer, frame: Frame) -> Session:
-        state = partial(self._state, server, self._guard, Frame(frame.guard, frame.scope, family=frame.family))
-        return self._sessions.keep(
-            (server.name, frame.scope), partial(Session, server, lambda: (_Backdated(state()), lambda: None))
-        )
+        setting = self._setting(server, self._guard, frame)
+        make = partial(Session, server, lambda: (_DatedState(setting), lambda: None))
+        return self._sessions.keep((server.name, frame.scope), make)
 
-    def _state(self, server: GuardedServer, guard: ToolGuard, frame: Frame) -> StateGuard:
+    def _setting(self, server: GuardedServer, guard: ToolGuard, frame: Frame) -> Setting:
         prefix = f"{server.scope_prefix}="
-        relatives = family.of_records(frame, prefix)
-        return open_state(
-            Setting(guard, server.family, prefix + frame.scope, family=relatives, is_named_read=self._is_named_read)
+        return Setting(
+            guard,
+            server.family,
+            prefix + frame.scope,
+            family=Family(frame.relatives(prefix)),
+            is_named_read=self._is_named_read,
+            # The server may be a proxy of the same name, which would wait for a record's lock while this call holds it.
+            lock_suffix=";framework",
         )
 
 
 async def listed(remote: Remote) -> tuple[dict[str, Json], Json]:
     """The tools that a server lists now, and its `serverInfo`. Nothing is pinned."""
 
-    async def errand(client: Any) -> tuple[list[Json], Json]:
+    async def job(client: Any) -> tuple[list[Json], Json]:
         pages = await off_loop(partial(list_pages, ask_through(client), TOOLS, limits.ANSWER_SECONDS))
         return pages, server_info(client)
 
-    pages, info = await remote.visit(errand)
+    pages, info = await remote.visit(job)
     return {tool["name"]: tool for page in pages for tool in page["tools"]}, info
 
 
-class _Backdated:
+class _DatedState(ServerState):
     """Unlike a proxy, an integration knows when the model decided on a call. Reads made since do not validate it."""
 
-    def __init__(self, state: StateGuard) -> None:
-        self._state = state
-
-    def concerns(self, request: Request) -> bool:
-        return self._state.concerns(request)
-
-    def is_quick(self, request: Request) -> bool:
-        return self._state.is_quick(request)
-
-    def begin(self, request: Request) -> Admitted | None:
+    def begin(self, request: Request) -> Admitted:
         occasion = _occasion.get()
-        return self._state.begin(request._replace(arrived=occasion.decided, occasion=occasion))
-
-    def holds_open_files(self) -> bool:
-        return False
-
-    def bind(self, request: Request) -> None:
-        self._state.bind(request)
+        return super().begin(request._replace(arrived=occasion.decided, occasion=occasion))
 
 
 def _without_files(rules: Rules) -> Rules:
@@ -211,18 +209,6 @@ def _without_files(rules: Rules) -> Rules:
         rest = {key: value for key, value in rule.items() if key != "shows"}
         kept.append({**rest, "depends": reads} if "depends" in rule or "shows" in rule else rule)
     return Rules({**rules.data, "rule": kept}, rules.path)
-
-
-def _with_own_locks(twin: ToolGuard) -> ToolGuard:
-    """The server may be a proxy of the same name, which would wait for a record's lock while this call holds it."""
-    shared = twin.referee
-
-    def lock(names: Iterable[str], call: str = "") -> Any:
-        return shared.lock([f"{name};framework" if name.startswith("mcp://") else name for name in names], call)
-
-    twin.referee = copy.copy(shared)
-    vars(twin.referee)["lock"] = lock
-    return twin
 
 
 def _request(method: str, params: Json) -> Message:
@@ -237,26 +223,6 @@ async def _introduce(session: Session, client: Any) -> None:
         result = {"serverInfo": info, "capabilities": {"tools": offered.get("tools", {})}}
         await off_loop(partial(exchange.finish, Message({"id": 1, "result": result})))
         _introduced.add(session)
-
-
-async def _call(session: Session, client: Any, params: Json, forward: Forward, occasion: Occasion) -> Json:
-    await _introduce(session, client)
-    _occasion.set(occasion)
-    exchange = session.open(_request("tools/call", params), ask_through(client))
-    try:
-        if refusal := await off_loop(exchange.admit):
-            return refusal.data
-        try:
-            response = await forward(exchange.request.params.get("arguments"))
-        except Exception as error:
-            if failed := error_response(error):
-                amended = await off_loop(partial(exchange.finish, Message({"id": 1, **failed})))
-                if "result" in amended.data:
-                    return amended.data
-            raise
-        return (await off_loop(partial(exchange.finish, Message({"id": 1, **response})))).data
-    finally:
-        exchange.cancel()
 
 
 def _refusal_in(response: Json) -> list[Refusal]:

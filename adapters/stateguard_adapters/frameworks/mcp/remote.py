@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from stateguard.adapter import digest
 
 #: Something to do with a connected `mcp.ClientSession`.
-Errand = Callable[[Any], Awaitable[Any]]
+SessionJob = Callable[[Any], Awaitable[Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class Remote:
-    """`visit` runs an errand on the framework's connection to the server, with the framework's credentials."""
+    """`visit` runs a job on the framework's connection to the server, with the framework's credentials."""
 
     #: As the server names it, without the framework's prefix.
     tool: str
-    visit: Callable[[Errand], Awaitable[Any]]
+    visit: Callable[[SessionJob], Awaitable[Any]]
     #: The name that the user gave the server.
     given: str | None = None
     #: A mapping or an object with `command` and `args`, or with `url`.
@@ -34,6 +35,22 @@ class Remote:
     @property
     def is_proxied(self) -> bool:
         return is_proxied(self.address)
+
+
+def through_fastmcp(tool: str, client: Any, connected: AbstractAsyncContextManager[Any], given: str | None) -> Remote:
+    """A tool of a FastMCP client. Entering `connected` connects the client, or joins the connection that it has."""
+
+    async def visit(job: SessionJob) -> Any:
+        async with connected:
+            return await job(client.session)
+
+    transport = client.transport
+    servers = getattr(getattr(transport, "config", None), "mcpServers", {})
+    if len(servers) == 1:
+        [(name, address)] = servers.items()
+        return Remote(tool, visit, given or name, address)
+    in_process = getattr(getattr(transport, "server", None), "name", None)
+    return Remote(tool, visit, given, transport, (in_process or "-".join(servers),))
 
 
 def is_proxied(address: object) -> bool:

@@ -9,6 +9,7 @@ from stateguard import Misuse
 from stateguard_adapters.claude_agent_sdk import protect
 from stateguard_adapters.decorators import depends
 from tests.support.frameworks import call
+from tests.support.frameworks.records import over_stdio
 from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.programs import stateguard
 
@@ -71,6 +72,20 @@ def test_a_session_that_is_resumed_on_another_machine_keeps_its_reads(new_chat, 
     monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
     reply = new_chat(shop.tools(), resume=first.agent.resume).say(refund())[-1]
     assert shop.refunds == 1 and ("3917" in reply) == changed
+
+
+@pytest.mark.parametrize("machine", ["the same", "another"])
+def test_a_write_to_an_outside_server_is_refused_once_if_its_proxy_never_saw_the_read(
+    new_chat, workspace, monkeypatch, machine
+):
+    (record := workspace / "A-1").write_text("size: small")
+    (first := new_chat([], server=over_stdio(workspace))).say(call("read_record", id="A-1"))
+    if machine == "another":
+        monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    writes = [call("write_record", id=name, value="large") for name in ("B-2", "A-1", "A-1")]
+    replies = new_chat([], server=over_stdio(workspace), resume=first.agent.resume).say(*writes)[-3:]
+    assert [REFUSED in reply for reply in replies] == [False, machine == "another", False]
+    assert ('read_record with {"id": "A-1"}' in replies[1]) == (machine == "another") and record.read_text() == "large"
 
 
 def test_a_sub_agents_read_obliges_the_session(new_chat):

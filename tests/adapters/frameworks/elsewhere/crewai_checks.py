@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from crewai import Agent, CheckpointConfig, Crew, Task
+from crewai import LLM, Agent, CheckpointConfig, Crew, Task
 from crewai.hooks import clear_all_global_hooks
 from crewai.state.runtime import RuntimeState
 from crewai.tools import BaseTool
@@ -116,3 +116,28 @@ def test_a_crew_that_comes_back_from_a_checkpoint_is_still_protected(
     chat.steps.extend([get(), shop.colleague_refunds, refund()])
     restored.kickoff()
     assert shop.refunds == 1 and expected in list(chat.replies.values())[-1]
+
+
+@pytest.mark.parametrize("changed", [True, False], ids=["changed", "quiet"])
+def test_a_crew_that_goes_on_from_a_checkpoint_on_another_machine_keeps_its_reads(
+    new_chat, workspace, monkeypatch, changed
+):
+    shop, chat = Shop(), new_chat([], guarded=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    agent = Agent(role="agent", goal="help", backstory="none", tools=[GetOrder(), Refund()], llm=chat.agent.llm)
+    look, pay = (Task(description=name, expected_output="done", agent=agent) for name in ("look", "pay"))
+    chat.steps.append(get())
+    (crew := protect(Crew(agents=[agent], tasks=[look]))).kickoff()
+    # This is the crew as it stands between two tasks. A scripted model cannot be saved.
+    crew.tasks.append(pay)
+    agent.llm, agent.agent_executor = LLM("gpt-4o"), None
+    saved = RuntimeState(root=[crew]).checkpoint(str(workspace / "checkpoints"))
+    if changed:
+        shop.colleague_refunds()
+    monkeypatch.setenv("STATEGUARD_HOME", str(workspace / "another machine"))
+    monkeypatch.setattr("stateguard_adapters.crewai.protection._integrations", Recent())
+    restored = Crew.from_checkpoint(CheckpointConfig(restore_from=saved))
+    restored.agents[0].llm = chat.agent.llm
+    chat.steps.append(refund())
+    restored.kickoff()
+    assert shop.refunds == 1 and ("3917" in list(chat.replies.values())[-1]) == changed

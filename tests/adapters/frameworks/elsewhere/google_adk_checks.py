@@ -1,18 +1,23 @@
 """What only Google ADK has."""
 
+import asyncio
+import contextlib
 import sqlite3
 from pathlib import Path
 
 import pytest
-from google.adk import Agent
+from google.adk import Agent, Runner
+from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import ToolContext
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.mcp_tool import McpToolset, StreamableHTTPConnectionParams
 
 from stateguard import Refusal
 from stateguard_adapters.decorators import conversation, depends
 from tests.support.frameworks import call
 from tests.support.frameworks.google_adk_chat import Scripted
 from tests.support.frameworks.notes import NOTES, REFUSED, by_hand, make_notes, read, write
+from tests.support.frameworks.records import over_http
 from tests.support.frameworks.shop import Shop, get, refund
 from tests.support.frameworks.tools import file_tools
 
@@ -79,3 +84,26 @@ def test_a_read_whose_connection_is_tied_to_the_event_loop_can_be_repeated(new_c
     chat = new_chat([get_order, *shop.tools("refund")])
     chat.threads = False
     assert chat.say(get(), refund())[1] == "Refunded."
+
+
+@pytest.mark.parametrize("named", ["read_record", "read_recrod"])
+def test_a_named_read_is_looked_for_on_the_servers_of_the_other_agents(new_chat, workspace, named):
+    with over_http(workspace) as server:
+        toolset = McpToolset(connection_params=StreamableHTTPConnectionParams(**server))
+        chat = new_chat(sub_agents=[Agent(name="clerk", tools=[toolset])], reads=[named])
+        with contextlib.nullcontext() if named == "read_record" else pytest.raises(RuntimeError, match="'read_record'"):
+            chat.say(read())
+    assert len(chat.replies) == (named == "read_record")
+
+
+def test_a_read_that_a_rewind_has_undone_stands_behind_no_write(new_chat):
+    async def rewind():
+        sessions = SqliteSessionService(str(chat.folder / "sessions.db"))
+        async with Runner(app=chat.agent, session_service=sessions) as runner:
+            latest = (await sessions.get_session(app_name="app", user_id="u", session_id="1")).events[-1].invocation_id
+            await runner.rewind_async(user_id="u", session_id="1", rewind_before_invocation_id=latest)
+
+    (chat := new_chat((shop := Shop()).tools())).say(get())
+    chat.say(shop.colleague_refunds, get())
+    asyncio.run(rewind())
+    assert REFUSED in chat.say(refund())[0] and shop.refunds == 1

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -23,11 +24,19 @@ from litellm.proxy._types import UserAPIKeyAuth
 async def check(request, api_key):
     return UserAPIKeyAuth(api_key=api_key, user_id=api_key)
 """
+GUARDING = """
+from stateguard_adapters.litellm import StateGuard
+
+guard = StateGuard(reads=["read_*", "fetch_recrod"], store="sqlite:///own.db")
+"""
+RULES = '[[rule]]\nserver = "unguarded"\ntool = "write_record"\ndepends = []\n'
+NO_READS = '[[rule]]\ntool = "read_record"\nread_only = false\n'
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory):
+def gateway(request, tmp_path_factory):
     """Its address, and the folder of the records. The rules leave the server `unguarded` alone."""
+    callback, rules = getattr(request, "param", ("stateguard_adapters.litellm.guard", RULES))
     folder = tmp_path_factory.mktemp("gateway")
     with over_http(folder) as http, socket.socket() as reserved:
         servers = {
@@ -37,12 +46,13 @@ def gateway(tmp_path_factory):
         }
         config = {
             "mcp_servers": {name: {**server, "allow_all_keys": True} for name, server in servers.items()},
-            "litellm_settings": {"callbacks": "stateguard_adapters.litellm.guard"},
+            "litellm_settings": {"callbacks": callback},
             "general_settings": {"custom_auth": "auth.check", "master_key": "sk-" + "test" * 10},
         }
         (folder / "config.yaml").write_text(json.dumps(config))
         (folder / "auth.py").write_text(AUTH)
-        (folder / "stateguard.toml").write_text('[[rule]]\nserver = "unguarded"\ntool = "write_record"\ndepends = []\n')
+        (folder / "guarding.py").write_text(GUARDING)
+        (folder / "stateguard.toml").write_text(rules)
         reserved.bind(("127.0.0.1", 0))  # nothing else runs in this network namespace, so it stays free
         port = reserved.getsockname()[1]
         reserved.close()
@@ -135,3 +145,18 @@ async def test_a_caller_that_opens_a_session_for_each_call_is_held_to_its_reads(
     record.write_text("size: large")
     assert REFUSED in await call("write_record", value="stale")
     assert record.read_text() == "size: large"
+
+
+@pytest.mark.parametrize("gateway", [("guarding.guard", NO_READS)], indirect=True, ids=["own guard"])
+async def test_reads_and_a_store_can_be_named_and_a_read_that_is_no_tool_is_reported(gateway, caller, record):
+    async with caller("ann") as call:
+        await call("read_record")
+        record.write_text("size: large")
+        assert REFUSED in await call("write_record", value="stale")
+        # The gateway lists its servers' tools in the background, so the report may take some more calls.
+        while "reads names" not in (log := (gateway[1] / "log").read_text()):
+            await call("read_record")
+    assert log.count("reads names") == 1 and "reads names 'fetch_recrod'" in log
+    with contextlib.closing(sqlite3.connect(gateway[1] / "own.db")) as db:
+        assert db.execute("SELECT count(*) FROM item WHERE space LIKE 'reads/%'").fetchone() > (0,)
+    assert not (gateway[1] / "home/state.db").exists()

@@ -59,8 +59,12 @@ def test_each_conversation_keeps_its_own_ledger():
     assert NOTES.read_text() == "two"
 
 
-def test_several_open_conversations_are_an_error_whose_remedy_works():
-    with conversation("first"), conversation("second"):
-        assert "timeout_seconds" in run("write_file('notes.md', 'one')")
-        assert not NOTES.exists()
-        assert not run("write_file('notes.md', 'one')", executor_kwargs={"timeout_seconds": None})
+@pytest.mark.filterwarnings("error:a guarded tool ran outside")
+def test_a_tool_finds_its_own_conversation_among_several_that_are_open():
+    NOTES.write_text("one\n")
+    with conversation("first"):
+        assert not run("read_file('notes.md')")
+        with conversation("second"):
+            assert not run("read_file('notes.md'); write_file('notes.md', 'two')")
+        assert "stateguard refused" in run("write_file('notes.md', 'stale')")
+    assert NOTES.read_text() == "two"
