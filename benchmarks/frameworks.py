@@ -2,30 +2,22 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
+import threading
 import time
-from pathlib import Path
+from collections import Counter
+from itertools import pairwise
 
+from benchmarks.desk import ENVIRONMENTS, Desk, command
 from benchmarks.tables import table
-from tests.support.frameworks import call, chat_class
-from tests.support.frameworks.environments import on_loopback, python_of, variables
+from tests.support.frameworks.environments import variables
 
-#: Each framework's environment, if it has one of its own.
-ENVIRONMENTS = {
-    "langchain": None,
-    "openai_agents": None,
-    "pydantic_ai": None,
-    "strands": "sdks",
-    "google_adk": "sdks",
-    "claude_agent_sdk": "sdks",
-    "crewai": "crewai",
-}
-PAIRS, CONVERSATIONS, BATCH, CALLS = 8, 3, 25, 1000
+PAIRS, CONVERSATIONS, CALLS = 8, 3, 1000
 
 TEXT = """\
 ## Frameworks
@@ -33,113 +25,88 @@ TEXT = """\
 A scripted agent reads an order and sets its address, with plain Python tools over a dict and the default SQLite store.
 Times are medians in milliseconds. A **step** runs from the end of one reply of the model to its next request, so it
 includes the framework's own work; guarded and unguarded conversations take turns. The **guard's** figures are processor
-time inside stateguard around a call, on all threads, with the eight replays of a write. They are taken around the 10th
-call, and around the 1,000th of a conversation that has read and written 500 different orders. The target for a write is
-3 ms beside its replays, and at the 1,000th call no more than twice its time at the 10th.
+time inside stateguard's checks around a call, on all threads. They leave out the **replays** of a write, which are the
+calls of the agent's own read tool, with the change of thread and the encoding of each result. Those are taken around
+the 10th call, and the last column around the 1,000th of a conversation that has read and written 500 different orders.
+The target for a write is 3 ms beside its replays, and at the 1,000th call no more than twice its time at the 10th.
 """
 
 
 class Stopwatch:
-    """Adds up the processor time inside an `Invocation`, less that of the tool which it runs."""
+    """Puts the processor time down to the innermost of: the guard, the tool that it runs, and a replay."""
 
     def __init__(self):
+        from stateguard_adapters.frameworks.functions.tool_function import ToolFunction
         from stateguard_adapters.frameworks.invocation import Invocation
 
-        self.seconds = 0.0
-        make, run, arun = Invocation.__init__, Invocation.run, Invocation.arun
+        self.seconds = Counter()
+        self._open, self._since, self._mutex = [], 0.0, threading.Lock()
+        run, arun = Invocation.run, Invocation.arun
 
-        def timed_make(*args, **options):
-            with self._counting(1):
-                make(*args, **options)
+        async def awaited(account, start):
+            with self._counting(account):
+                return await start()
 
         def timed_run(invocation, body, *args):
-            def untimed():
-                with self._counting(-1):
-                    return body()
+            with self._counting("guard"):
+                return run(invocation, self._counting("tool")(body), *args)
 
-            with self._counting(1):
-                return run(invocation, untimed, *args)
+        def timed_arun(invocation, body, *args):
+            return awaited("guard", lambda: arun(invocation, functools.partial(awaited, "tool", body), *args))
 
-        async def timed_arun(invocation, body, *args):
-            async def untimed():
-                with self._counting(-1):
-                    return await body()
-
-            with self._counting(1):
-                return await arun(invocation, untimed, *args)
-
-        Invocation.__init__, Invocation.run, Invocation.arun = timed_make, timed_run, timed_arun
+        Invocation.run, Invocation.arun = timed_run, timed_arun
+        Invocation.__init__ = self._counting("guard")(Invocation.__init__)
+        ToolFunction.read = self._counting("replays")(ToolFunction.read)
 
     @contextlib.contextmanager
-    def _counting(self, sign):
-        started = time.process_time()
+    def _counting(self, account):
+        self._change(self._open.append, account)
         try:
             yield
         finally:
-            self.seconds += sign * (time.process_time() - started)
+            self._change(self._open.remove, account)
+
+    def _change(self, change, account):
+        with self._mutex:
+            now = time.process_time()
+            if self._open:
+                self.seconds[self._open[-1]] += now - self._since
+            self._since = now
+            change(account)
 
 
-class Desk:
-    """One conversation, which works through the orders."""
+def times(desk, stopwatch):
+    """For some reads and for some writes, the seconds of each step by what they went to."""
+    marks, steps = [], []
 
-    def __init__(self, framework, guarded, stopwatch):
-        self.orders, self._stopwatch = {}, stopwatch
+    def mark():
+        marks.append(stopwatch.seconds + Counter(step=time.perf_counter()))
 
-        def get_order(order_id: str) -> dict:
-            """Look an order up."""
-            return dict(self.orders[order_id])
-
-        def update_order(order_id: str, address: str) -> str:
-            """Set an order's address."""
-            self.orders[order_id]["address"] = address
-            return "Updated."
-
-        options = {"thread": None} if framework == "langchain" else {}
-        folder = Path(tempfile.mkdtemp(dir="."))
-        self.chat = chat_class(framework)(folder, [get_order, update_order], guarded=guarded, entry="async", **options)
-        self.chat.hear = self.chat.replies.__setitem__
-
-    def pair(self):
-        name = f"A-{1000 + len(self.orders)}"
-        self.orders[name] = {"order_id": name, "customer": "Ann", "address": "1 Old Street", "total_cents": 4000}
-        return call("get_order", order_id=name), call("update_order", order_id=name, address="2 New Street")
-
-    def fill(self):
-        """Make many calls quickly, several to a reply."""
-        while 2 * (len(self.orders) + PAIRS // 2) < CALLS:
-            self.chat.say(*map(list, zip(*(self.pair() for _ in range(BATCH)), strict=True)))
-
-    def times(self):
-        """For the reads and for the writes: the step's time, and the guard's."""
-        marks, steps = [], []
-
-        def mark():
-            marks.append((time.perf_counter(), self._stopwatch.seconds))
-
-        for _ in range(PAIRS):
-            read, write = self.pair()
-            steps += [mark, read, mark, write]
-        self.chat.say(*steps, mark)
-        assert all(order["address"] == "2 New Street" for order in self.orders.values())
-        spans = [(b[0] - a[0], b[1] - a[1]) for a, b in zip(marks, marks[1:], strict=False)]  # noqa: RUF007
-        return spans[2::2], spans[3::2]
+    for _ in range(PAIRS):
+        read, write = desk.pair()
+        steps += [mark, read, mark, write]
+    desk.chat.say(*steps, mark)
+    desk.require_written()
+    spans = [after - before for before, after in pairwise(marks)]
+    return spans[2::2], spans[3::2]
 
 
 def measure(framework):
     """One row of the table, from this process."""
-    stopwatch, taken = Stopwatch(), {True: ([], []), False: ([], [])}
+    stopwatch, reads, writes = Stopwatch(), {True: [], False: []}, {True: [], False: []}
     for guarded in [True, False] * CONVERSATIONS:
-        for kept, spans in zip(taken[guarded], Desk(framework, guarded, stopwatch).times(), strict=True):
-            kept += spans
-    long = Desk(framework, True, stopwatch)
-    long.fill()
-    late = long.times()
+        more_reads, more_writes = times(Desk(framework, guarded=guarded), stopwatch)
+        reads[guarded] += more_reads
+        writes[guarded] += more_writes
+    (long := Desk(framework)).fill(CALLS - PAIRS)
+    _, late_writes = times(long, stopwatch)
 
-    def median(spans, part):
-        return round(1000 * statistics.median(span[part] for span in spans), 1)
+    def median(spans, account):
+        return round(1000 * statistics.median(span[account] for span in spans), 1)
 
-    steps = [median(taken[guarded][kind], 0) for kind in (0, 1) for guarded in (False, True)]
-    return [framework, *steps, median(taken[True][0], 1), median(taken[True][1], 1), median(late[1], 1)]
+    steps = [median(spans[guarded], "step") for spans in (reads, writes) for guarded in (False, True)]
+    own = [median(reads[True], "guard"), median(writes[True], "guard"), median(writes[True], "replays")]
+    return [framework, *steps, *own, median(late_writes, "guard")]
 
 
 def main():
@@ -152,14 +119,15 @@ def main():
         return print(json.dumps(measure(*args.frameworks)))
     rows = []
     for framework in args.frameworks[: 1 if args.quick else None]:
-        python = python_of(ENVIRONMENTS[framework]) if ENVIRONMENTS[framework] else sys.executable
         with tempfile.TemporaryDirectory() as folder:
-            command = on_loopback(python, "-m", "benchmarks.frameworks", "--here", framework)
+            words = command(framework, "benchmarks.frameworks", "--here", framework)
             environment = variables(STATEGUARD_HOME=os.path.join(folder, "state"), HOME=folder)
-            done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+            done = subprocess.run(words, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True)
         rows.append(json.loads(done.stdout.splitlines()[-1]))
     steps = ["Read step", "guarded", "Write step", "guarded"]
-    print(TEXT, table(["Framework", *steps, "Guard: read", "write", "write at 1,000"], rows, 1), sep="\n")
+    print(
+        TEXT, table(["Framework", *steps, "Guard: read", "write", "its replays", "write at 1,000"], rows, 1), sep="\n"
+    )
 
 
 if __name__ == "__main__":
