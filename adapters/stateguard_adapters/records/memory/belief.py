@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from stateguard import Misuse, limits
 from stateguard.adapter import Recent, digest
@@ -56,10 +56,18 @@ def row_for(read: ParsedCall, head: Json, content: Json, answered: float, size: 
     return {row: stored}
 
 
-def parts_of(row: str) -> tuple[str, float, int]:
-    """The call, the time and the size in a row's name."""
+class RowName(NamedTuple):
+    """What the name of a reply's row says."""
+
+    call: str
+    answered: float
+    size: int
+    row: str
+
+
+def parts_of(row: str) -> RowName:
     _, call, answered, size = row.split("/")
-    return call, float(answered), int(size.partition(".")[0])
+    return RowName(call, float(answered), int(size.partition(".")[0]), row)
 
 
 class Belief:
@@ -78,8 +86,9 @@ class Belief:
             self.started = float(self.head["started"])
         except (ValueError, LookupError, TypeError):
             self.head, self.call, self.started = {}, ParsedCall(catalog, ""), 0.0
-        name, self.answered, self._size = parts_of(row)
-        self.was_seen = len(name) == len(self.call.key)
+        self.name = parts_of(row)
+        self.answered = self.name.answered
+        self.was_seen = len(self.name.call) == len(self.call.key)
         self.about: list[Any] = self.head.get("about", [])
         self.is_lent: bool = self.head.get("lent", False)
         self.is_stored = not _CONTENTS.isdisjoint(self.head)
@@ -140,7 +149,7 @@ class Belief:
             tree = content.get("tree", content.get("digests"))
             if "body" in content:
                 tree = catalog.tree_of(self.call.tool, content["body"])
-            size = self._size if self.is_stored else limits.STORED_REPLY_BYTES
+            size = self.name.size if self.is_stored else limits.STORED_REPLY_BYTES
             _trees.put((self.row, id(catalog)), tree, max(size, _SMALLEST_TREE_BYTES))
         return tree
 

@@ -86,8 +86,8 @@ class History:
         """They are dated before all that the store has, so that none of them can excuse a change."""
         remembered = self._remembered
         stored = [parts_of(row) for row in remembered.rows("r/")]
-        known = {name for name, _, _ in stored} | {call.key for call, _ in remembered.dropped().calls(catalog, ())}
-        start = min([decided, *(answered for _, answered, _ in stored)]) - 1 - len(unseen) * _STEP
+        known = {name.call for name in stored} | {call.key for call, _ in remembered.dropped().calls(catalog, ())}
+        start = min([decided, *(name.answered for name in stored)]) - 1 - len(unseen) * _STEP
         calls = [(ParsedCall(catalog, past.tool, past.arguments), past) for past in unseen]
         latest = {call.key: past for call, past in calls}
         for number, (call, past) in enumerate(calls):

@@ -11,7 +11,8 @@ import json
 import time
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
 from stateguard import StateguardError, Unverifiable, limits
 from stateguard.adapter import Referee, Store, digest, ordered_time, quoted, submit
@@ -19,12 +20,15 @@ from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
 from stateguard_adapters.records.calls.repeating import handles_secrets
 from stateguard_adapters.records.memory import upgrade
-from stateguard_adapters.records.memory.belief import Belief, Rows, held_replies, parts_of, row_for
+from stateguard_adapters.records.memory.belief import Belief, RowName, Rows, held_replies, parts_of, row_for
 from stateguard_adapters.records.memory.dropped import REPLY_SECONDS, Dropped
 from stateguard_adapters.records.memory.family import ALONE, Family
 from stateguard_adapters.records.replies.digests import hide
 from stateguard_adapters.records.replies.reply import Reply, meaning
 from stateguard_adapters.records.values import Json
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 MOST_CALLS = limits.REMEMBERED_READS
 #: How many rows of writes and of refusals are kept.
@@ -48,7 +52,8 @@ class Remembered:
         self._rows_between_sweeps = _SWEEP_ROWS
         self._swept_at = -float(_SWEEP_SECONDS)
         self._beliefs: dict[str, Belief] = {}
-        self._has_missed_a_read = False
+        self._gap = (scope, "#reads")
+        self._noting_gap: Future[None] | None = None
         #: The relative that has each row of the journal which was last borrowed.
         self._lenders: dict[str, Remembered] = {}
 
@@ -68,9 +73,9 @@ class Remembered:
             if was_seen:
                 self.referee.note("check", scope=self.scope, tool=read.tool, uris=[read.uri])
         except Unverifiable as cause:
-            if not self._has_missed_a_read:
-                self._has_missed_a_read = True
-                submit(self._note_gap_when_the_store_is_back)
+            self.referee.gaps.add(self._gap)
+            if self._noting_gap is None or self._noting_gap.done():
+                self._noting_gap = submit(self._note_gap_when_the_store_is_back)
             self.referee.note("unrecorded", "warning", scope=self.scope, tool=read.tool, code=cause.code)
 
     def row_of_tree(self, read: ParsedCall, tree: Any, head: Json, answered: float, size: int) -> Rows:
@@ -84,7 +89,6 @@ class Remembered:
         return row_for(read, head, content, answered, size)
 
     def put(self, catalog: Catalog, rows: Mapping[str, bytes | None]) -> None:
-        self._note_gap()
         self._store.put(self._space, rows, REPLY_SECONDS)
         if self._lenders or self.family.pools:
             self._tell_the_family(catalog, rows)
@@ -100,7 +104,6 @@ class Remembered:
 
     def rows(self, prefix: str = "") -> list[str]:
         """The names of the rows, least recently written first."""
-        self._note_gap()
         return self._store.keys(self._space, prefix)
 
     def get(self, row: str) -> Any:
@@ -112,8 +115,7 @@ class Remembered:
     def beliefs(self, catalog: Catalog, rows: list[str], before: float) -> list[Belief]:
         """For each call, the last reply that was given before a time. The newest comes first."""
         latest: dict[str, str] = {}
-        for row in _replies_newest_first(rows):
-            call, answered, _ = parts_of(row)
+        for call, answered, _, row in _replies_newest_first(rows, self._beliefs):
             if answered <= before:
                 latest.setdefault(call, row)
         self._beliefs = beliefs = {row: self._belief(catalog, row) for row in latest.values()}
@@ -135,7 +137,12 @@ class Remembered:
         return [belief for belief in beliefs.values() if not (belief.is_a_baseline or belief.is_lost)], list(lenders)
 
     def dropped(self) -> Dropped:
-        return Dropped(self._store, self.scope)
+        """What is left of the replies that are gone. Raises `Unverifiable` if the store is down."""
+        dropped = Dropped(self._store, self.scope)
+        if self._gap in self.referee.gaps:
+            dropped.note_gap()
+            self.referee.gaps.discard(self._gap)
+        return dropped
 
     def _keeps_values(self, read: ParsedCall) -> bool:
         return self.referee.keep_content and not handles_secrets(read)
@@ -155,17 +162,12 @@ class Remembered:
             return known
         return Belief(catalog, row, lambda: self._store.get(self._space, row) or b"")
 
-    def _note_gap(self) -> None:
-        if self._has_missed_a_read:
-            self.dropped().note_gap()
-            self._has_missed_a_read = False
-
     def _note_gap_when_the_store_is_back(self) -> None:
-        """The write may come through another replica, or after this session has been dropped from memory."""
-        while self._has_missed_a_read:
+        """The write may come through a replica on another machine, which cannot see this one's mark."""
+        while self._gap in self.referee.gaps:
             time.sleep(0.25)
             with contextlib.suppress(StateguardError):
-                self._note_gap()
+                self.dropped()
 
     def _sweep(self, catalog: Catalog) -> None:
         """Delete the replies that later ones have replaced, and drop the oldest calls beyond the limits."""
@@ -175,18 +177,18 @@ class Remembered:
         self._rows_between_sweeps = max(
             _SWEEP_ROWS, len(rows) // 4
         )  # so that a read's share of the cost stays the same
-        by_call: dict[str, list[str]] = {}
-        for row in _replies_newest_first(rows):
-            by_call.setdefault(parts_of(row)[0], []).append(row)
-        doomed, lost, size, oldest = [], [], 0, now
+        by_call: dict[str, list[RowName]] = {}
+        for name in _replies_newest_first(rows, self._beliefs):
+            by_call.setdefault(name.call, []).append(name)
+        doomed, lost, size, oldest = list[str](), [], 0, now
         for count, replies in enumerate(by_call.values()):
             # A write that is waiting needs a reply from before it arrived, and the first one will do.
-            doomed += replies[3:-1]
-            size += sum(parts_of(row)[2] for row in {*replies[:3], replies[-1]})
-            answered = parts_of(replies[0])[1]
+            doomed += (name.row for name in replies[3:-1])
+            size += sum(name.size for name in {*replies[:3], replies[-1]})
+            answered = replies[0].answered
             if count >= MOST_CALLS or size > limits.REMEMBERED_BYTES or now - answered > limits.REMEMBERED_SECONDS:
-                lost.append(self._belief(catalog, replies[0]))
-                doomed += replies
+                lost.append(self._belief(catalog, replies[0].row))
+                doomed += (name.row for name in replies)
             else:
                 oldest = min(oldest, answered)
         dropped = self.dropped()
@@ -202,6 +204,7 @@ def _relative(store: Store, scope: str) -> Remembered:
     return Remembered(Referee(store), scope)
 
 
-def _replies_newest_first(rows: list[str]) -> list[str]:
+def _replies_newest_first(rows: list[str], loaded: Mapping[str, Belief]) -> list[RowName]:
     """Of two with the same time, the one that was written last comes first."""
-    return sorted((row for row in reversed(rows) if row[0] == "r"), key=lambda row: parts_of(row)[1], reverse=True)
+    names = [loaded[row].name if row in loaded else parts_of(row) for row in reversed(rows) if row[0] == "r"]
+    return sorted(names, key=attrgetter("answered"), reverse=True)

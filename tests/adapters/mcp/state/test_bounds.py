@@ -217,6 +217,16 @@ def test_a_read_that_the_store_missed_is_owned_up_to(monkeypatch):
     assert "no record left" in agent.refusal("write_record", id="a", value=2)
 
 
+def test_a_read_that_the_store_missed_is_known_to_a_guard_that_starts_later(monkeypatch, tmp_path):
+    def down(*_):
+        raise Unverifiable("the store is down", code="store_unavailable")
+
+    first = Agent(server := record_server(), store=tmp_path / "state.db")
+    monkeypatch.setattr(first.guard.referee.store, "put", down)
+    first.call("read_record", id="a")
+    assert "no record left" in Agent(server, store=tmp_path / "state.db").refusal("write_record", id="a", value=2)
+
+
 def test_any_process_on_the_store_can_take_the_write(store_url):
     server = record_server()
     one, other = (Agent(server, store=store_url) for _ in range(2))
