@@ -49,6 +49,8 @@ def state_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def postgres():
     """A server that tests share. One that stops the server starts it again."""
+    if sys.platform == "win32":
+        pytest.skip("it needs a PostgreSQL server, which the tests start with POSIX tools")
     from tests.support.postgres import running_postgres
 
     with running_postgres() as server:

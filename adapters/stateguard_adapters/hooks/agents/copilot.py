@@ -77,6 +77,6 @@ class Copilot(Event):
         return "\n".join(map(json.dumps, [*progress, rest]))
 
     @classmethod
-    def read_call(cls, path: str, page: tuple[int, int] | None) -> str:
-        lines = {"view_range": [page[0] + 1, page[1]]} if page else {}
+    def read_call(cls, path: str, first: int | None, last: int | None) -> str:
+        lines = {"view_range": [first, last]} if first else {}
         return f"view with {json.dumps({'path': path, **lines}, ensure_ascii=False)}"

@@ -216,10 +216,10 @@ class Event:
         return json.dumps(answer)
 
     @classmethod
-    def read_call(cls, path: str, page: tuple[int, int] | None) -> str | None:
-        """The call of its reading tool for a slice of lines, or for the whole file. None if it has no such tool."""
+    def read_call(cls, path: str, first: int | None, last: int | None) -> str | None:
+        """The call of its reading tool for these lines, counted from 1, or for the whole file. None if it has none."""
         for name, tool in cls.file_tools.items():
-            if tool.effect == "read" and (lines := tool.lines(page[0] + 1, page[1]) if page else {}) is not None:
+            if tool.effect == "read" and (lines := tool.lines(first, last) if first and last else {}) is not None:
                 return f"{name} with {json.dumps({tool.path: path, **lines}, ensure_ascii=False)}"
         return None
 

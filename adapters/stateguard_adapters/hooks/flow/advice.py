@@ -63,7 +63,8 @@ def _order(agent: type[Event], path: str, pages: Sequence[Span | None], again: b
     """Word the reads of these pages. None stands for the whole file."""
     quoted = shell_word(path)
     commands = [f"`sed -n '{page[0] + 1},{page[1]}p' {quoted}`" if page else f"`cat {quoted}`" for page in pages]
-    calls = [agent.read_call(path, page) for page in pages]
+    lines = [(page[0] + 1, page[1]) if page else (None, None) for page in pages]
+    calls = [agent.read_call(path, first, last) for first, last in lines]
     run = " and ".join(commands) + (", each as a call of its own" if len(pages) > 1 else "")
     if not calls[0]:
         return f"Run {run}"

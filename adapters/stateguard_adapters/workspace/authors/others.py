@@ -85,8 +85,12 @@ class Others:
             return changes
         earlier = self._lineage(moved.source, before, moves - 1) if moves else []
         left = max((n for n, change in enumerate(earlier) if change.old.digest == moved.new.digest), default=None)
-        arrival = Change(path, moved.top, moved.time, moved.new, moved.new, author=SOMEONE, source=moved.source)
-        return [*(earlier[:left] or [arrival]), *changes[changes.index(moved) + 1 :]]
+        if left is not None and (version := earlier[left].old).commit:  # git has it, under its old name
+            earlier, author = [], self.me
+        else:
+            earlier, version, author = earlier[:left], moved.new, SOMEONE
+        arrival = Change(moved.source, moved.top, moved.time, version, version, author=author, source=moved.source)
+        return [*(earlier or [arrival]), *changes[changes.index(moved) + 1 :]]
 
 
 def is_version(content: bytes, wanted: str) -> bool:

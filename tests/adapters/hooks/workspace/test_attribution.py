@@ -238,3 +238,16 @@ def test_a_save_during_a_command_stays_the_persons_and_their_revision_of_it_is_n
     assert LOST in do(claude, "git checkout -- .") and "may be yours" in claude.told[0]
     restore(claude, "app.py")
     assert file.read_text() == start + "other_idea()\n"
+
+
+@pytest.mark.parametrize("discard", ["git reset -q --hard", "rm moved.txt"])
+@pytest.mark.parametrize("theirs", ["", "before the move", "after the move"])
+def test_a_committed_file_that_the_agent_has_moved_holds_only_the_work_that_git_lacks(claude, app, discard, theirs):
+    app(claude)
+    if theirs == "before the move":
+        (claude.folder / "other.txt").write_text("one\ntwo\nthree\nby a person\n")
+    passes(claude, "git mv other.txt moved.txt")
+    if theirs == "after the move":
+        (claude.folder / "moved.txt").write_text("one\ntwo\nthree\nby a person\n")
+    (refused if theirs else passes)(claude, discard)
+    assert not claude.told
