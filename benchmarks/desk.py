@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import itertools
 import json
 import sys
 import tempfile
@@ -34,9 +35,10 @@ def command(framework, module, *arguments):
 
 
 class Desk:
-    """One conversation. The agent has `tools` more tools than it uses."""
+    """One conversation. The agent has `tools` more tools than it uses. Each order is new, unless `few_orders`."""
 
-    def __init__(self, framework, *, guarded=True, tools=0, orders=None):
+    def __init__(self, framework, *, guarded=True, tools=0, orders=None, few_orders=False):
+        self._numbers = itertools.cycle(range(BATCH)) if few_orders else None
         self.orders = {} if orders is None else orders
 
         def get_order(order_id: str) -> dict:
@@ -56,8 +58,8 @@ class Desk:
         self.chat.hear = self.chat.replies.__setitem__
 
     def pair(self, items=0):
-        """The read of a new order, and a write that has so many items in a list."""
-        name = f"A-{1000 + len(self.orders)}"
+        """The read of the next order, and a write that has so many items in a list."""
+        name = f"A-{1000 + (next(self._numbers) if self._numbers else len(self.orders))}"
         self.orders[name] = {"order_id": name, "customer": "Ann", "address": "1 Old Street", "labels": []}
         labels = [f"label {number}" for number in range(items)]
         return call("get_order", order_id=name), call(
@@ -92,7 +94,7 @@ def rounds(framework, *, tools=0, calls=0, reads=0, items=0):
     """Gives work that makes three reads and writes, after `calls` in the history, or `reads` in the store alone."""
     with conversation("desk") if reads else contextlib.nullcontext():
         (earlier := Desk(framework)).fill(2 * reads)
-        desk = Desk(framework, tools=tools, orders=earlier.orders)
+        desk = Desk(framework, tools=tools, orders=earlier.orders, few_orders=bool(calls))
         desk.fill(calls)
 
         def work():

@@ -27,8 +27,9 @@ Times are medians in milliseconds. A **step** runs from the end of one reply of 
 includes the framework's own work; guarded and unguarded conversations take turns. The **guard's** figures are processor
 time inside stateguard's checks around a call, on all threads. They leave out the **replays** of a write, which are the
 calls of the agent's own read tool, with the change of thread and the encoding of each result. Those are taken around
-the 10th call, and the last column around the 1,000th of a conversation that has read and written 500 different orders.
-The target for a write is 3 ms beside its replays, and at the 1,000th call no more than twice its time at the 10th.
+the 10th call. The last two columns give the guard's time for a write around the 1,000th call, in a conversation that
+has read and written 25 orders over and over, and in one that has 500 different ones to remember. The target for a write
+is 3 ms beside its replays, and at the 1,000th call no more than twice its time at the 10th.
 """
 
 
@@ -98,15 +99,17 @@ def measure(framework):
         more_reads, more_writes = times(Desk(framework, guarded=guarded), stopwatch)
         reads[guarded] += more_reads
         writes[guarded] += more_writes
-    (long := Desk(framework)).fill(CALLS - PAIRS)
-    _, late_writes = times(long, stopwatch)
+    late_writes = []
+    for few_orders in (True, False):
+        (long := Desk(framework, few_orders=few_orders)).fill(CALLS - PAIRS)
+        late_writes.append(times(long, stopwatch)[1])
 
     def median(spans, account):
         return round(1000 * statistics.median(span[account] for span in spans), 1)
 
     steps = [median(spans[guarded], "step") for spans in (reads, writes) for guarded in (False, True)]
     own = [median(reads[True], "guard"), median(writes[True], "guard"), median(writes[True], "replays")]
-    return [framework, *steps, *own, median(late_writes, "guard")]
+    return [framework, *steps, *own, *(median(spans, "guard") for spans in late_writes)]
 
 
 def main():
@@ -125,9 +128,8 @@ def main():
             done = subprocess.run(words, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True)
         rows.append(json.loads(done.stdout.splitlines()[-1]))
     steps = ["Read step", "guarded", "Write step", "guarded"]
-    print(
-        TEXT, table(["Framework", *steps, "Guard: read", "write", "its replays", "write at 1,000"], rows, 1), sep="\n"
-    )
+    own = ["Guard: read", "write", "its replays", "at 1,000, of 25", "of 500"]
+    print(TEXT, table(["Framework", *steps, *own], rows, 1), sep="\n")
 
 
 if __name__ == "__main__":
