@@ -101,6 +101,7 @@ def rounds(framework, *, tools=0, calls=0, reads=0, items=0):
             desk.chat.say(*(step for _ in range(3) for step in desk.pair(items)))
             desk.require_written()
 
+        work()  # the first round loads what is remembered
         yield work
 
 

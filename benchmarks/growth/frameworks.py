@@ -22,7 +22,7 @@ def in_its_environment(framework, names, size):
 
         def work():
             print(file=agent.stdin, flush=True)
-            if not agent.stdout.readline():
+            if "done\n" not in agent.stdout:  # a framework may print other lines
                 raise RuntimeError(f"the agent in {framework} has failed")
 
         yield work

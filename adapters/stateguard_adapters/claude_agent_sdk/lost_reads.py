@@ -21,6 +21,7 @@ from stateguard_adapters.mcp.pins.entries import TOOLS
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import Catalog
+from stateguard_adapters.records.calls.keys import keys_of
 from stateguard_adapters.records.calls.repeating import kind_of, may_repeat
 
 _SECONDS = 30 * 86400
@@ -85,11 +86,5 @@ def _bears_on(past: Answered, read: ParsedCall, call: ParsedCall) -> bool:
     """Whether a call repeats an earlier read, or is a write to what that read may have shown."""
     if not may_repeat(read) or kind_of(call).role != "write":
         return may_repeat(read) and read.key == call.key
-    shown = f"{past.arguments} {past.result}"
-    return not past.arguments or any(str(value) in shown for value in _leaves(call.values))
-
-
-def _leaves(value: object) -> Iterable[object]:
-    if isinstance(value, dict | list):
-        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(item)]
-    return [value] if value else []
+    shown, keys = f"{past.arguments} {past.result}", keys_of(call)
+    return not (past.arguments and keys) or any(str(key.value) in shown for key in keys)

@@ -19,7 +19,7 @@ from stateguard import Misuse, Refusal
 from stateguard.adapter import Recent, off_loop, unverified
 from stateguard_adapters.claude_agent_sdk.built_in import denial
 from stateguard_adapters.claude_agent_sdk.sessions import earlier_calls, full_name, scope_of
-from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
+from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.check import Outcome
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Answered
@@ -138,7 +138,7 @@ def _described(server: str, tool: Any) -> AgentTool:
     return AgentTool(
         tool.name,
         tool.description,
-        LazySchema(schema),
+        schema,
         functions,
         server=server,
         read_only=hints.get("readOnlyHint") is True,

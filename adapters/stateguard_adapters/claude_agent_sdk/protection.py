@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
@@ -15,35 +15,27 @@ from stateguard_adapters.claude_agent_sdk.outside_servers import proxied, server
 from stateguard_adapters.claude_agent_sdk.own_servers import CLAUDE_AGENT_SDK, OwnServers, own_servers_of
 from stateguard_adapters.claude_agent_sdk.sessions import full_name
 from stateguard_adapters.frameworks.agent_tool import AgentTool
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.mcp.remote import is_proxied, pin_name
-from stateguard_adapters.frameworks.named_reads import Reads
 
 _FRAMEWORK = Framework("claude-agent-sdk")
 _ASKING = {"PreToolUse", "PermissionRequest"}
 
 
 def protect(
-    options: ClaudeAgentOptions,
-    guard: ToolGuard | None = None,
-    *,
-    reads: Reads = (),
-    store: StoreUrl = None,
-    root: Root = None,
-    mcp: bool = True,
+    options: ClaudeAgentOptions, guard: ToolGuard | None = None, **settings: Unpack[Options]
 ) -> ClaudeAgentOptions:
     """A copy of the options in which the built-in tools, your own and those of MCP servers are guarded.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `guard` and `root`, the folder in which a rule's relative paths start, are for your own tools. `mcp=False`
-    leaves the servers that run outside this process as they are.
+    The settings are `reads`, `store`, `root` and `mcp`. The first three and `guard` are for your own tools.
+    `mcp=False` leaves the servers that run outside this process as they are.
     """
     if not isinstance(options, ClaudeAgentOptions):
         raise Misuse(f"protect takes a ClaudeAgentOptions, not {type(options).__name__}")
     CLAUDE_AGENT_SDK.require()
     if own_servers_of(options):
         return options
-    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+    integration = Integration(_FRAMEWORK, guard, **settings)
     theirs = options.hooks or {}
     may_ask = options.can_use_tool or options.permission_prompt_tool_name or theirs.keys() & _ASKING
     own = OwnServers(integration, may_ask=bool(may_ask))
@@ -52,7 +44,7 @@ def protect(
     for name, config in servers.items():
         if config.get("type") == "sdk":
             servers[name] = own.guarded(name, config)
-        elif mcp:
+        elif integration.mcp:
             servers[name] = proxied(name, config, integration)
             lost = LostReads(integration.guard, name, pin_name(_FRAMEWORK.name, name, config))
             hooks["PreToolUse"].append(HookMatcher(f"^{lost.prefix}", [lost.before_tool], on_failure="block"))

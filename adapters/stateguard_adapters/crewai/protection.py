@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from crewai import Agent, Crew
 
@@ -17,9 +17,8 @@ from stateguard_adapters.crewai.steps import Step
 from stateguard_adapters.crewai.tools import CREWAI, HookedCall, described, guard_in_place, hooked_call, tools_of
 from stateguard_adapters.frameworks.awaiting import wait_for
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation
-from stateguard_adapters.frameworks.named_reads import Reads
 
 with CREWAI.internals():
     from crewai.hooks.dispatch import InterceptionPoint, get_global_hook_list, get_scoped_hooks
@@ -35,24 +34,21 @@ _MARK, _DEFAULTS = "stateguard", "defaults"
 _integrations: Recent[str, Integration] = Recent()
 
 
-def protect(
-    target: T,
-    guard: ToolGuard | None = None,
-    *,
-    reads: Reads = (),
-    store: StoreUrl = None,
-    root: Root = None,
-    mcp: bool = True,
-) -> T:
+def protect(target: T, guard: ToolGuard | None = None, **options: Unpack[Options]) -> T:
     """Guard the tool calls of an agent, or of all the agents of a crew. They are changed in place.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
-    the state of MCP servers to a proxy.
+    The options are `reads`, `store`, `root` and `mcp`.
     """
     CREWAI.require()
-    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
-    settings = [guard is not None, store is not None, integration.reads.names, root and os.fspath(root), mcp]
+    integration = Integration(_FRAMEWORK, guard, **options)
+    store, root = options.get("store"), options.get("root")
+    settings = [
+        guard is not None,
+        store is not None,
+        integration.reads.names,
+        root and os.fspath(root),
+        integration.mcp,
+    ]
     kind = _DEFAULTS if settings == [False, False, [], None, True] else digest(ascii(settings).encode())[7:23]
     mark = f"{kind}/{os.urandom(8).hex()}"
     _protect(target, _integrations.put(mark, _integrations.put(kind, integration)), mark)

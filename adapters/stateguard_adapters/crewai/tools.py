@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from stateguard import Refusal
-from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
+from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.awaiting import wait_for
 from stateguard_adapters.frameworks.check import Outcome, text_outcome
 from stateguard_adapters.frameworks.invocation import Invocation
@@ -42,7 +42,7 @@ def described(tool: Any) -> AgentTool:
     """A tool, whether or not it has been wrapped."""
     function = tool.func if hasattr(tool, "func") else tool._run
     function = function.function if isinstance(function, _Guarded) else function
-    schema = LazySchema(tool.args_schema.model_json_schema if tool.args_schema else dict)
+    schema = tool.args_schema.model_json_schema if tool.args_schema else dict
     return AgentTool(tool.name, tool.description, schema, [function], _remote(tool), shown=str)
 
 

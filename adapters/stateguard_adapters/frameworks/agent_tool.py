@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,7 +40,8 @@ class AgentTool:
 
     name: str
     description: str | None = None
-    schema: Mapping[str, Any] = field(default_factory=dict)
+    #: Gives the JSON schema of its arguments. To make one is slow, and some types have none.
+    schema: Callable[[], Mapping[str, Any]] = dict
     #: The Python callables that may be behind it.
     functions: Sequence[Callable[..., Any] | None] = ()
     remote: Remote | None = None
@@ -64,26 +65,6 @@ class AgentTool:
     def function(self) -> Callable[..., Any] | None:
         """The callable that does the work, if it is known."""
         return next(filter(None, self.functions), None)
-
-
-class LazySchema(Mapping[str, Any]):
-    """A JSON schema that is made only if it is looked at: that is slow, and some types have none."""
-
-    def __init__(self, make: Callable[[], Mapping[str, Any]]) -> None:
-        self._make = make
-
-    @functools.cached_property
-    def _data(self) -> Mapping[str, Any]:
-        return self._make()
-
-    def __getitem__(self, key: str) -> Any:
-        return self._data[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._data)
-
-    def __len__(self) -> int:
-        return len(self._data)
 
 
 @functools.cache

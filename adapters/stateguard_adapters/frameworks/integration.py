@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from stateguard import Misuse
 from stateguard.adapter import Recent, ordered_time
@@ -31,6 +31,19 @@ Rule = Mapping[str, Any]
 
 #: What rules, locks and the audit log call the plain tools together.
 PLAIN_TOOLS = "python"
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every `StateGuard` and `protect` takes."""
+
+    #: The tools that only read, where their names do not say so: names, patterns or functions.
+    reads: Reads
+    #: The URL of another store.
+    store: StoreUrl
+    #: The folder in which the relative paths of tools with a rule start.
+    root: Root
+    #: False leaves the pins and the state of MCP servers to a proxy.
+    mcp: bool
 
 
 class Framework(NamedTuple):
@@ -57,6 +70,7 @@ class Integration:
         self,
         framework: Framework,
         guard: ToolGuard | None = None,
+        *,
         reads: Reads = (),
         store: StoreUrl = None,
         root: Root = None,
@@ -211,7 +225,7 @@ def _beneath(root: Root) -> Locate | None:
 
 def _definition(tool: AgentTool) -> dict[str, Any]:
     try:
-        schema = dict(tool.schema)
+        schema = dict(tool.schema())
     except Exception:  # the framework has its own way to offer a tool whose types have no schema
         schema = {}
     streams = inspect.isgeneratorfunction(tool.function) or inspect.isasyncgenfunction(tool.function)

@@ -14,7 +14,6 @@ from stateguard_adapters.frameworks.checks.foreseeing import resource_check
 from stateguard_adapters.frameworks.checks.ordering import Place
 from stateguard_adapters.frameworks.checks.records import RecordCheck
 from stateguard_adapters.frameworks.checks.recovering import Recovery
-from stateguard_adapters.frameworks.checks.server import ServerCheck
 from stateguard_adapters.frameworks.checks.shell import shell_check
 from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.functions.declarations import declared_on, require_no_bypass
@@ -54,6 +53,8 @@ class Invocation(CheckedCall):
         elif integration.plain([tool]):
             checks.append(RecordCheck(integration, frame, function, arguments, siblings, decided))
         if tool.remote and integration.guards_server_of(tool):
+            from stateguard_adapters.frameworks.checks.server import ServerCheck  # it loads all of the proxy
+
             checks.append(ServerCheck(integration, frame, tool.remote, arguments, siblings, decided))
         super().__init__(frame, checks, resources.touches if resources else ())
 

@@ -6,7 +6,7 @@ import inspect
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from google.adk.plugins import BasePlugin
 from google.adk.tools import BaseTool, FunctionTool
@@ -19,10 +19,9 @@ from stateguard_adapters.frameworks.branches import replies_in
 from stateguard_adapters.frameworks.check import Outcome
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import UNIQUE_LENGTH, Message, ModelCall, answered_before
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation
 from stateguard_adapters.frameworks.lineage import new_scope
-from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.google_adk.tools import GOOGLE_ADK, described, invocation_context, outcome_of, shown
 
 _FRAMEWORK = Framework("google-adk", ("google.adk.",))
@@ -34,23 +33,13 @@ _admitted: weakref.WeakKeyDictionary[Any, Callable[[Any], Invocation]] = weakref
 class StateGuard(BasePlugin):  # type: ignore[misc]
     """Guards the tool calls of all the app's agents.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
-    the state of MCP servers to a proxy.
+    The options are `reads`, `store`, `root` and `mcp`.
     """
 
-    def __init__(
-        self,
-        guard: ToolGuard | None = None,
-        *,
-        reads: Reads = (),
-        store: StoreUrl = None,
-        root: Root = None,
-        mcp: bool = True,
-    ) -> None:
+    def __init__(self, guard: ToolGuard | None = None, **options: Unpack[Options]) -> None:
         GOOGLE_ADK.require()
         super().__init__("stateguard")
-        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+        self._integration = Integration(_FRAMEWORK, guard, **options)
         self._tools: list[AgentTool] | None = None
         self._knows_all = False
         self._offered: Recent[tuple[str, str], list[Any]] = Recent(256)

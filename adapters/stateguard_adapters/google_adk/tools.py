@@ -7,7 +7,7 @@ from typing import Any
 
 from google.adk.tools import FunctionTool
 
-from stateguard_adapters.frameworks.agent_tool import AgentTool, LazySchema
+from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.awaiting import resolved
 from stateguard_adapters.frameworks.check import Outcome, text_outcome
 from stateguard_adapters.frameworks.mcp.remote import Remote, SessionJob
@@ -22,7 +22,7 @@ def described(tool: Any, context: Any) -> AgentTool:
     return AgentTool(
         tool.name,
         tool.description,
-        LazySchema(partial(_schema, tool)),
+        partial(_schema, tool),
         [function],
         _remote(tool, context),
         needs_approval=getattr(tool, "_require_confirmation", False) is True,

@@ -63,7 +63,7 @@ def _of_declarations(declared: Declared, *, anything_shows: bool) -> Status:
 
 def _of_rule(rule: Rule, tool: AgentTool) -> Status:
     items = [item for item in rule.get("depends") or rule["shows"] if "file" in item] or rule["shows"]
-    known = tool.schema.get("properties")
+    known = tool.schema().get("properties")
     for name in (item["file"].partition(".")[0].removesuffix("[]") for item in items):
         if known and name not in known:
             return "unguarded", f"its rule names '{name}', which is no argument of it{suggestion(name, known)}"

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
 from langchain.agents.middleware.types import PrivateStateAttr
@@ -29,9 +29,8 @@ from stateguard_adapters.frameworks.check import Outcome
 from stateguard_adapters.frameworks.checked_call import CheckedCall
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import ModelCall, answered_before, latest_calls, parsed, turn_of
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation, anticipate
-from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.langchain import graphs
 from stateguard_adapters.langchain.approvals import Refusals, needing_approval
 from stateguard_adapters.langchain.subagents import Subagents, delegates, with_those_of_subagents
@@ -49,24 +48,14 @@ class _State(AgentState[Any]):
 class StateGuard(AgentMiddleware[Any, Any, Any]):
     """Guards the agent's tool calls, wherever it stands in the list of middleware.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
-    the state of MCP servers to a proxy.
+    The options are `reads`, `store`, `root` and `mcp`.
     """
 
     state_schema = _State
 
-    def __init__(
-        self,
-        guard: ToolGuard | None = None,
-        *,
-        reads: Reads = (),
-        store: StoreUrl = None,
-        root: Root = None,
-        mcp: bool = True,
-    ) -> None:
+    def __init__(self, guard: ToolGuard | None = None, **options: Unpack[Options]) -> None:
         super().__init__()
-        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+        self._integration = Integration(_FRAMEWORK, guard, **options)
         self._guard = self._integration.guard
         self._subagents = Subagents(self)
         self._refusals = Refusals()

@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.types import Command
 
-from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool, LazySchema
+from stateguard_adapters.frameworks.agent_tool import DELEGATES, AgentTool
 from stateguard_adapters.frameworks.mcp.remote import Remote, through_fastmcp
 from stateguard_adapters.frameworks.releases import Release
 from stateguard_adapters.langchain.files import captured, file_tool, package_of, shell_folder
@@ -31,11 +31,10 @@ def described(tool: BaseTool, *, needs_approval: bool = False) -> AgentTool:
     # A `StructuredTool` has all four, and its methods only call the first two.
     names = ("func", "coroutine") if hasattr(tool, "func") else ("_run", "_arun")
     own = file_tool(tool, {"command": "view"})
-    schema = tool.args_schema if isinstance(tool.args_schema, dict) else LazySchema(partial(_parameters, tool))
     return AgentTool(
         tool.name,
         tool.description,
-        schema,
+        partial(_parameters, tool),
         [getattr(tool, name, None) for name in names],
         _remote(tool),
         built_in=f"preset {own.preset}" if own else DELEGATES if delegates(tool) else None,
@@ -90,6 +89,8 @@ def _injected(hint: Any, runtime: ToolRuntime[Any, Any]) -> tuple[object, ...]:
 
 
 def _parameters(tool: BaseTool) -> Any:
+    if isinstance(tool.args_schema, dict):
+        return tool.args_schema
     return convert_to_openai_function(tool).get("parameters", {})
 
 

@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 
 from litellm.integrations.custom_logger import CustomLogger
 
-from stateguard import Misuse, Refusal, Unverifiable, limits
+from stateguard import Misuse, Refusal, Unverifiable
 from stateguard.adapter import Recent, digest, off_loop, ordered_time, submit, unverified
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.integration import StoreUrl, require_guard
 from stateguard_adapters.frameworks.mcp import interception
+from stateguard_adapters.frameworks.mcp.clients import tools_now
 from stateguard_adapters.frameworks.mcp.interception import Forward, ask_through, intercepted, server_info
 from stateguard_adapters.frameworks.named_reads import NamedReads, Reads
 from stateguard_adapters.frameworks.releases import Release
-from stateguard_adapters.mcp.pins.entries import TOOLS
-from stateguard_adapters.mcp.pins.listing import list_pages
 from stateguard_adapters.mcp.sdk.bridge import error_response
 from stateguard_adapters.mcp.session.families import pools_of
 from stateguard_adapters.mcp.state import open_state
@@ -118,7 +117,7 @@ class StateGuard(CustomLogger):  # type: ignore[misc]
 
     def _tools(self, ask: Ask) -> Mapping[str, Json]:
         """The tools that this caller is offered now: the same object for as long as they are the same."""
-        tools = {tool["name"]: tool for page in list_pages(ask, TOOLS, limits.ANSWER_SECONDS) for tool in page["tools"]}
+        tools = tools_now(ask)
         return self._lists.keep(digest(ascii(tools).encode()), lambda: tools)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from functools import partial
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from agents import (
     Agent,
@@ -22,9 +22,8 @@ from stateguard import Misuse
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
 from stateguard_adapters.frameworks.agent_tool import reachable
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation
-from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.openai_agents.runs import current_run, is_in_a_run, model_calls
 from stateguard_adapters.openai_agents.tools import (
     OPENAI_AGENTS,
@@ -43,26 +42,16 @@ _FRAMEWORK = Framework("openai-agents", ("agents.",))
 A = TypeVar("A", bound=Agent[Any])
 
 
-def protect(
-    agent: A,
-    guard: ToolGuard | None = None,
-    *,
-    reads: Reads = (),
-    store: StoreUrl = None,
-    root: Root = None,
-    mcp: bool = True,
-) -> A:
+def protect(agent: A, guard: ToolGuard | None = None, **options: Unpack[Options]) -> A:
     """Guard an agent's tool calls, and those of the agents that it hands off to or uses as tools.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    The agents are changed in place, since handoffs and tools refer to them; one that is protected already
-    keeps its settings. `root` is the folder in which the relative paths of an `ApplyPatchTool` and of tools
-    with a rule start. `mcp=False` leaves the pins and the state of MCP servers to a proxy.
+    The agents are changed in place, since handoffs and tools refer to them; one that is protected already keeps its
+    settings. The options are `reads`, `store`, `root` and `mcp`. An `ApplyPatchTool` needs `root`.
     """
     if not isinstance(agent, Agent):
         raise Misuse(f"protect takes an agents.Agent, not {type(agent).__name__}")
     require_internals()
-    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+    integration = Integration(_FRAMEWORK, guard, **options)
     agents = _protect(agent, integration, agent)
     tools = [described(tool) for each in agents for tool in each.tools]
     # Handoffs may yet be added, and MCP servers list their tools only in a run.

@@ -48,7 +48,7 @@ def described(tool: Tool) -> AgentTool:
     return AgentTool(
         tool.name,
         tool.description,
-        tool.params_json_schema,
+        lambda: tool.params_json_schema,
         [getattr(tool, "__wrapped__", None)],
         None if server is None else _remote(tool),
         server,

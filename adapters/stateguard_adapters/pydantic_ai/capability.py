@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic_ai import (
     DeferredToolRequests,
@@ -28,9 +28,8 @@ from stateguard_adapters.frameworks.branches import replies_in
 from stateguard_adapters.frameworks.check import text_outcome
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, ModelCall, answered_before, latest_calls, turn_of
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation
-from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.pydantic_ai.tools import PYDANTIC_AI, described, require_internals, shown
 
 with PYDANTIC_AI.internals():
@@ -39,17 +38,13 @@ with PYDANTIC_AI.internals():
 _FRAMEWORK = Framework("pydantic-ai", ("pydantic_ai",))
 
 
-def StateGuard(
-    guard: ToolGuard | None = None, *, reads: Reads = (), store: StoreUrl = None, root: Root = None, mcp: bool = True
-) -> AbstractCapability[Any]:
+def StateGuard(guard: ToolGuard | None = None, **options: Unpack[Options]) -> AbstractCapability[Any]:
     """The capability that guards the agent's tool calls, wherever it stands in the list.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
-    the state of MCP servers to a proxy.
+    The options are `reads`, `store`, `root` and `mcp`.
     """
     require_internals()
-    integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+    integration = Integration(_FRAMEWORK, guard, **options)
     return CombinedCapability([_BindApprovals(integration), _GuardTools(integration)])
 
 

@@ -49,7 +49,7 @@ def described(name: str, tool: ToolsetTool[Any]) -> AgentTool:
     return AgentTool(
         name,
         definition.description,
-        definition.parameters_json_schema,
+        lambda: definition.parameters_json_schema,
         [function],
         _remote(source),
         definition.toolset_id,

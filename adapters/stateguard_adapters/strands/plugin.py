@@ -6,7 +6,7 @@ import copy
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from stateguard.adapter import off_loop
 from stateguard.tools import ToolGuard
@@ -14,10 +14,9 @@ from stateguard_adapters.frameworks.agent_tool import AgentTool
 from stateguard_adapters.frameworks.branches import replies_in
 from stateguard_adapters.frameworks.frame import Frame, family_for, scope_for
 from stateguard_adapters.frameworks.history import Message, ModelCall, answered_before, parsed, turn_of
-from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Root, StoreUrl
+from stateguard_adapters.frameworks.integration import FoundAgent, Framework, Integration, Options
 from stateguard_adapters.frameworks.invocation import Invocation, anticipate
 from stateguard_adapters.frameworks.lineage import new_scope
-from stateguard_adapters.frameworks.named_reads import Reads
 from stateguard_adapters.strands.tools import STRANDS, checked_stream, described
 
 with STRANDS.internals():
@@ -33,25 +32,15 @@ _SCOPE = "stateguard_scope"
 class StateGuard(Plugin):  # type: ignore[misc]
     """Guards the agent's tool calls, wherever it stands in the list of plugins.
 
-    `reads` names the tools that only read, where their names do not say so. `store` is the URL of another store.
-    `root` is the folder in which the relative paths of tools with a rule start. `mcp=False` leaves the pins and
-    the state of MCP servers to a proxy.
+    The options are `reads`, `store`, `root` and `mcp`.
     """
 
     name = "stateguard"
 
-    def __init__(
-        self,
-        guard: ToolGuard | None = None,
-        *,
-        reads: Reads = (),
-        store: StoreUrl = None,
-        root: Root = None,
-        mcp: bool = True,
-    ) -> None:
+    def __init__(self, guard: ToolGuard | None = None, **options: Unpack[Options]) -> None:
         STRANDS.require()
         super().__init__()
-        self._integration = Integration(_FRAMEWORK, guard, reads, store, root, mcp)
+        self._integration = Integration(_FRAMEWORK, guard, **options)
         #: A tool is known to need approval only once a hook has asked about it.
         self._asked_about: set[str] = set()
         self._teams: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()

@@ -32,7 +32,7 @@ def described(tool: Any, *, needs_approval: bool = False) -> AgentTool:
     return AgentTool(
         tool.tool_name,
         tool.tool_spec.get("description"),
-        schema.get("json", schema),
+        lambda: schema.get("json", schema),
         [tool._tool_func if isinstance(tool, DecoratedFunctionTool) else None],
         _remote(tool) if hasattr(tool, "mcp_client") else None,
         needs_approval=needs_approval,

@@ -36,6 +36,12 @@ class Value:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
+    def as_long_as(self, holds: Condition) -> Value:
+        """The same value, with this condition in place of its own."""
+        twin = copy.copy(self)
+        twin._holds = holds
+        return twin
+
     def snapshot(self) -> Snapshot:
         """Fetch and hash the value."""
         return self._snapshot_of(_awaited(self._fetch()))

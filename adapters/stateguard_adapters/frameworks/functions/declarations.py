@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import inspect
 import os
@@ -156,11 +155,7 @@ class Condition:
         """A twin of the value that accepts any change after which the condition holds for this call."""
         if not isinstance(resource, Value):
             raise Misuse(f"{self._tool}: `holds` goes with a Value, and its target gave a {type(resource).__name__}")
-        holds = partial(self._function, **{name: arguments[name] for name in self.names})
-        judge, twin = Value(resource.name, lambda: None, holds=holds), copy.copy(resource)
-        judge.uri = resource.uri
-        vars(twin)["tolerates"] = judge.tolerates
-        return twin
+        return resource.as_long_as(partial(self._function, **{name: arguments[name] for name in self.names}))
 
 
 @dataclass(frozen=True)
