@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 
 from stateguard import Misuse, Unverifiable, limits
 from stateguard_adapters.mcp.pins.entries import INFO, INSTRUCTIONS, TOOLS, EntryName, Forms, Kind
@@ -27,15 +27,18 @@ def with_meta(ask: Ask, meta: Json) -> Ask:
     )
 
 
-def list_pages(ask: Ask, kind: Kind, timeout: float) -> list[Json]:
-    """The result of every page. The text of a server's error is left out of ours, which the model may read."""
+def list_pages(ask: Ask, kind: Kind, timeout: float, first: Callable[[float], Json] | None = None) -> list[Json]:
+    """The result of every page. `first` waits for the first one, if that has been asked for already.
+
+    The text of a server's error is left out of ours, which the model may read.
+    """
     deadline = time.monotonic() + timeout
     pages: list[Json] = []
     params: Json = {}
     cursors: set[str] = set()
     entries = 0
     while len(pages) < limits.LIST_PAGES:
-        response = ask(kind.method, params, deadline - time.monotonic())
+        response = first(timeout) if first and not pages else ask(kind.method, params, deadline - time.monotonic())
         result = response.get("result")
         # A cursor is opaque, but some servers mean "no more" by an empty one. They then reject it, or start over.
         may_have_ended = params.get("cursor") == ""

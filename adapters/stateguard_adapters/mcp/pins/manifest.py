@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from stateguard_adapters.mcp.pins.listing import list_pages, server_info, with_m
 from stateguard_adapters.mcp.pins.notice import review_advice
 from stateguard_adapters.mcp.pins.pinned_server import Comparison, PinnedServer
 from stateguard_adapters.mcp.pins.profile import LEGACY, Profile
-from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
+from stateguard_adapters.mcp.wire.messages import Ask, BeginAsk, Json, Message
 
 # A model's parallel calls arrive a moment apart, and each needs a list that was asked for after it arrived.
 _LISTS_AT_ONCE = 4
@@ -41,6 +41,8 @@ class Requester(NamedTuple):
     profile: Profile
     arrived: float
     ask: Ask
+    #: It waits for the list of tools, if that was asked for as the request arrived.
+    early_list: Callable[[float], Json] | None = None
 
 
 class _Listing(NamedTuple):
@@ -79,6 +81,13 @@ class Manifest:
         if (last := self._last_meta)[0] != meta:
             last = self._last_meta = (meta, Profile.of_meta(meta))
         return Requester(last[1], time.monotonic(), with_meta(ask, meta))
+
+    def list_early(self, requester: Requester, meta: Json, begin_ask: BeginAsk) -> Requester:
+        """Ask for the list that a call will need, so that the server writes it while the guard studies the call."""
+        is_greeting = self._handshake_answered and not self._handshake_answered.is_set()
+        if is_greeting or not self._asked_since(0, TOOLS, requester) or self._reusable(TOOLS, requester):
+            return requester
+        return requester._replace(early_list=begin_ask(TOOLS.method, {"_meta": meta} if meta else {}))
 
     def announce(self, capability: str) -> None:
         """Take note that the server says a list has changed. That can only make the guard look sooner."""
@@ -195,24 +204,29 @@ class Manifest:
     def _list(self, kind: Kind, requester: Requester, key: str) -> Comparison:
         """Calls that arrive together share one list, as long as it was asked for after they arrived."""
         timeout, slots = self.server.timeout, self._list_slots[kind]
+        if requester.early_list:
+            pages = list_pages(requester.ask, kind, timeout, requester.early_list)
+            return self._keep(kind, requester.arrived, requester.profile, pages)
         if not slots.acquire(timeout=timeout):
             raise Unverifiable(f"the server did not answer {kind.method} within {timeout:g} s", code="timeout")
         try:
             recent = self._reusable(kind, requester)
             if recent and (recent.asked > requester.arrived or key in recent.comparison.matching or kind is TEMPLATES):
-                asked, pages = recent.asked, recent.comparison.pages
-            else:
-                asked, pages = time.monotonic(), list_pages(requester.ask, kind, timeout)
-            with self._comparing:
-                last = self._listings.get(kind)
-                comparison = self.server.compare(kind, pages, last.comparison if last else None)
-                if last is None or last.comparison is not comparison:
-                    self._report(kind, comparison, last.comparison if last else None)
-                if last is None or last.asked <= asked:  # or else a newer list has overtaken this one
-                    self._listings[kind] = _Listing(asked, requester.profile, comparison)
-            return comparison
+                return self._keep(kind, recent.asked, requester.profile, recent.comparison.pages)
+            return self._keep(kind, time.monotonic(), requester.profile, list_pages(requester.ask, kind, timeout))
         finally:
             slots.release()
+
+    def _keep(self, kind: Kind, asked: float, profile: Profile, pages: list[Json]) -> Comparison:
+        """Compare a list with the pins, and make it the latest unless a newer one has overtaken it."""
+        with self._comparing:
+            last = self._listings.get(kind)
+            earlier = last.comparison if last else None
+            if (comparison := self.server.compare(kind, pages, earlier)) is not earlier:
+                self._report(kind, comparison, earlier)
+            if last is None or last.asked <= asked:
+                self._listings[kind] = _Listing(asked, profile, comparison)
+            return comparison
 
     def _report(self, kind: Kind, comparison: Comparison, last: Comparison | None) -> None:
         """Leave what differs for a person to review, and withdraw from review what matches its pin."""

@@ -11,20 +11,20 @@ from functools import partial
 from stateguard import Unverifiable
 from stateguard.adapter import ordered_time, submit
 from stateguard_adapters.mcp.pins.entries import TEMPLATES, TOOLS
-from stateguard_adapters.mcp.pins.manifest import Manifest
+from stateguard_adapters.mcp.pins.manifest import Manifest, Requester
 from stateguard_adapters.mcp.pins.profile import APPS
 from stateguard_adapters.mcp.session.call import Call, is_marked_read_only
 from stateguard_adapters.mcp.session.exchange import Context
 from stateguard_adapters.mcp.state.interface import Request
-from stateguard_adapters.mcp.wire.messages import Ask, Json, Message
+from stateguard_adapters.mcp.wire.messages import Json, Message
 
 
 class PinnedCall(Call):
     """The server is asked for its list first, unless `--max-list-age` allows an earlier one."""
 
-    def __init__(self, context: Context, request: Message, ask: Ask, manifest: Manifest) -> None:
+    def __init__(self, context: Context, request: Message, requester: Requester, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._requester = requester = manifest.requester(request, ask)
+        self._requester = requester
         super().__init__(context, request, requester.ask, client_has_apps=APPS in requester.profile.capabilities)
         self._arrived = time.time()
         self._read = self._as_plain_read()

@@ -18,7 +18,7 @@ from stateguard_adapters.mcp.session.lists import (
 )
 from stateguard_adapters.mcp.session.pinned_call import OverlappedCall, PinnedCall
 from stateguard_adapters.mcp.session.stored_tasks import StoredTasks, UnknownTask
-from stateguard_adapters.mcp.wire.messages import Ask, Message
+from stateguard_adapters.mcp.wire.messages import Ask, BeginAsk, Message
 from stateguard_adapters.mcp.wire.upstream import tell
 
 
@@ -35,13 +35,19 @@ class Session:
         self._changes = ListChanges(self._manifest.view, None)
         self._notice = notice_name(server.name) if server.gives_notice else None
 
-    def open(self, request: Message, ask: Ask) -> Exchange:
-        """Take up a request, without waiting. `ask` reaches the server with this request's credentials."""
+    def open(self, request: Message, ask: Ask, begin_ask: BeginAsk | None = None) -> Exchange:
+        """Take up a request, without waiting. `ask` reaches the server with this request's credentials.
+
+        With `begin_ask`, the list that a call of a tool needs is asked for at once.
+        """
         context, manifest, method = self._context, self._manifest, request.method
         if method == "tools/call" and self._notice and request.params.get("name") == self._notice:
             return NoticeCall(context, request, manifest.view)
         if method in CALLS:
-            return (OverlappedCall if self.server.overlap_reads else PinnedCall)(context, request, ask, manifest)
+            requester = manifest.requester(request, ask)
+            if begin_ask and method == "tools/call" and isinstance(request.params.get("name"), str):
+                requester = manifest.list_early(requester, request.modern_meta, begin_ask)
+            return (OverlappedCall if self.server.overlap_reads else PinnedCall)(context, request, requester, manifest)
         if method in LISTS:
             return Listing(context, request, ask, manifest)
         if method in INTRODUCTIONS:

@@ -99,7 +99,8 @@ class Relay:
         key = _key(request.id)
         with self._lock:
             if not (refusal := self._objection(request, key)):
-                exchange = self._open[key] = self._session.open(request, self._upstream.ask)
+                begin_ask = None if self._open else self._upstream.begin_ask  # parallel calls can share a later list
+                exchange = self._open[key] = self._session.open(request, self._upstream.ask, begin_ask)
         if refusal:
             self._to_client(refusal)
         elif exchange.admit_blocks:

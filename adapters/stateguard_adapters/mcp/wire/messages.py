@@ -14,6 +14,8 @@ Json = dict[str, Any]
 #: `ask(method, params, timeout)` sends a request of the guard's own, and returns the whole response, with its
 #: `result` or `error`. Equal responses may be one object, so never change it. Raises `Unverifiable` if none comes.
 Ask = Callable[[str, Json, float], Json]
+#: The same in two steps: it sends the request, and returns a function that is given the timeout and waits.
+BeginAsk = Callable[[str, Json], Callable[[float], Json]]
 
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
 # Our own codes lie outside the range that JSON-RPC and MCP reserve.

@@ -10,6 +10,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from stateguard import Unverifiable
@@ -114,15 +115,23 @@ class Upstream(ABC):
 
     def ask(self, method: str, params: Json, timeout: float) -> Json:
         """An `Ask` over this connection. The client sees neither the request nor its response."""
+        return self.begin_ask(method, params)(timeout)
+
+    def begin_ask(self, method: str, params: Json) -> Callable[[float], Json]:
+        """A `BeginAsk` over this connection."""
         request_id = f"{self._prefix}{next(self._numbers):012x}"
-        answer: SimpleQueue[Json | None] = SimpleQueue()
-        self._waiting[request_id] = answer
+        answer = self._waiting[request_id] = SimpleQueue()
+        if self.gone is None:
+            self.send(Message({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
+        else:
+            answer.put(None)
+        return partial(self._response, method, request_id)
+
+    def _response(self, method: str, request_id: str, timeout: float) -> Json:
         try:
-            if self.gone is None:
-                self.send(Message({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}))
-                if (response := answer.get(timeout=max(timeout, 0))) is not None:
-                    return response
-            raise Unverifiable(f"the server {self.gone} before it answered {method}")
+            if (response := self._waiting[request_id].get(timeout=max(timeout, 0))) is None:
+                raise Unverifiable(f"the server {self.gone} before it answered {method}")
+            return response
         except Empty:
             if method not in ("initialize", "server/discover"):
                 self.send(notification("notifications/cancelled", requestId=request_id, reason="timed out"))

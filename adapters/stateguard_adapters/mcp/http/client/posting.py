@@ -71,8 +71,8 @@ class PostingUpstream(Upstream):
         for task in self._tasks:
             task.cancel()
 
-    def ask(self, method: str, params: Json, timeout: float) -> Json:
-        response = super().ask(method, params, timeout)
+    def _response(self, method: str, request_id: str, timeout: float) -> Json:
+        response = super()._response(method, request_id, timeout)
         if isinstance(response, _Failure):
             raise response.cause
         if method == "tools/list":
