@@ -19,7 +19,7 @@ from stateguard_adapters.mcp.http.server.backend import Backend, Passthrough
 from stateguard_adapters.mcp.http.server.children import Children
 from stateguard_adapters.mcp.http.server.gateway import Gateway
 from stateguard_adapters.mcp.http.server.identity import Identifier
-from stateguard_adapters.mcp.http.server.system import allow_descriptors, bind, report_loop_error, share_one_heap
+from stateguard_adapters.mcp.http.server.system import allow_descriptors, bind, report_loop_error, steady_the_heap
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.stdio.serve import stop_signals
 from stateguard_adapters.mcp.wire.upstream import tell
@@ -37,7 +37,7 @@ def listen(server: GuardedServer, address: Address | None, args: argparse.Namesp
     identifier = Identifier(args.scope, args.pass_header, args.caller_header)
     endpoint = Endpoint(address) if address else None
     allow_descriptors()
-    share_one_heap()
+    steady_the_heap()
 
     async def serve(bound: socket.socket) -> None:
         asyncio.get_running_loop().set_exception_handler(report_loop_error)

@@ -14,7 +14,7 @@ from stateguard import Misuse
 from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 _DESCRIPTORS = 16384
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
@@ -68,12 +68,14 @@ def allow_descriptors() -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def share_one_heap() -> None:
-    """Keep glibc from giving threads heaps of their own, up to eight for each core.
+def steady_the_heap() -> None:
+    """Change two habits of glibc's allocator that make a busy process grow while its live data does not.
 
-    Calls move between threads, so each heap would slowly grow to the most that it has ever held. Python runs one thread
-    at a time, and gains nothing from them.
+    It gives threads heaps of their own, and as calls move between threads, each heap grows to the most that it has ever
+    held. And it serves asyncio's read buffers from the heap, where each is cut down to its message and leaves a gap.
     """
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError, OSError):  # another C library
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_ARENA_MAX, 1)
+            mallopt(_M_MMAP_THRESHOLD, 128 << 10)
