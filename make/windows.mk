@@ -6,9 +6,10 @@ WINDOWS_PYTHON ?= 3.14
 WINDOWS_ENV := $(WINDOWS)/$(WINDOWS_PYTHON)
 WINDOWS_TESTS ?= @tests/platforms/windows.txt
 WINDOWS_GIT := $(WINDOWS)/git
-# Without bytecode, each of the many processes would compile its imports again.
+# Without bytecode, each of the many processes would compile its imports again. Wine needs some fixed addresses, and
+# a process whose heap is put there at random fails to start, hence setarch.
 WINE := WINEPREFIX=$(WINDOWS)/prefix WINEPATH=Z:$(WINDOWS_GIT)/bin WINEDEBUG=-all \
-	PYTHONIOENCODING=utf-8 PYTHONDONTWRITEBYTECODE= wine
+	PYTHONIOENCODING=utf-8 PYTHONDONTWRITEBYTECODE= setarch --addr-no-randomize wine
 MINGW := x86_64-w64-mingw32
 
 # Wine 8 lacks two things. Extensions in Rust take random bytes from a library that here forwards to the older call,

@@ -15,6 +15,7 @@ from stateguard_adapters.mcp.stdio import pipes
 from stateguard_adapters.mcp.wire import upstream
 from stateguard_adapters.mcp.wire.messages import from_client
 from tests.fuzz.fuzz_mcp_messages import one_input
+from tests.support.programs import posix_only
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 VALUES = st.recursive(
@@ -59,6 +60,7 @@ def test_lines_come_out_whole_however_they_are_cut_and_long_ones_are_marked(line
     assert found == [line if len(line) <= 20 else None for line in lines]
 
 
+@posix_only("pipes that a client may hand over in non-blocking mode")
 def test_an_empty_non_blocking_pipe_is_waited_for_and_left_open():
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
