@@ -106,3 +106,9 @@ def test_the_tests_that_a_page_names_exist(page):
     for path, name in re.findall(r"\b(tests/[\w/]+\.py)(?:::(\w+))?", page.read_text()):
         assert not name or f"def {name}(" in (ROOT / path).read_text(), f"{path}::{name}"
         assert (ROOT / path).exists(), path
+
+
+@each_page
+def test_the_files_and_folders_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:src/stateguard|adapters|tests|benchmarks|make|examples)/[\w/.-]*)`", page.read_text())
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []

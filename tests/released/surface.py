@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import re
 import sys
 
 from stateguard.cli import COMMANDS, main
@@ -18,7 +19,15 @@ def signature(function):
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return None
-    return [{"name": p.name, "kind": p.kind.name, "default": default(p.default)} for p in parameters]
+    named = [{"name": p.name, "kind": p.kind.name, "default": default(p.default)} for p in parameters]
+    keywords = [name for parameter in parameters for name in unpacked(function, parameter)]
+    return named + [{"name": name, "kind": "KEYWORD_ONLY", "default": "not stated"} for name in keywords]
+
+
+def unpacked(function, parameter):
+    """The keywords that `**options: Unpack[Options]` stands for."""
+    found = re.fullmatch(r"Unpack\[(\w+)\]", str(parameter.annotation))
+    return getattr(inspect.getmodule(function), found[1]).__annotations__ if found else ()
 
 
 def default(value):
@@ -38,6 +47,8 @@ def names(modules):
             yield path, {"signature": signature(thing)}
             if inspect.isclass(thing):
                 yield path + " (class)", {"abstract": sorted(getattr(thing, "__abstractmethods__", ()))}
+                # A member is still there if the class now inherits it from another package's.
+                yield from ((f"{path}.{member}", {"signature": None}) for member in dir(thing) if member[0] != "_")
                 for base in filter(is_ours, thing.__mro__):
                     for member in [*vars(base), *vars(base).get("__annotations__", ())]:
                         if not member.startswith("_") or member in ("__enter__", "__aenter__", "__getitem__"):

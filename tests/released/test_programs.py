@@ -24,7 +24,7 @@ def broken_calls(was, now):
             yield f"{name} is gone"
         elif kind in POSITIONAL and now.index(after) != index:
             yield f"{name} has moved"
-        elif before["default"] not in ("required", after["default"]):
+        elif before["default"] not in ("required", after["default"]) and after["default"] != "not stated":
             yield f"{name} has another default"
     known = {parameter["name"] for parameter in was}
     for index, after in enumerate(now):
