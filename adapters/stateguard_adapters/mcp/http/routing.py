@@ -80,7 +80,7 @@ def _mismatch(header: str) -> Rejected:
 
 
 class Mirrors:
-    """Which arguments of which tools are repeated in headers, as the tool lists that went by have said."""
+    """Which arguments of which tools are repeated in headers, as the guard's list before each call says."""
 
     def __init__(self) -> None:
         self._paths: dict[str, dict[str, tuple[str, ...]]] = {}

@@ -17,7 +17,7 @@ from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.profile import SURVEYED, Profile
 from stateguard_adapters.mcp.wire.messages import Ask, Json
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 # The fields that protocol versions have added or dropped. A description or an input schema is never among them.
 _OPTIONAL_FIELDS = frozenset(["title", "icons", "annotations", "outputSchema", "execution", "_meta"])

@@ -20,7 +20,8 @@ from stateguard_adapters.mcp.pins.listing import listed
 from stateguard_adapters.mcp.pins.lockfile import FILE_NAME, Lockfile, check_name
 from stateguard_adapters.mcp.pins.pinned import Pins
 from stateguard_adapters.mcp.wire.messages import Json
-from stateguard_adapters.mcp.wire.upstream import Upstream, tell
+from stateguard_adapters.mcp.wire.stderr import tell
+from stateguard_adapters.mcp.wire.upstream import Upstream
 
 if TYPE_CHECKING:
     from stateguard.tools import ToolGuard

@@ -11,7 +11,7 @@ from stateguard.adapter import unverified
 from stateguard_adapters.mcp.session.open_calls import OpenTasks
 from stateguard_adapters.mcp.state.interface import StateGuard
 from stateguard_adapters.mcp.wire.messages import Message, refusal_reply
-from stateguard_adapters.mcp.wire.upstream import tell_seldom
+from stateguard_adapters.mcp.wire.stderr import tell_seldom
 
 #: Opens a conversation's guard of the state, and returns it with the function that gives up its scope.
 OpenState = Callable[[], tuple[StateGuard, Callable[[], None]]]

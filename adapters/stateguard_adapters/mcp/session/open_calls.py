@@ -11,8 +11,8 @@ from stateguard import limits
 from stateguard.adapter import submit
 from stateguard_adapters.mcp.state.interface import Admitted
 from stateguard_adapters.mcp.wire.messages import Json
+from stateguard_adapters.mcp.wire.stderr import tell_seldom
 from stateguard_adapters.mcp.wire.tasks import poll_seconds
-from stateguard_adapters.mcp.wire.upstream import tell_seldom
 
 #: How long a write keeps its locks after the client should have asked about its task again.
 UNASKED_SECONDS = 30.0

@@ -19,7 +19,7 @@ from stateguard_adapters.mcp.session.lists import (
 from stateguard_adapters.mcp.session.pinned_call import OverlappedCall, PinnedCall
 from stateguard_adapters.mcp.session.stored_tasks import StoredTasks, UnknownTask
 from stateguard_adapters.mcp.wire.messages import Ask, BeginAsk, Message
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 
 class Session:

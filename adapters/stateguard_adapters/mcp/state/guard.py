@@ -12,7 +12,7 @@ from stateguard.tools import Call, Running
 from stateguard_adapters.mcp.state import reply
 from stateguard_adapters.mcp.state.interface import Admitted, Request, Setting
 from stateguard_adapters.mcp.wire.messages import Ask, Json
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 from stateguard_adapters.records.calls import roles
 from stateguard_adapters.records.calls.call import ParsedCall
 from stateguard_adapters.records.calls.catalog import RESOURCE, Catalog

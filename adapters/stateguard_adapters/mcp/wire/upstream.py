@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import math
 import os
-import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from stateguard import Unverifiable
-from stateguard.adapter import visible
 from stateguard_adapters.mcp.wire.messages import (
     BadMessage,
     Json,
@@ -24,13 +19,11 @@ from stateguard_adapters.mcp.wire.messages import (
     inside,
     notification,
 )
+from stateguard_adapters.mcp.wire.stderr import tell
 
 _MOST_KNOWN_BYTES = 8 << 20
 _MOST_KNOWN_PAGES = 256
 _MOST_COMPLAINTS = 20
-_SELDOM_SECONDS = 60.0
-_MOST_TOLD = 100
-_told: dict[str, float] = {}
 
 
 class _KnownPages:
@@ -61,23 +54,6 @@ class _KnownPages:
 
 
 _known_pages = _KnownPages()
-
-
-def tell(text: str) -> None:
-    """Say something to the person. Clients keep a server's standard error as its log."""
-    with contextlib.suppress(OSError, ValueError):
-        sys.stderr.write(f"stateguard: {visible(text, lines=True)}\n")
-        sys.stderr.flush()
-
-
-def tell_seldom(text: str) -> None:
-    """`tell`, for what can happen to every request: the same text comes once a minute at most."""
-    now = time.monotonic()
-    if now - _told.get(text, -math.inf) >= _SELDOM_SECONDS:
-        if len(_told) >= _MOST_TOLD:
-            _told.clear()
-        _told[text] = now
-        tell(text)
 
 
 class Upstream(ABC):

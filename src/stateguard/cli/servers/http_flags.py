@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from stateguard import Misuse
 from stateguard.adapter import home
 from stateguard_adapters.masking import masked
-from stateguard_adapters.mcp.wire.upstream import Upstream, tell
+from stateguard_adapters.mcp.wire.stderr import tell
+from stateguard_adapters.mcp.wire.upstream import Upstream
 
 if TYPE_CHECKING:
     from stateguard_adapters.mcp.http.client.address import Address

@@ -23,7 +23,7 @@ from stateguard.cli.servers.target import (
 from stateguard.core.errors import Misuse, StateChanged
 from stateguard.stores import Store
 from stateguard_adapters.mcp.wire.messages import Json
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 TAKES_COMMAND = True
 

@@ -48,13 +48,13 @@ class _Failure(dict[str, Any]):
 class PostingUpstream(Upstream):
     """Speaks for one caller, on an event loop that is already running. Only `send` and `ask` may be called off it."""
 
-    def __init__(self, endpoint: Endpoint, loop: asyncio.AbstractEventLoop, mirrors: Mirrors) -> None:
+    def __init__(self, endpoint: Endpoint, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         #: What goes with every message: credentials, and the session's id and version.
         self.headers: Headers = {}
         self._endpoint = endpoint
         self._loop = loop
-        self._mirrors = mirrors
+        self.mirrors = Mirrors()
         self._tasks: set[asyncio.Task[None]] = set()
         self._unanswered: dict[str, tuple[Message, asyncio.Task[None]]] = {}
 
@@ -76,7 +76,7 @@ class PostingUpstream(Upstream):
         if isinstance(response, _Failure):
             raise response.cause
         if method == "tools/list":
-            self._mirrors.learn(response)
+            self.mirrors.learn(response)
         return response
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -111,7 +111,7 @@ class PostingUpstream(Upstream):
         if meta := message.modern_meta:
             headers.pop(SESSION, None)
             headers[VERSION] = encode(str(meta[META_VERSION]))
-            headers |= routing_headers(message) | self._mirrors.headers(message)
+            headers |= routing_headers(message) | self.mirrors.headers(message)
         return await self._endpoint.open("POST", headers, message.raw, _need(message))
 
     async def _take(self, message: Message, reply: Reply) -> None:
@@ -180,14 +180,8 @@ class PostingUpstream(Upstream):
 
     def _deliver(self, message: Message) -> None:
         if message.method is None:
-            request, _ = self._unanswered.pop(id_key(message.id), (None, None))
-            if request:
-                self._answered(request, message)
+            self._unanswered.pop(id_key(message.id), None)
         super()._deliver(message)
-
-    def _answered(self, request: Message, response: Message) -> None:
-        if request.method == "tools/list":
-            self._mirrors.learn(response.data)
 
     def _awaits(self, request: Message) -> bool:
         return self._unanswered.get(id_key(request.id), (None,))[0] is request

@@ -11,10 +11,10 @@ from stateguard_adapters.mcp.http.client.address import Address
 from stateguard_adapters.mcp.http.client.endpoint import Endpoint
 from stateguard_adapters.mcp.http.client.posting import Position, PostingUpstream
 from stateguard_adapters.mcp.http.replies import EVENT_STREAM, JSON, SESSION, VERSION, Rejected, Reply
-from stateguard_adapters.mcp.http.routing import Mirrors, encode
+from stateguard_adapters.mcp.http.routing import encode
 from stateguard_adapters.mcp.http.sign_in.account import Need
-from stateguard_adapters.mcp.wire.messages import SERVER_GONE, Message, inside, notification
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.messages import SERVER_GONE, Message, id_key, inside, notification
+from stateguard_adapters.mcp.wire.stderr import tell
 
 _INITIALIZED = notification("notifications/initialized")
 _GOODBYE_SECONDS = 2.0
@@ -25,7 +25,7 @@ class Remote(PostingUpstream):
     """Keeps the session on the client's behalf: its id, its standing stream, and a new one when it expires."""
 
     def __init__(self, address: Address) -> None:
-        super().__init__(Endpoint(address), asyncio.new_event_loop(), Mirrors())
+        super().__init__(Endpoint(address), asyncio.new_event_loop())
         self._outbox = asyncio.Queue[Message]()
         self._closing = asyncio.Event()
         self._renewing = asyncio.Lock()
@@ -113,10 +113,12 @@ class Remote(PostingUpstream):
                 raise Rejected(504, "the server did not answer initialize", SERVER_GONE) from None
             self._stand_by()
 
-    def _answered(self, request: Message, response: Message) -> None:
-        super()._answered(request, response)
-        if request.method == "initialize" and (version := inside(response.data, "result", "protocolVersion")):
+    def _deliver(self, message: Message) -> None:
+        request, _ = self._unanswered.get(id_key(message.id), (None, None))
+        version = inside(message.data, "result", "protocolVersion")
+        if version and request and request.method == "initialize":
             self.headers[VERSION] = encode(str(version))
+        super()._deliver(message)
 
     def _failed(self, message: Message, failure: Rejected) -> None:
         if message.id not in self._waiting and (failure.status in (401, 403) or failure.status >= 500):

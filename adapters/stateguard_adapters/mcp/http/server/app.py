@@ -24,7 +24,7 @@ from stateguard_adapters.mcp.http.client.posting import OAUTH_ADVICE
 from stateguard_adapters.mcp.http.replies import JSON, SESSION, Rejected
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.gateway import Gateway
-from stateguard_adapters.mcp.wire.upstream import tell, tell_seldom
+from stateguard_adapters.mcp.wire.stderr import tell, tell_seldom
 
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]+)")

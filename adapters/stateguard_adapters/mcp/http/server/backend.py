@@ -24,6 +24,7 @@ class Line(Protocol):
 
     #: The caller's credentials, and its session's id and version.
     headers: Headers
+    mirrors: Mirrors
 
     async def forward(self, verb: str, headers: Headers, message: Message | None) -> Reply:
         """Pass on a request of the caller. Raises `Rejected`."""
@@ -38,7 +39,7 @@ class Line(Protocol):
 class Backend(Protocol):
     """Either `Passthrough`, for a URL, or `Children`, for a command."""
 
-    def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> Line:
+    def line(self, owner: str, heard: Callable[[Message], object]) -> Line:
         """A line for a caller. `heard` gets the notifications that come with the guard's own requests."""
 
     async def probe(self) -> None:
@@ -54,8 +55,8 @@ class Passthrough:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
 
-    def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> Line:
-        line = _PassthroughLine(self._endpoint, asyncio.get_running_loop(), mirrors)
+    def line(self, owner: str, heard: Callable[[Message], object]) -> Line:
+        line = _PassthroughLine(self._endpoint, asyncio.get_running_loop())
         line.start(lambda message: line.overheard(message, heard), lambda _: None)
         return line
 

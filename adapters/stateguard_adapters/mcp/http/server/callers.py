@@ -12,7 +12,6 @@ from typing import Literal
 from stateguard import limits
 from stateguard.adapter import Recent, off_loop
 from stateguard_adapters.mcp.http.replies import Rejected
-from stateguard_adapters.mcp.http.routing import Mirrors
 from stateguard_adapters.mcp.http.server.backend import Backend
 from stateguard_adapters.mcp.http.server.handover import EndedSessions
 from stateguard_adapters.mcp.http.server.identity import Identity
@@ -61,8 +60,7 @@ class Caller:
     def __init__(self, identity: Identity, server: GuardedServer, backend: Backend) -> None:
         self.identity = identity
         self.session = server.session(identity.scope, identity.pools, lambda _: server.named(identity.file_scope))
-        self.mirrors = Mirrors()
-        self.line = backend.line(identity.owner, self.mirrors, self.session.heard)
+        self.line = backend.line(identity.owner, self.session.heard)
         #: How many of its HTTP requests are being served, and when the last one ended.
         self.requests = 0
         self.used = time.monotonic()

@@ -15,7 +15,7 @@ from stateguard_adapters.mcp.http.server.server_copy import ServerCopy
 from stateguard_adapters.mcp.pins.pinned_server import PinnedServer
 from stateguard_adapters.mcp.pins.visit import visit
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, Json, Message
-from stateguard_adapters.mcp.wire.upstream import tell_seldom
+from stateguard_adapters.mcp.wire.stderr import tell_seldom
 
 # When all places are taken, a copy that has been idle for this long makes room.
 _EVICTABLE_SECONDS = 60.0
@@ -38,8 +38,8 @@ class Children:
         self._reaper = asyncio.create_task(self._reap())
         self._closed = False
 
-    def line(self, owner: str, mirrors: Mirrors, heard: Callable[[Message], object]) -> _ChildLine:
-        return _ChildLine(self, owner, mirrors)
+    def line(self, owner: str, heard: Callable[[Message], object]) -> _ChildLine:
+        return _ChildLine(self, owner)
 
     async def probe(self) -> None:
         """Start a copy to see that it answers, but only at first and after a failure: a start may be costly."""
@@ -127,11 +127,11 @@ class Children:
 class _ChildLine:
     """A `Line` that answers as a server at a URL would, with sessions of its own making."""
 
-    def __init__(self, children: Children, owner: str, mirrors: Mirrors) -> None:
+    def __init__(self, children: Children, owner: str) -> None:
         self.headers: Headers = {}
         self._children = children
         self._owner = owner
-        self._mirrors = mirrors
+        self.mirrors = Mirrors()
         self._loop = asyncio.get_running_loop()
 
     async def forward(self, verb: str, headers: Headers, message: Message | None) -> Reply:
@@ -155,15 +155,12 @@ class _ChildLine:
 
     def ask(self, method: str, params: Json, timeout: float) -> Json:
         if is_modern(self.headers, None):
-            child = self._children.find(self._owner, None)
-            child = (
-                child or asyncio.run_coroutine_threadsafe(self._children.start(self._owner, None), self._loop).result()
-            )
+            child = self._children.find(self._owner, None) or self._start_shared()
         else:
             child = self._session()
         response = child.upstream.ask(method, params, timeout)
         if method == "tools/list":
-            self._mirrors.learn(response)
+            self.mirrors.learn(response)
         return response
 
     def close(self) -> None:
@@ -182,6 +179,9 @@ class _ChildLine:
         else:
             reply.headers[SESSION] = session
         return reply
+
+    def _start_shared(self) -> ServerCopy:
+        return asyncio.run_coroutine_threadsafe(self._children.start(self._owner, None), self._loop).result()
 
     def _session(self) -> ServerCopy:
         if SESSION not in self.headers:

@@ -18,7 +18,7 @@ from stateguard_adapters.mcp.http.server.identity import Identifier, Identity
 from stateguard_adapters.mcp.http.server.relay import HttpRelay
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.wire.messages import OVER_LIMIT, SERVER_GONE, BadMessage, Message, from_client
-from stateguard_adapters.mcp.wire.upstream import tell_seldom
+from stateguard_adapters.mcp.wire.stderr import tell_seldom
 
 _TIDY_SECONDS = 5.0
 _LARGE_BYTES = 1 << 20

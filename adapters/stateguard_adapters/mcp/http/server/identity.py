@@ -13,7 +13,7 @@ from stateguard_adapters.mcp.http.replies import JSON, LAST_EVENT, SESSION, VERS
 from stateguard_adapters.mcp.http.routing import is_modern
 from stateguard_adapters.mcp.session.families import CREDENTIALS, pools_of
 from stateguard_adapters.mcp.wire.messages import META_CLIENT, Message
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 SCOPE = "stateguard-scope"
 

@@ -22,7 +22,7 @@ from stateguard_adapters.mcp.http.server.identity import Identifier
 from stateguard_adapters.mcp.http.server.system import allow_descriptors, bind, report_loop_error, steady_the_heap
 from stateguard_adapters.mcp.session.server import GuardedServer
 from stateguard_adapters.mcp.stdio.serve import stop_signals
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75

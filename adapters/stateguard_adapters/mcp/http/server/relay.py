@@ -88,12 +88,12 @@ class HttpRelay:
         opened.is_sent = True
         try:
             if caller.identity.modern:
-                caller.mirrors.check(self._headers, request)
+                caller.line.mirrors.check(self._headers, request)
         except Rejected as mismatch:
             return Reply.of(await self._finish(exchange, mismatch.response(request.id)), mismatch.status)
         if exchange.request is not request:
             self._message = exchange.request
-            self._headers |= caller.mirrors.headers(exchange.request) if caller.identity.modern else {}
+            self._headers |= caller.line.mirrors.headers(exchange.request) if caller.identity.modern else {}
         return None
 
     def _ask(self, method: str, params: Json, timeout: float) -> Json:
@@ -269,8 +269,6 @@ class HttpRelay:
             exchange.cancel()  # what nobody will see must not count as read
         if exchange is self._own:
             self._own = None
-        if exchange.request.method == "tools/list":
-            self._caller.mirrors.learn(response.data)
         if self._resumable:  # a client that goes away just now will ask for this response again
             return await asyncio.shield(self._caller.finish(exchange, response, repeatable=True))
         return await self._caller.finish(exchange, response)

@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from stateguard import Misuse
-from stateguard_adapters.mcp.wire.upstream import tell_seldom
+from stateguard_adapters.mcp.wire.stderr import tell_seldom
 
 _DESCRIPTORS = 16384
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8

@@ -17,7 +17,7 @@ from stateguard import Unverifiable
 from stateguard.adapter import visible
 from stateguard_adapters.mcp.http.sign_in.account import Account, OwnClient, remember_client, remembered_client
 from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, http_client, open_browser, user_auth
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 _INSTRUCTIONS = """\
 To sign in, open this address in a browser:

@@ -16,7 +16,7 @@ from stateguard.adapter import open_store
 from stateguard_adapters.mcp.http.replies import Reply
 from stateguard_adapters.mcp.http.sign_in.account import Account, Need, NoToken, TokenRequest, remembered_client
 from stateguard_adapters.mcp.http.sign_in.oauth import Steps, cause, open_browser, user_auth
-from stateguard_adapters.mcp.wire.upstream import tell
+from stateguard_adapters.mcp.wire.stderr import tell
 
 _POLL_SECONDS = 0.25
 
