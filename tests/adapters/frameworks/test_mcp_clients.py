@@ -154,7 +154,7 @@ def test_a_proxy_of_the_same_name_before_the_server_is_no_obstacle(new_chat, ser
             )
         chat = new_chat([], entry="async", toolsets=[MCPToolset(address, id="records", init_timeout=120)])
         replies = chat.say(read(), write(value="one"), edit(record), write())
-    assert replies[1] == "written" and REFUSED in replies[2]
+    assert replies[1].startswith("written") and REFUSED in replies[2]
     assert len(json.loads((state_home / "stateguard.lock").read_text())["servers"]) == (2 if transport == "http" else 1)
 
 
@@ -195,3 +195,10 @@ def test_a_named_read_that_the_server_lacks_is_an_error_before_any_call(chat_wit
     with pytest.raises((Misuse, RuntimeError), match=r"reads names 'read_recrod'.*'read_record'"):
         chat_with_server(reads=["read_recrod"]).say(write())
     assert record.read_text() == "size: small"
+
+
+# CrewAI reports an error in place of the result, and Claude Code's servers are behind the proxy.
+@pytest.mark.parametrize("framework", sorted({*FRAMEWORKS} - {"claude_agent_sdk", "crewai"}))
+def test_a_note_reaches_the_model_once(chat_with_server, record):
+    replies = chat_with_server().say(read(), write(value="owned: yes"))
+    assert replies[1].count("owner: (nothing) -> Ann") == 1

@@ -1,6 +1,6 @@
 """An SDK server of records, each a file: `python FILE FOLDER [http]`. The file `description` describes its write.
 
-Like most servers, it marks no tool as read-only.
+Like most servers, it marks no tool as read-only. A value that begins with "owned" gets an owner as a side effect.
 """
 
 import socket
@@ -33,7 +33,7 @@ def read_record(id: str) -> str:
 @server.tool()
 def write_record(id: str, value: str) -> str:
     """Overwrite a record."""
-    (folder / id).write_text(value)
+    (folder / id).write_text(value + "\nowner: Ann" * value.startswith("owned"))
     return "written"
 
 

@@ -62,11 +62,15 @@ class Place(Check):
         self.admit_blocks = bool(self._on_their_way or self._ahead)
 
     def admit(self) -> None:
-        if self._on_their_way:
-            wait(self._on_their_way, _GRACE_SECONDS)
-            self._join()
-        if self._ahead:
-            wait(self._ahead, self._timeout)
+        try:
+            if self._on_their_way:
+                wait(self._on_their_way, _GRACE_SECONDS)
+                self._join()
+            if self._ahead:
+                wait(self._ahead, self._timeout)
+        except BaseException:  # an interrupt, after which nobody would take it out of the line
+            self.abandon()
+            raise
 
     def finish(self, error: BaseException | None) -> None:
         self.abandon()

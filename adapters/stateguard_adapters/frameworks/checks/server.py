@@ -11,7 +11,7 @@ from stateguard import Refusal
 from stateguard.adapter import off_loop
 from stateguard_adapters.frameworks.agent_tool import AgentTool, Arguments
 from stateguard_adapters.frameworks.awaiting import wait_for
-from stateguard_adapters.frameworks.check import Check
+from stateguard_adapters.frameworks.check import Check, Outcome
 from stateguard_adapters.frameworks.frame import Frame
 from stateguard_adapters.frameworks.functions.declarations import plain
 from stateguard_adapters.frameworks.functions.results import occasion_of
@@ -58,6 +58,11 @@ class ServerCheck(Check):
         if self._refusal:
             raise self._refusal
 
+    def returned(self, result: Any, outcome: Outcome) -> None:
+        """The response has the note, but a framework may show only its structured content. Then it is told again."""
+        if self.note and self.note.partition(":")[0] in str(result):
+            self.note = ""
+
     def precheck(self) -> None:
         self._ahead_of_the_call(self._verify_dry)
         if self._refusal:
@@ -68,8 +73,17 @@ class ServerCheck(Check):
 
     async def _send(self, client: Any, params: Json, forward: Forward) -> Json:
         exchange = await self._clients.open_call(self._server, self._frame, client, params, self._occasion)
-        response = await carry(exchange, lambda sent: forward(sent.get("arguments")))
+        answer: Json = {}
+
+        async def send(sent: Json) -> Json:
+            answer.update(await forward(sent.get("arguments")))
+            return answer
+
+        response = await carry(exchange, send)
         self._refusal = _refusal_in(response["result"])
+        if answer and not self._refusal:
+            added = response["result"].get("content", [])[len(answer["result"].get("content", [])) :]
+            self.note = "".join(block["text"] for block in added)
         return response
 
     def _verify_dry(self, request: Request) -> None:
