@@ -27,15 +27,17 @@ class PinnedCall(Call):
         self._requester = requester
         super().__init__(context, request, requester.ask, client_has_apps=APPS in requester.profile.capabilities)
         self._arrived = time.time()
-        self._read = self._as_plain_read()
-        if self._read is None:
+        #: The call for the guard of the state, if there is no list, lock or replay to wait for.
+        self._cleared: Request | None = None
+        if (read := self._as_plain_read()) is None:
             self._arrived = ordered_time()  # this costs a write to a file, and only a write needs it
         elif manifest.is_cleared(request.params["name"], requester):
-            self.admit_blocks = False  # there is no list, lock or replay to wait for, and a change of thread is costly
+            self._cleared, self.admit_blocks = read, False  # a change of thread would cost more than the work
 
     def _verify(self, key: str) -> None:
-        if self._read and not self.admit_blocks:
-            return self._verify_state(self._read)
+        if request := self._cleared:
+            self._cleared = None  # it refers back to this object
+            return self._verify_state(request)
         if self._kind is not TEMPLATES or self._manifest.has_templates():
             self._manifest.verify(self._kind, key, self._requester)
         return self._verify_state(self._for_state())

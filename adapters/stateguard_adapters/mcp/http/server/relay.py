@@ -76,6 +76,7 @@ class HttpRelay:
         finally:
             if self._own and not self._resumable:
                 self._caller.drop(self._own)
+            self._carried = self._own = None  # they refer back to this object, and would wait for the garbage collector
 
     async def _admit(self, opened: OpenRequest, request: Message) -> Reply | None:
         """None if the request may go to the server, or else the reply to give in its place."""
