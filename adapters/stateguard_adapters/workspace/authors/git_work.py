@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stateguard.adapter import digest
+from stateguard_adapters.fs.git import git, words
 from stateguard_adapters.workspace.authors.lines import Work
 from stateguard_adapters.workspace.authors.others import Others, has_work
 from stateguard_adapters.workspace.files import kinds
-from stateguard_adapters.workspace.files.repository import Commit, blobs, commits, differing, path_in
+from stateguard_adapters.workspace.files.repository import (
+    Commit,
+    blobs,
+    commits,
+    differing,
+    git_folders,
+    name_in,
+    path_in,
+)
+from stateguard_adapters.workspace.files.times import CLOCK_TICK
 from stateguard_adapters.workspace.history.git_state import GitState
 from stateguard_adapters.workspace.history.model import SOMEONE
 from stateguard_adapters.workspace.history.versions import as_text
@@ -18,6 +30,7 @@ from stateguard_adapters.workspace.history.versions import as_text
 INDEX = ":0"
 _MOST_HOLDERS = 20
 _MOST_FILES = 200
+_MOST_VISITED = 200
 
 
 class HeldFile(NamedTuple):
@@ -106,7 +119,8 @@ class GitWork:
     def work_in(self, path: str, content: bytes, base: bytes) -> Work:
         """The work of others in a version that only git has."""
         if (text := as_text(content)) is not None:
-            return self._others.work_in_text(text, path, as_text(base) or b"")
+            changes = self._others.changes_up_to(path, digest(content))
+            return self._others.work_in_text(text, path, as_text(base) or b"", changes)
         makers = [c.author for c in self._history.changes_of(path) if c.new.digest in (digest(content), "")]
         return Work(whole={next(iter(makers), SOMEONE) or SOMEONE} - {self._me})
 
@@ -122,3 +136,15 @@ class GitWork:
         self._versions.fetch((self.top, holder, path) for holder in holders)
         found = {self._versions.committed(self.top, holder, path) for holder in holders}
         return any(has_work(blob, wanted, work) for blob in found if blob is not None)
+
+    def could_check_out(self, path: str, content: bytes, since: float) -> bool:
+        """Whether git may have put a content there itself: it had that before a time, or in a commit that HEAD was at.
+
+        It has not if it only took the content from the file since, as into a stash that was then dropped.
+        """
+        name = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        loose = os.path.join(git_folders(self.top)[1], "objects", name[:2], name[2:])
+        if not os.path.exists(loose) or os.path.getmtime(loose) < since - CLOCK_TICK:
+            return blobs(self.top, [name]) != [None]
+        visited = words(git(self.top, "rev-list", "--walk-reflogs", f"--max-count={_MOST_VISITED}", "HEAD"))
+        return content in blobs(self.top, [f"{commit}:{name_in(self.top, path)}" for commit in visited])

@@ -47,10 +47,16 @@ class Others:
         """Their work in the version that a change replaced."""
         return self.work(change.top, change.path, change.old, change.head, change.number)
 
-    def work_in_text(self, text: bytes, path: str, base: bytes, changes: Sequence[Change] | None = None) -> Work:
-        """Their work in any text of a path, such as a stashed one. The default is to replay all of its changes."""
+    def changes_up_to(self, path: str, wanted: str) -> list[Change]:
+        """The changes that led to the version with a digest, or all of a path's if no change has left that one."""
+        changes = self._lineage(path, None)
+        ends = [number + 1 for number, change in enumerate(changes) if change.new.digest == wanted]
+        return changes[: max(ends, default=None)]
+
+    def work_in_text(self, text: bytes, path: str, base: bytes, changes: Sequence[Change]) -> Work:
+        """Their work in any text of a path, such as a stashed one, given the changes that led to it."""
         versions, authorship = self.versions, Authorship()
-        steps = _joined(self._lineage(path, None) if changes is None else changes)[-_MOST_STEPS:]
+        steps = _joined(changes)[-_MOST_STEPS:]
         versions.fetch(_committed_sides(change for step in steps for change in step))
         if not steps or _is_uncommitted(steps[0][0].old):  # it holds work from before the record began
             start = versions.text(steps[0][0].top, path, steps[0][0].old) if steps else text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import stat
 import time
@@ -128,13 +127,14 @@ class DiscardCheck:
         """Whether the work has been committed, staged or stashed, which loses nothing."""
         if not change.top or not (holders := self._holders(change.top)):
             return False
-        if GitWork(self._others, change.top).holds(holders, change.path, change.old.digest, work):
+        repository = GitWork(self._others, change.top)
+        if repository.holds(holders, change.path, change.old.digest, work):
             return True
         if not self._evidence.uses_git or self._evidence.first[change.path] is change:
             return False
-        # The version was made during the call, so it may be one that a rebase has passed through.
+        # The version appeared during the call, so it may be one that a rebase has passed through.
         content = self._versions.content(change.top, change.path, change.old) or b""
-        return blobs(change.top, [hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()]) != [None]
+        return repository.could_check_out(change.path, content, since=self._call.began)
 
     def _find_holders(self, top: str) -> list[str]:
         after = GitState.load(self._history, self._history.project(top).state)

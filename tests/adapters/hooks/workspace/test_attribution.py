@@ -251,3 +251,10 @@ def test_a_committed_file_that_the_agent_has_moved_holds_only_the_work_that_git_
         (claude.folder / "moved.txt").write_text("one\ntwo\nthree\nby a person\n")
     (refused if theirs else passes)(claude, discard)
     assert not claude.told
+
+
+def test_a_version_that_the_agent_staged_and_has_rewritten_since_is_still_its_own(claude, app):
+    app(claude)
+    passes(claude, claude.write("new.py", "first = 1\n"), "git add -A", claude.write("new.py", "second = 2\n"))
+    passes(claude, "git add -A; git commit -qm Step")
+    assert not claude.told

@@ -99,6 +99,23 @@ def test_a_save_is_told_when_the_command_then_moves_another_file_over_it(codex, 
     assert app.read_text() == SAVED
 
 
+def test_a_save_is_told_when_the_command_then_stashes_it_and_drops_the_stash(codex, app):
+    assert LOST in saving_during(
+        codex, "sh ../tmp/pause.sh; git stash -q; git stash drop", lambda: app.write_text(SAVED)
+    )
+    restore(codex, "app.py")
+    assert app.read_text() == SAVED
+
+
+def test_a_version_that_git_only_passes_through_is_no_loss(codex, app):
+    branch = "git switch -qc side; seq 100 130 > app.py; git commit -qam Side; git switch -q -"
+    passes(codex, branch)
+    visit = "git checkout side -- app.py; sh ../tmp/pause.sh; git reset -q --hard"
+    assert LOST not in saving_during(codex, visit, lambda: None)
+    visit = "git switch -q --detach; seq 200 230 > app.py; git commit -qam Try; sh ../tmp/pause.sh; git switch -q -"
+    assert LOST not in saving_during(codex, visit, lambda: None)
+
+
 def test_the_scratch_file_of_an_edit_in_place_does_not_make_the_edit_someone_elses(codex, app):
     def edit_as_sed_does():
         (scratch := app.with_name("sedAb12")).write_text(APP.replace("100", "200"))
