@@ -70,14 +70,14 @@ class Agent:
         """Admit a request, and return the function that sends it and the one that records its response."""
         request = Request(method, params, arrived or ordered_time(), self.server.ask, self.server.tools, {})
         admitted = self._state.begin(request) if self._state.concerns(request) else None
-        self._amended = admitted.amended if admitted else lambda response: response
+        self.amended = admitted.amended if admitted else lambda response: response
         sent = {**params, "arguments": admitted.arguments} if admitted and admitted.arguments else params
         return lambda: self.server.ask(method, sent), admitted.finish if admitted else lambda _: None
 
     def call(self, tool, /, arrived=None, **arguments):
         send, finish = self.begin("tools/call", {"name": tool, "arguments": arguments}, arrived)
         finish(response := send())
-        return self._amended(response)["result"]["content"]
+        return self.amended(response)["result"]["content"]
 
     def outcome(self, tool, /, **arguments):
         """`R` if a call is refused, `N` if it passes with a note, and `-` if it passes without one."""

@@ -197,8 +197,8 @@ def test_a_named_read_that_the_server_lacks_is_an_error_before_any_call(chat_wit
     assert record.read_text() == "size: small"
 
 
-# CrewAI reports an error in place of the result, and Claude Code's servers are behind the proxy.
-@pytest.mark.parametrize("framework", sorted({*FRAMEWORKS} - {"claude_agent_sdk", "crewai"}))
+# CrewAI reports an error in place of the result.
+@pytest.mark.parametrize("framework", sorted({*FRAMEWORKS} - {"crewai"}))
 def test_a_note_reaches_the_model_once(chat_with_server, record):
     replies = chat_with_server().say(read(), write(value="owned: yes"))
     assert replies[1].count("owner: (nothing) -> Ann") == 1

@@ -43,3 +43,25 @@ def test_a_change_that_several_reads_show_is_printed_once(desk, order):
         agent.call(tool, **arguments)
     desk.ticket["title"] = "Marmalade"
     assert agent.refusal("delete_ticket", id=7).count("Marmalade") == 1
+
+
+@pytest.mark.parametrize(
+    ("schema", "is_told"),
+    [
+        (None, True),
+        ({"properties": {"done": {}}}, True),
+        ({"additionalProperties": False}, False),
+        ({"$ref": "#/a"}, False),
+    ],
+)
+def test_a_client_that_shows_only_structured_content_gets_the_note_there_or_has_not_seen_it(desk, schema, is_told):
+    desk.write(named("update_ticket", lambda id, title: desk.ticket.update(title=title, owner="Ann")))
+    desk.tools["update_ticket"]["outputSchema"] = schema
+    agent = Agent(desk)
+    agent.call("get_ticket", id=7)
+    params = {"name": "update_ticket", "arguments": {"id": 7, "title": "Tea"}, "_meta": {"claudecode/toolUseId": "1"}}
+    send, finish = agent.begin("tools/call", params)
+    finish(response := {"result": {**send()["result"], "structuredContent": {"done": True}}})
+    structured = agent.amended(response)["result"]["structuredContent"]
+    assert ("Ann" in structured.pop("stateguard_note", ""), structured) == (is_told, {"done": True})
+    assert ("Ann" in (agent.refusal("delete_ticket", id=7) or "")) != is_told

@@ -88,7 +88,7 @@ class ServerState:
         def conflict(response: Json) -> Refusal | None:
             return write.conflict(reply.failure(response))
 
-        return Admitted(finish, abandon, True, write.note, write.arguments, conflict)
+        return Admitted(finish, abandon, True, write.note, write.arguments, conflict, _is_open_to_a_note(request))
 
     def holds_open_files(self) -> bool:
         return bool(self._local_files and self._local_files.open_files)
@@ -195,8 +195,9 @@ class ServerState:
         ok = response is not None and reply.failure(response) is None
         try:
             if write and response is not None:
+                is_note_seen = reply.shows_its_text(response, request.params) or _is_open_to_a_note(request)
                 with contextlib.suppress(Unverifiable):  # the belief stays as it was, which can only cause a refusal
-                    write.finish(reply.reply_of(response))
+                    write.finish(reply.reply_of(response), is_note_seen=is_note_seen)
             # Holding a large text against the file would cost more than the read did.
             text = reply.text_of(response) if response and ok and reply.size_of(response) <= _MOST_CHECKED else None
             if served and response is not None:
@@ -216,6 +217,10 @@ def _catalog_for(setting: Setting, request: Request, inside: bool) -> Catalog:
     rules, tools, info, named = setting.guard.rules, request.tools, request.server_info, setting.is_named_read
     key = (id(rules), id(tools), setting.server, str(info.get("name")), inside, named)
     return _catalogs.keep(key, lambda: Catalog(rules, setting.server, tools, info, inside=inside, is_named_read=named))
+
+
+def _is_open_to_a_note(request: Request) -> bool:
+    return reply.is_open_to_a_note(request.tools.get(str(request.params.get("name")), {}).get("outputSchema"))
 
 
 def _ask(ask: Ask, read: ParsedCall, seconds: float) -> Reply:

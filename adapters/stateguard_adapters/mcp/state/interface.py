@@ -69,6 +69,8 @@ class Admitted(NamedTuple):
     arguments: Json | None = None
     #: Given the response, the refusal to give in its place if the server found that precondition false; or nothing.
     conflict: Callable[[Json], Refusal | None] | None = None
+    #: Whether the tool's output schema allows one more member in the structured content.
+    is_open_to_a_note: bool = False
 
     def amended(self, response: Json) -> Json:
         """The response as the client gets it: the same object, unless there is a note or a conflict. Never waits."""
@@ -81,7 +83,11 @@ class Admitted(NamedTuple):
         result, note = response.get("result"), self.note()
         if not (note and isinstance(result, dict) and isinstance(result.get("content"), list)):
             return response
-        return {**response, "result": {**result, "content": [*result["content"], {"type": "text", "text": note}]}}
+        result = {**result, "content": [*result["content"], {"type": "text", "text": note}]}
+        # Where there is structured content, some clients show the model nothing else.
+        if self.is_open_to_a_note and isinstance(structured := result.get("structuredContent"), dict):
+            result["structuredContent"] = {**structured, "stateguard_note": note}
+        return {**response, "result": result}
 
 
 class StateGuard(Protocol):

@@ -6,7 +6,15 @@ import json
 from typing import Any
 
 from stateguard_adapters.mcp.wire.messages import Json
+from stateguard_adapters.records.names import vocabulary
 from stateguard_adapters.records.replies.reply import MOST_ERROR_CHARACTERS, Reply, unwrapped
+
+#: What Claude Code and Codex put in a call's `_meta`. Where there is structured content, they show the model only that.
+_PREFER_STRUCTURE = ("claudecode/toolUseId", "x-codex-turn-metadata")
+_MAY_FORBID_MEMBERS = vocabulary(
+    "$ref $dynamicRef allOf anyOf oneOf not if const enum dependentSchemas "
+    "maxProperties patternProperties propertyNames unevaluatedProperties"
+)
 
 
 def reply_of(response: Json) -> Reply:
@@ -41,6 +49,21 @@ def size_of(response: Json) -> int:
     """Roughly how many bytes a response holds, found without encoding it."""
     bodies = (block.get(name) for block in _blocks(response) for name in ("text", "data", "blob"))
     return sum(len(body) for body in bodies if isinstance(body, str))
+
+
+def shows_its_text(response: Json, params: Json) -> bool:
+    """Whether the client that sent a request gives the model the text blocks of its response."""
+    result, meta = response.get("result"), params.get("_meta")
+    is_structured = isinstance(result, dict) and result.get("structuredContent") is not None
+    return not (is_structured and isinstance(meta, dict) and any(key in meta for key in _PREFER_STRUCTURE))
+
+
+def is_open_to_a_note(output_schema: object) -> bool:
+    """Whether structured content with one more member, a text, surely still fits a tool's output schema."""
+    if not isinstance(output_schema, dict):
+        return True
+    others = output_schema.get("additionalProperties", True)
+    return others in (True, {}, {"type": "string"}) and _MAY_FORBID_MEMBERS.isdisjoint(output_schema)
 
 
 def _body_of(response: Json) -> Json:

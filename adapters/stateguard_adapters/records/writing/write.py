@@ -80,13 +80,17 @@ class Write:
             with contextlib.suppress(Unverifiable):
                 self._put({self._journal_row: journal.encoded(past_write(self._plan.write))})
 
-    def finish(self, reply: Reply) -> None:
-        """Record what the write did. What a failed call did cannot be told from what others did, so no belief moves."""
+    def finish(self, reply: Reply, *, is_note_seen: bool = True) -> None:
+        """Record what the write did. What a failed call did cannot be told from what others did, so no belief moves.
+
+        Unless the model is sure to see a note, nothing counts as seen for being quoted in one.
+        """
         if reply.leaves_the_outcome_open:
             return
         plan = self._plan
         if reply.error is None:
-            can_quote = self._referee.mode == "observe" or (self._call.catalog.gives_notes and not self._is_answered)
+            is_note_seen = is_note_seen and self._call.catalog.gives_notes and not self._is_answered
+            can_quote = is_note_seen or self._referee.mode == "observe"
             taken = take_in(plan, self._repetition, self._verdict, reply, self._replays, self._journal_row, can_quote)
             self._put(taken.rows | Retry(plan).forgotten)
             self._notes += taken.notes
