@@ -10,7 +10,7 @@ from google.adk import Agent, Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import ToolContext
 from google.adk.tools.agent_tool import AgentTool
-from google.adk.tools.mcp_tool import McpToolset, StreamableHTTPConnectionParams
+from google.adk.tools.mcp_tool import McpTool, McpToolset, StreamableHTTPConnectionParams
 
 from stateguard import Refusal
 from stateguard_adapters.decorators import conversation, depends
@@ -107,3 +107,14 @@ def test_a_read_that_a_rewind_has_undone_stands_behind_no_write(new_chat):
     chat.say(shop.colleague_refunds, get())
     asyncio.run(rewind())
     assert REFUSED in chat.say(refund())[0] and shop.refunds == 1
+
+
+def test_a_missing_private_name_of_an_mcp_tool_is_named_with_the_release_to_install(new_chat, workspace, monkeypatch):
+    def missing(tool):
+        raise AttributeError("_header_provider")
+
+    monkeypatch.setattr(McpTool, "_header_provider", property(missing, lambda *_: None), raising=False)
+    with over_http(workspace) as server:
+        chat = new_chat([McpToolset(connection_params=StreamableHTTPConnectionParams(**server))])
+        with pytest.raises(RuntimeError, match=r"_header_provider.* install google-adk=="):
+            chat.say(call("read_record", id="a"))
