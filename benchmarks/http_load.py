@@ -174,7 +174,7 @@ def main():
     with running([*SERVER, "--http"], stdout=subprocess.PIPE) as server:
         url = server.stdout.readline().strip()
         rows = [measure("HTTP", ["--url", url], *size)]
-    rows.append(measure("stdio", ["--", *SERVER], *size))
+    rows.append(measure("stdio", ["--", *SERVER], *(size if quick else (30_000, 3))))
     print(f"""## Load over HTTP
 
 Target: no lost, crossed or refused reply, memory within {MOST_GROWTH:.0%} of its size after the first round,
@@ -187,8 +187,8 @@ and no descriptor or process left over.
 Of ten calls one is a guarded write, one a remembered read, and eight name no key, and so are held to the last
 reads. The manifest is listed again for each.
 All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
-in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first of
-{ROUNDS} rounds and after the last. Descriptors and child processes are counted at rest after the same two
+in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first
+round, of 10,000 calls in a full run, and after the last. Descriptors and child processes are counted at rest after the same two
 rounds, and processes once more after the proxy has stopped.""")
 
 
