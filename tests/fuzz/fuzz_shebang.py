@@ -13,7 +13,7 @@ SEEDS = [
 def one_input(data: bytes) -> None:
     if words := shebang(data):
         command = launch(words, "/copy", "/original", data)
-        if command[:2] == ["/usr/bin/env", "BASH_SOURCE=/original"]:
-            command = command[2:]
+        if command[:4] == ["/usr/bin/env", "BASH_SOURCE=/original", "FUNCNAME=main", "BASH_LINENO=0"]:
+            command = command[4:]
         assert len(words) <= 2 and command[: len(words)] == words
         assert any("/copy" in word for word in command[len(words) :])

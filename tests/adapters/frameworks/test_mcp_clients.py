@@ -154,7 +154,7 @@ def test_a_proxy_of_the_same_name_before_the_server_is_no_obstacle(new_chat, ser
             )
         chat = new_chat([], entry="async", toolsets=[MCPToolset(address, id="records", init_timeout=120)])
         replies = chat.say(read(), write(value="one"), edit(record), write())
-    assert replies[1].startswith("written") and REFUSED in replies[2]
+    assert "written" in replies[1] and REFUSED not in replies[1] and REFUSED in replies[2]
     assert len(json.loads((state_home / "stateguard.lock").read_text())["servers"]) == (2 if transport == "http" else 1)
 
 
