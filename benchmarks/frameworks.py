@@ -126,7 +126,8 @@ def main():
             words = command(framework, "benchmarks.frameworks", "--here", framework)
             environment = variables(STATEGUARD_HOME=os.path.join(folder, "state"), HOME=folder)
             done = subprocess.run(words, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True)
-        rows.append(json.loads(done.stdout.splitlines()[-1]))
+        # CrewAI prints its own reports, also after the row.
+        rows.append(json.loads(next(line for line in done.stdout.splitlines() if line.startswith(f'["{framework}"'))))
     steps = ["Read step", "guarded", "Write step", "guarded"]
     own = ["Guard: read", "write", "its replays", "at 1,000, of 25", "of 500"]
     print(TEXT, table(["Framework", *steps, *own], rows, 1), sep="\n")

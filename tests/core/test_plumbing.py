@@ -1,10 +1,11 @@
 """The file locks, atomic writes and bounded map that every part of the project shares."""
 
 import os
+import threading
 
 import pytest
 
-from stateguard.adapter import Recent, lock_file, open_private, write_atomically
+from stateguard.adapter import Recent, lock_file, open_private, submit, write_atomically
 
 
 def test_a_locked_file_can_be_read_and_is_free_once_it_is_closed(tmp_path):
@@ -38,3 +39,8 @@ def test_the_oldest_entries_go_by_weight_and_the_latest_always_stays():
     assert [recent.get(key) for key in "acde"] == [None, None, None, "E"]
     assert recent.pop("e") == "E"
     assert [recent.put(key, key, 5) and recent.get("f") for key in "fg"] == ["f", "f"]
+
+
+def test_a_worker_thread_that_is_always_busy_is_replaced():
+    threads = [submit(threading.current_thread).result() for _ in range(1000)]
+    assert max(map(threads.count, set(threads))) <= 100

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _IDLE_SECONDS = 10
+#: The C library keeps freed memory for each thread until it ends, so threads that are always busy would keep growing.
+_JOBS_FOR_ONE_THREAD = 100
 _idle: list[queue.SimpleQueue[_Job]] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
@@ -50,6 +52,7 @@ def submit(function: Callable[..., T], *arguments: Any) -> Future[T]:
 def _work(inbox: queue.SimpleQueue[_Job]) -> None:
     import queue
 
+    done = 0
     while True:
         try:
             future, job = inbox.get(timeout=_IDLE_SECONDS)
@@ -64,6 +67,8 @@ def _work(inbox: queue.SimpleQueue[_Job]) -> None:
         except BaseException as error:
             future.set_exception(error)
         del future, job
+        if (done := done + 1) == _JOBS_FOR_ONE_THREAD:
+            return
         _idle.append(inbox)
 
 
