@@ -188,8 +188,8 @@ Of ten calls one is a guarded write, one a remembered read, and eight name no ke
 reads. The manifest is listed again for each.
 All clients use the same request ids, and each reply is checked against what its caller sent. The calls come
 in rounds, each with new connections, sessions and records. Memory is the proxy's resident size, after the first
-round, of 10,000 calls in a full run, and after the last. Descriptors and child processes are counted at rest after the same two
-rounds, and processes once more after the proxy has stopped.""")
+round, of 10,000 calls in a full run, and after the last. Descriptors and child processes are counted at rest
+after the same two rounds, and processes once more after the proxy has stopped.""")
 
 
 if __name__ == "__main__":
