@@ -13,15 +13,15 @@ from stateguard_adapters.records.judging.comparison import Comparison
 from stateguard_adapters.records.judging.location import Location, locate
 from stateguard_adapters.records.judging.moving import clock_name, is_only_a_stamp
 from stateguard_adapters.records.judging.request import Match
-from stateguard_adapters.records.names import names_a_key, names_an_id
+from stateguard_adapters.records.names import names_a_key
 from stateguard_adapters.records.replies.decoding import TEXT
 from stateguard_adapters.records.replies.differences import Difference, rows_gained
 from stateguard_adapters.records.replies.trees import (
     At,
+    has_an_id,
     identity,
     is_metadata,
     objects,
-    own_keys,
     paths_of,
     value_at,
     way_to,
@@ -84,7 +84,7 @@ class ReadCases:
         """Whether the replay shows none of the keyed rows that the agent saw, if it saw any."""
         sides = self._comparison.old, self._comparison.new
         old, new = ({identity(row) for at, row in objects(tree) if _is_an_outermost_row(at)} - {None} for tree in sides)
-        return bool(new) and old.isdisjoint(new) and not any(map(_has_an_id, sides))
+        return bool(new) and old.isdisjoint(new) and not any(map(has_an_id, sides))
 
     @cached_property
     def _elsewhere(self) -> list[Difference]:
@@ -153,7 +153,7 @@ class Case:
         """Whether it lies in an object with an id of its own inside the write's thing, as its author or repository."""
         if self.difference.is_a_whole_row or names_a_key("".join(self.difference.path[-1:])):
             return False  # another thing has taken its place
-        keyed = [at for at, value in self.way[:-1] if _has_an_id(value) and not (at and is_metadata(str(at[-1])))]
+        keyed = [at for at, value in self.way[:-1] if has_an_id(value) and not (at and is_metadata(str(at[-1])))]
         return (
             len(keyed) > 1 and isinstance(keyed[-1][-1], str) and all(keyed[-1] != match.at for match in self.subjects)
         )
@@ -190,7 +190,3 @@ class Case:
 
 def _is_an_outermost_row(at: At) -> bool:
     return bool(at) and isinstance(at[-1], int) and all(isinstance(step, str) for step in at[:-1])
-
-
-def _has_an_id(value: Any) -> bool:
-    return isinstance(value, dict) and any(map(names_an_id, own_keys(value)))

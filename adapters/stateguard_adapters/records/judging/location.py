@@ -11,10 +11,19 @@ from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.comparison import Comparison
 from stateguard_adapters.records.judging.request import Match, is_surely_another
 from stateguard_adapters.records.judging.survey import MATCHING_ROWS, Survey
-from stateguard_adapters.records.names import last_word, names_an_id, same_name
+from stateguard_adapters.records.names import last_word, same_name
 from stateguard_adapters.records.replies.decoding import ITEMS, PLACE, TEXT
 from stateguard_adapters.records.replies.differences import Difference
-from stateguard_adapters.records.replies.trees import AIDS, At, objects, own_keys, text_keys, value_at, way_to
+from stateguard_adapters.records.replies.trees import (
+    AIDS,
+    At,
+    has_an_id,
+    objects,
+    own_keys,
+    text_keys,
+    value_at,
+    way_to,
+)
 from stateguard_adapters.records.values import fold, is_leaf, look_of, spelled
 
 
@@ -155,8 +164,7 @@ class _Locator:
                 return Location.AROUND if is_a_summary else Location.ELSEWHERE
         if is_in_a_named_thing:
             return Location.AROUND
-        things = (value for _, value in way_to(survey.tree, at) if isinstance(value, dict))
-        is_in_a_thing = any(names_an_id(name) for thing in things for name in own_keys(thing))
+        is_in_a_thing = any(has_an_id(value) for _, value in way_to(survey.tree, at))
         is_in_a_row = any(isinstance(step, int) for step in at)
         return Location.ELSEWHERE if survey.is_a_listing or is_in_a_thing or is_in_a_row else Location.AROUND
 

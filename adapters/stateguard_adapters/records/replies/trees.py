@@ -89,6 +89,11 @@ def own_keys(item: dict[str, Any]) -> dict[str, Any]:
     return {name: found[name] for name in (*own_ids, *own_labels)}
 
 
+def has_an_id(value: Any) -> bool:
+    """Whether a value is an object with an id of its own."""
+    return isinstance(value, dict) and any(map(names_an_id, own_keys(value)))
+
+
 def text_keys(item: dict[str, Any]) -> list[str]:
     """What could be the key of a line of text. Data may have a field of that name, with anything in it."""
     return [key for key in keys if isinstance(key, str)] if isinstance(keys := item.get(KEYS), list) else []

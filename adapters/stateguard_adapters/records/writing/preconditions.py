@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stateguard_adapters.records.calls.call import ParsedCall
-from stateguard_adapters.records.judging.addresses import Addresses
 from stateguard_adapters.records.judging.own_changes import mark
 from stateguard_adapters.records.memory.belief import Belief
 from stateguard_adapters.records.names import names_a_key
@@ -18,7 +17,7 @@ from stateguard_adapters.records.values import Json, is_empty, is_leaf, spelled,
 from stateguard_adapters.records.writing.plan import Plan
 from stateguard_adapters.records.writing.repetition import Repetition
 from stateguard_adapters.records.writing.retry import Retry
-from stateguard_adapters.records.writing.verdict import comparisons_of
+from stateguard_adapters.records.writing.verdict import addresses_in, comparisons_of
 
 CONFLICT = re.compile(r"(?i)\b4(?:09|12)\b|conflict|precondition|does not match|mismatch|(?:was|been) modified|stale")
 
@@ -28,7 +27,7 @@ def arguments_for(plan: Plan, repetition: Repetition, retry: Retry) -> Json | No
     call = plan.write.call
     things = [dependency.view(read.now) for read in repetition.reads for dependency in read.planned.dependencies]
     comparisons = comparisons_of(plan, repetition)
-    addresses = Addresses(plan.write, (survey for comparison in comparisons for survey in comparison.surveys))
+    addresses = addresses_in(plan, comparisons)
     usable = [belief for belief in plan.chosen if _shows_its_version(plan, belief)]
     for comparison in comparisons:
         if comparison.new is not None and comparison.source in usable:

@@ -50,6 +50,11 @@ def comparisons_of(plan: Plan, repetition: Repetition) -> list[Comparison]:
     ]
 
 
+def addresses_in(plan: Plan, comparisons: list[Comparison]) -> Addresses:
+    """What the write is about, going by both sides of each comparison."""
+    return Addresses(plan.write, (survey for comparison in comparisons for survey in comparison.surveys))
+
+
 def _on_inferred_reads(
     plan: Plan, repetition: Repetition, replays: Replays, clocks: Clocks, is_a_retry: bool
 ) -> Verdict:
@@ -58,7 +63,7 @@ def _on_inferred_reads(
     comparisons = comparisons_of(plan, repetition)
     if not any(comparison.differences for comparison in comparisons):
         return Verdict()
-    addresses = Addresses(plan.write, (survey for comparison in comparisons for survey in comparison.surveys))
+    addresses = addresses_in(plan, comparisons)
     context = WriteContext(addresses, comparisons, plan.write.call.catalog.by_fields, is_a_retry, clocks)
     verdict = judge(context)
     if moved := _find_moved(verdict, context, replays, repetition.started):
